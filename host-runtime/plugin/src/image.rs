@@ -1,0 +1,203 @@
+//! Device code, and what it was built for. Images describe themselves, since LLVM 22 hands over the
+//! payload without its container. Nothing here needs LLVM, so choosing a device stays cheap.
+
+use std::fmt;
+
+use llvm_bitcode::BitStreamReader;
+use llvm_bitcode::read::{BlockItem, BlockIter};
+use object::elf;
+
+use crate::{Error, Result};
+
+/// The family of processors that an image runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    /// NVIDIA GPUs.
+    Nvptx,
+    /// AMD GPUs.
+    Amdgpu,
+    /// Intel GPUs.
+    Spirv,
+    /// The host's own processor.
+    X86_64,
+}
+
+/// How far an image has been compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageFormat {
+    /// LLVM bitcode, for a JIT.
+    Bitcode,
+    /// Native code: a cubin, an AMD code object, or a shared library. Intel wraps SPIR-V in one too.
+    Elf,
+    /// NVIDIA's bundle of cubins and PTX.
+    Fatbin,
+    /// NVIDIA's assembly text.
+    Ptx,
+    /// A SPIR-V module.
+    Spirv,
+}
+
+/// Device code of a known kind.
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    /// The code, in a buffer of any alignment.
+    pub bytes: &'a [u8],
+    /// How far it has been compiled.
+    pub format: ImageFormat,
+    /// What it runs on.
+    pub architecture: Architecture,
+}
+
+const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+const CONTAINER_MAGIC: &[u8] = b"\x10\xff\x10\xad";
+const FATBIN_MAGIC: &[u8] = b"\x50\xed\x55\xba";
+const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
+const EM_INTELGT: u16 = 205;
+
+impl<'a> Image<'a> {
+    /// Tells what `bytes` hold, looking inside an offload container if they are one.
+    pub fn identify(bytes: &'a [u8]) -> Result<Self> {
+        let bytes = if bytes.starts_with(CONTAINER_MAGIC) {
+            container_payload(bytes).ok_or_else(|| damaged("offload container"))?
+        } else {
+            bytes
+        };
+        let (format, architecture) = if let Some(stream) = bytes.strip_prefix(BITCODE_MAGIC) {
+            (ImageFormat::Bitcode, bitcode_architecture(stream)?)
+        } else if bytes.starts_with(&elf::ELFMAG) {
+            (ImageFormat::Elf, elf_architecture(bytes)?)
+        } else if bytes.starts_with(FATBIN_MAGIC) {
+            (ImageFormat::Fatbin, Architecture::Nvptx)
+        } else if bytes.starts_with(SPIRV_MAGIC) {
+            (ImageFormat::Spirv, Architecture::Spirv)
+        } else if is_ptx(bytes) {
+            (ImageFormat::Ptx, Architecture::Nvptx)
+        } else {
+            return Err(Error::Image(
+                "the image is not bitcode, ELF, a fatbin, PTX or SPIR-V".to_owned(),
+            ));
+        };
+        Ok(Self { bytes, format, architecture })
+    }
+}
+
+impl fmt::Display for Image<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let architecture = match self.architecture {
+            Architecture::Nvptx => "NVPTX",
+            Architecture::Amdgpu => "AMDGPU",
+            Architecture::Spirv => "Intel GPU",
+            Architecture::X86_64 => "x86-64",
+        };
+        let format = match self.format {
+            ImageFormat::Bitcode => "bitcode",
+            ImageFormat::Elf => "native code",
+            ImageFormat::Fatbin => "fatbin",
+            ImageFormat::Ptx => "assembly",
+            ImageFormat::Spirv => "SPIR-V",
+        };
+        write!(f, "{architecture} {format}")
+    }
+}
+
+impl fmt::Debug for Image<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Image({self}, {} bytes)", self.bytes.len())
+    }
+}
+
+fn damaged(what: &str) -> Error {
+    Error::Image(format!("the {what} is damaged or cut short"))
+}
+
+/// The first image of an `OffloadBinary`; versions 1 and 2 keep these fields in the same places.
+fn container_payload(container: &[u8]) -> Option<&[u8]> {
+    let word =
+        |at: usize| usize::try_from(u64::from_le_bytes(*container.get(at..)?.first_chunk()?)).ok();
+    let entry = word(16)?;
+    let (offset, bytes) = (word(entry.checked_add(24)?)?, word(entry.checked_add(32)?)?);
+    container.get(offset..)?.get(..bytes)
+}
+
+fn elf_architecture(bytes: &[u8]) -> Result<Architecture> {
+    let machine = bytes.get(18..).and_then(<[u8]>::first_chunk).ok_or_else(|| damaged("ELF image"));
+    match u16::from_le_bytes(*machine?) {
+        elf::EM_CUDA => Ok(Architecture::Nvptx),
+        elf::EM_AMDGPU => Ok(Architecture::Amdgpu),
+        elf::EM_X86_64 => Ok(Architecture::X86_64),
+        EM_INTELGT | elf::EM_IA_64 => Ok(Architecture::Spirv),
+        other => Err(Error::Image(format!("Ferry has no plugin for ELF machine {other}"))),
+    }
+}
+
+fn bitcode_architecture(stream: &[u8]) -> Result<Architecture> {
+    let triple = module_triple(&mut BitStreamReader::new().iter_bitcode(stream))
+        .ok_or_else(|| damaged("bitcode"))?;
+    match triple.split('-').next() {
+        Some("nvptx64") => Ok(Architecture::Nvptx),
+        Some("amdgcn") => Ok(Architecture::Amdgpu),
+        Some("spirv64") => Ok(Architecture::Spirv),
+        Some("x86_64") => Ok(Architecture::X86_64),
+        _ => Err(Error::Image(format!("Ferry has no plugin for the target `{triple}`"))),
+    }
+}
+
+fn module_triple(top_level: &mut BlockIter<'_, '_>) -> Option<String> {
+    const MODULE_BLOCK: u32 = 8;
+    const TRIPLE_RECORD: u64 = 2;
+    loop {
+        let BlockItem::Block(mut block) = top_level.try_next().ok()?? else { continue };
+        if block.id != MODULE_BLOCK {
+            continue;
+        }
+        loop {
+            let BlockItem::Record(mut record) = block.try_next().ok()?? else { continue };
+            if record.id == TRIPLE_RECORD {
+                return record.string_utf8().ok();
+            }
+        }
+    }
+}
+
+/// PTX starts with `.version`, after any comments.
+fn is_ptx(bytes: &[u8]) -> bool {
+    bytes
+        .split(|&byte| byte == b'\n')
+        .map(<[u8]>::trim_ascii)
+        .find(|line| !line.is_empty() && !line.starts_with(b"//"))
+        .is_some_and(|line| line.starts_with(b".version"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn describe(bytes: &[u8]) -> String {
+        Image::identify(bytes).map_or_else(|error| error.to_string(), |image| image.to_string())
+    }
+
+    fn container(payload: &[u8], claimed_bytes: u64) -> Vec<u8> {
+        let words = [0, 32, 40, 0, 0, 0, 72, claimed_bytes].map(u64::to_le_bytes);
+        [CONTAINER_MAGIC, &1u32.to_le_bytes(), words.as_flattened(), payload].concat()
+    }
+
+    #[test]
+    fn ptx_may_start_with_comments() {
+        assert_eq!(describe(b"//\r\n// Generated\r\n\r\n.version 8.0\r\n"), "NVPTX assembly");
+    }
+
+    #[test]
+    fn a_container_is_opened_only_within_its_bounds() {
+        assert_eq!(describe(&container(FATBIN_MAGIC, 4)), "NVPTX fatbin");
+        assert_eq!(
+            describe(&container(FATBIN_MAGIC, u64::MAX)),
+            "the offload container is damaged or cut short"
+        );
+    }
+
+    #[test]
+    fn short_images_are_refused() {
+        assert_eq!(describe(b"\x7fELF"), "the ELF image is damaged or cut short");
+        assert_eq!(describe(b"BC\xc0\xde\x35\x14"), "the bitcode is damaged or cut short");
+    }
+}

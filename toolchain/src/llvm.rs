@@ -1,0 +1,66 @@
+//! The LLVM installation: clang, flang, lld, the bitcode tools and libLLVM.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// The LLVM release whose programs Ferry runs.
+pub const MAJOR_VERSION: u32 = 22;
+
+/// Names the folder that holds LLVM's `bin` and `lib`, where the usual places will not do.
+pub const ROOT_VARIABLE: &str = "FERRY_LLVM_DIR";
+
+/// A part of LLVM that is not installed.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot find `{name}` of LLVM {MAJOR_VERSION}\n\
+     help: run `sudo apt-get install {package}`, or set {ROOT_VARIABLE} to the folder that holds \
+     LLVM {MAJOR_VERSION}'s `bin` and `lib`"
+)]
+pub struct Missing {
+    /// The file looked for.
+    pub name: String,
+    /// The Debian package that has it.
+    pub package: String,
+}
+
+/// The path of a program such as `clang`, `opt` or `ld.lld`.
+pub fn tool(name: &str) -> Result<PathBuf, Missing> {
+    let package = match name {
+        "clang" | "clang++" => "clang",
+        "clang-linker-wrapper" | "clang-nvlink-wrapper" => "clang-tools",
+        "flang" => "flang",
+        "ld.lld" => "lld",
+        _ => "llvm",
+    };
+    find(&["bin"], name, format!("{package}-{MAJOR_VERSION}"))
+}
+
+/// The path of libLLVM.
+pub fn shared_library() -> Result<PathBuf, Missing> {
+    let name = format!("libLLVM.so.{MAJOR_VERSION}.1");
+    find(&["lib", "lib64"], &name, format!("libllvm{MAJOR_VERSION}"))
+}
+
+fn find(folders: &[&str], name: &str, package: String) -> Result<PathBuf, Missing> {
+    roots()
+        .iter()
+        .flat_map(|root| folders.iter().map(move |folder| root.join(folder).join(name)))
+        .find(|path| path.exists())
+        .ok_or_else(|| Missing { name: name.to_owned(), package })
+}
+
+/// Installations to search, best first. A chosen one is the only one, so versions never mix.
+fn roots() -> Vec<PathBuf> {
+    if let Some(chosen) = env::var_os(ROOT_VARIABLE).filter(|root| !root.is_empty()) {
+        return vec![chosen.into()];
+    }
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path)
+        .filter_map(|folder| root_of(&folder.join(format!("clang-{MAJOR_VERSION}"))))
+        .chain([format!("/usr/lib/llvm-{MAJOR_VERSION}").into()])
+        .collect()
+}
+
+fn root_of(program: &Path) -> Option<PathBuf> {
+    Some(program.canonicalize().ok()?.parent()?.parent()?.to_owned())
+}
