@@ -10,6 +10,7 @@
 
 mod address;
 mod clock;
+pub mod cpu;
 mod device;
 mod error;
 mod image;

@@ -1,0 +1,138 @@
+//! What devices that run on the host's own processor have in common: their memory is the
+//! process's, and their work is done by the time it has been submitted.
+
+mod memory;
+
+use std::ptr;
+use std::sync::Arc;
+
+use crate::{
+    Device, DeviceAddr, Event, HostAddr, Image, Launch, MemoryKind, Module, Queue, Reservation,
+    Result, Timestamp,
+};
+
+pub use memory::physical_memory_bytes;
+
+/// The part of such a device that differs between plugins.
+pub trait Executor: Send + Sync + 'static {
+    /// As [`Device::load`].
+    fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>>;
+
+    /// Runs a kernel to its end.
+    ///
+    /// # Safety
+    /// As for [`Queue::launch`].
+    unsafe fn run(&self, launch: &Launch<'_>) -> Result<()>;
+}
+
+/// A synchronous [`Device`] whose addresses are host addresses.
+pub struct CpuDevice<E>(Arc<E>);
+
+impl<E: Executor> CpuDevice<E> {
+    /// A device whose kernels `executor` runs.
+    pub fn new(executor: E) -> Self {
+        Self(Arc::new(executor))
+    }
+}
+
+impl<E: Executor> Device for CpuDevice<E> {
+    fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>> {
+        self.0.load(image)
+    }
+
+    fn allocate(&self, bytes: usize, _kind: MemoryKind) -> Result<DeviceAddr> {
+        memory::allocate(bytes).map(DeviceAddr::shared)
+    }
+
+    unsafe fn free(&self, address: DeviceAddr, bytes: usize, _kind: MemoryKind) -> Result<()> {
+        // SAFETY: the caller gives back what `allocate` returned, with the same size.
+        unsafe { memory::free(address.on_host(), bytes) }
+    }
+
+    fn create_queue(&self) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(CpuQueue(Arc::clone(&self.0))))
+    }
+
+    /// The processor reaches every page already, so there is nothing to lock.
+    unsafe fn pin(&self, host: HostAddr, _bytes: usize) -> Result<DeviceAddr> {
+        Ok(DeviceAddr::shared(host))
+    }
+
+    unsafe fn unpin(&self, _host: HostAddr) -> Result<()> {
+        Ok(())
+    }
+
+    fn reserve(&self, base: DeviceAddr, bytes: usize) -> Result<Box<dyn Reservation>> {
+        Ok(Box::new(memory::AddressRange::reserve(base.on_host(), bytes)?))
+    }
+
+    fn reaches_peer(&self, _peer: usize) -> bool {
+        true
+    }
+}
+
+struct CpuQueue<E>(Arc<E>);
+
+/// # Safety
+/// Both ranges are valid.
+unsafe fn copy(to: HostAddr, from: HostAddr, bytes: usize) -> Result<()> {
+    // SAFETY: the caller vouches for the ranges, which may overlap.
+    unsafe { ptr::copy(from.as_ptr::<u8>(), to.as_ptr(), bytes) };
+    Ok(())
+}
+
+impl<E: Executor> Queue for CpuQueue<E> {
+    unsafe fn copy_to_device(
+        &mut self,
+        to: DeviceAddr,
+        from: HostAddr,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { copy(to.on_host(), from, bytes) }
+    }
+
+    unsafe fn copy_to_host(&mut self, to: HostAddr, from: DeviceAddr, bytes: usize) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { copy(to, from.on_host(), bytes) }
+    }
+
+    unsafe fn copy_within(&mut self, to: DeviceAddr, from: DeviceAddr, bytes: usize) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { copy(to.on_host(), from.on_host(), bytes) }
+    }
+
+    unsafe fn copy_from_peer(
+        &mut self,
+        to: DeviceAddr,
+        _peer: usize,
+        from: DeviceAddr,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the trait's contract; peers share one address space.
+        unsafe { self.copy_within(to, from, bytes) }
+    }
+
+    unsafe fn fill(&mut self, to: DeviceAddr, value: u8, bytes: usize) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { to.on_host().as_ptr::<u8>().write_bytes(value, bytes) };
+        Ok(())
+    }
+
+    unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<()> {
+        // SAFETY: the two contracts are the same.
+        unsafe { self.0.run(launch) }
+    }
+
+    fn record(&mut self) -> Result<Box<dyn Event>> {
+        Ok(Box::new(Timestamp::now()))
+    }
+
+    fn is_idle(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
