@@ -41,6 +41,20 @@ pub fn shared_library() -> Result<PathBuf, Missing> {
     find(&["lib", "lib64"], &name, format!("libllvm{MAJOR_VERSION}"))
 }
 
+/// The path of libomp, the OpenMP runtime for the host's own threads.
+pub fn libomp() -> Result<PathBuf, Missing> {
+    find(RUNTIME_FOLDERS, "libomp.so", format!("libomp-{MAJOR_VERSION}-dev"))
+}
+
+/// The path of LLVM's own offloading runtime, which Ferry is compared with.
+pub fn libomptarget() -> Result<PathBuf, Missing> {
+    find(RUNTIME_FOLDERS, crate::SONAME, format!("liboffload-{MAJOR_VERSION}-dev"))
+}
+
+/// Where distributions and LLVM's own releases put the runtimes.
+const RUNTIME_FOLDERS: &[&str] =
+    &["lib", "lib64", "lib/x86_64-unknown-linux-gnu", "lib/aarch64-unknown-linux-gnu"];
+
 fn find(folders: &[&str], name: &str, package: String) -> Result<PathBuf, Missing> {
     roots()
         .iter()

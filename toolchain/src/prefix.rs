@@ -1,0 +1,67 @@
+//! The layout of a Ferry installation. It holds no absolute path, so it can be moved.
+//!
+//! ```text
+//! bin/ferry
+//! include/
+//! lib/libomptarget.so.22.1, lib/libomptarget.so
+//! lib/libomptarget-nvptx.bc
+//! lib/<triple>/libompdevice.a
+//! ```
+
+use std::path::{Path, PathBuf};
+
+/// The name under which programs built by clang 22 ask for the host runtime.
+pub const SONAME: &str = "libomptarget.so.22.1";
+
+/// The folder of an installation, which need not exist yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prefix {
+    root: PathBuf,
+}
+
+impl Prefix {
+    /// The installation under `root`.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    /// The folder that holds `bin` and `lib`.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The folder of the commands.
+    pub fn bin(&self) -> PathBuf {
+        self.root.join("bin")
+    }
+
+    /// The folder of the libraries.
+    pub fn lib(&self) -> PathBuf {
+        self.root.join("lib")
+    }
+
+    /// The folder of the C headers.
+    pub fn include(&self) -> PathBuf {
+        self.root.join("include")
+    }
+
+    /// The `ferry` command.
+    pub fn ferry(&self) -> PathBuf {
+        self.bin().join("ferry")
+    }
+
+    /// The host runtime.
+    pub fn host_library(&self) -> PathBuf {
+        self.lib().join(SONAME)
+    }
+
+    /// The device runtime for a triple such as `nvptx64-nvidia-cuda`, as the device link takes it.
+    pub fn device_archive(&self, triple: &str) -> PathBuf {
+        self.lib().join(triple).join("libompdevice.a")
+    }
+
+    /// The NVPTX device runtime, as clang links it into each source file without LTO.
+    pub fn nvptx_bitcode(&self) -> PathBuf {
+        self.lib().join("libomptarget-nvptx.bc")
+    }
+}

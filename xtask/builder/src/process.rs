@@ -1,0 +1,48 @@
+//! Running tools, with errors that show the command.
+
+use std::fmt::Display;
+use std::iter;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+/// Runs a [`Command`] that must succeed. Its stderr goes to ours.
+pub trait Run {
+    /// Runs it to its end.
+    fn run(&mut self) -> Result<()>;
+
+    /// Runs it to its end, and returns its stdout without the last line break.
+    fn read(&mut self) -> Result<String>;
+}
+
+impl Run for Command {
+    fn run(&mut self) -> Result<()> {
+        self.stdout(Stdio::inherit()).read().map(drop)
+    }
+
+    fn read(&mut self) -> Result<String> {
+        let output = self.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output();
+        let output = output.with_context(|| format!("cannot start `{}`", shell_line(self)))?;
+        ensure!(output.status.success(), "`{}` failed with {}", shell_line(self), output.status);
+        Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+    }
+}
+
+/// The program and arguments of `command`, as one would type them.
+pub fn shell_line(command: &Command) -> String {
+    let words = iter::once(command.get_program()).chain(command.get_args());
+    let quoted = words.map(|word| {
+        let word = word.to_string_lossy();
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+,./:@".contains(c);
+        match shlex::try_quote(&word) {
+            Ok(quoted) if word.is_empty() || !word.chars().all(plain) => quoted.into_owned(),
+            _ => word.into_owned(),
+        }
+    });
+    quoted.collect::<Vec<_>>().join(" ")
+}
+
+/// Prints a line of progress, aligned with cargo's own.
+pub fn status(verb: &str, what: impl Display) {
+    eprintln!("{verb:>12} {what}");
+}

@@ -1,0 +1,168 @@
+//! Installs what is missing, and says so. Without the rights to, it gives the exact command.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::fs::File;
+use std::io::{IsTerminal, stdin};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use ferry_toolchain::{find_program, llvm, user_tool};
+
+use crate::{Fingerprint, Run, files, shell_line, status};
+
+/// Tells `cargo -Zbuild-std` where the result of [`rust_src`] is.
+pub const RUST_SRC_VARIABLE: &str = "__CARGO_TESTS_ONLY_SRC_ROOT";
+
+/// Something that comes from a Debian package.
+#[derive(Clone, Copy, Debug)]
+pub enum Need {
+    /// A program of LLVM, such as `clang`.
+    LlvmTool(&'static str),
+    /// A library of LLVM, by the function that finds it.
+    LlvmLibrary(fn() -> Result<PathBuf, llvm::Missing>),
+    /// A program on `PATH`, and its package.
+    Program(&'static str, &'static str),
+    /// A file at a fixed path, and its package.
+    File(&'static str, &'static str),
+}
+
+/// What it takes to build Ferry, and to build and run C and C++ programs with it.
+pub const BUILD_NEEDS: &[Need] = &[
+    Need::LlvmTool("clang"),
+    Need::LlvmTool("clang-linker-wrapper"),
+    Need::LlvmTool("ld.lld"),
+    Need::LlvmTool("opt"),
+    Need::LlvmLibrary(llvm::shared_library),
+    Need::LlvmLibrary(llvm::libomp),
+];
+
+impl Need {
+    fn missing_package(self) -> Option<String> {
+        match self {
+            Self::LlvmTool(name) => llvm::tool(name).err().map(|missing| missing.package),
+            Self::LlvmLibrary(find) => find().err().map(|missing| missing.package),
+            Self::Program(name, package) => find_program(name).is_none().then(|| package.into()),
+            Self::File(path, package) => File::open(path).is_err().then(|| package.into()),
+        }
+    }
+}
+
+/// Installs the packages of those `needs` that are not met.
+pub fn packages(needs: &[Need]) -> Result<()> {
+    let missing = || needs.iter().filter_map(|need| need.missing_package());
+    let packages: BTreeSet<String> = missing().collect();
+    if packages.is_empty() {
+        return Ok(());
+    }
+    let list = Vec::from_iter(packages.iter().map(String::as_str)).join(" ");
+    let variable = llvm::ROOT_VARIABLE;
+    ensure!(
+        find_program("apt-get").is_some(),
+        "this system lacks what Debian calls {list}\n\
+         help: install its own packages for those, and set {variable} if LLVM is somewhere unusual"
+    );
+    let Some(as_root) = become_root() else {
+        bail!(
+            "installing {list} needs root\n\
+             help: run `sudo apt-get update && sudo apt-get install --no-install-recommends {list}`"
+        );
+    };
+    status("Installing", format!("{list} (apt)"));
+    let apt = || {
+        let mut apt = Command::new(as_root[0]);
+        apt.args(&as_root[1..]).args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-y"]);
+        apt.args(["-o", "DPkg::Lock::Timeout=300"]);
+        apt
+    };
+    // One broken source fails the update, yet the others may still have the packages.
+    if let Err(error) = apt().arg("update").run() {
+        status("Warning", error);
+    }
+    apt().args(["install", "--no-install-recommends"]).args(&packages).read()?;
+    match missing().next() {
+        None => Ok(()),
+        Some(package) => bail!(
+            "{package} is installed, but its files are not where Ferry looks\n\
+             help: check PATH and {variable}"
+        ),
+    }
+}
+
+/// The words that run `NAME=value command` as root, if this user may.
+fn become_root() -> Option<&'static [&'static str]> {
+    if Command::new("id").arg("-u").read().is_ok_and(|id| id == "0") {
+        Some(&["env"])
+    } else {
+        let may_ask = stdin().is_terminal();
+        succeeds(Command::new("sudo").args((!may_ask).then_some("-n")).arg("true"))
+            .then_some(&["sudo", "env"])
+    }
+}
+
+/// Installs the rustup component that gives `cargo <subcommand>`.
+pub fn cargo_subcommand(subcommand: &str, component: &str) -> Result<()> {
+    if succeeds(Command::new("cargo").args([subcommand, "--version"])) {
+        return Ok(());
+    }
+    add_component(component)
+}
+
+/// The folder with the source of Rust's `core`, installed if need be.
+pub fn rust_src() -> Result<PathBuf> {
+    const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let rustc = || Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
+    let in_sysroot = PathBuf::from(rustc().args(["--print", "sysroot"]).read()?).join(LIBRARY);
+    if in_sysroot.exists() {
+        return Ok(in_sysroot);
+    }
+    let banner = rustc().arg("--version").read()?;
+    let version = banner.split(' ').nth(1).context("`rustc --version` gave no version")?;
+    let name = format!("rust-src-{version}");
+    let cached = user_tool(&name).is_some_and(|folder| folder.join(LIBRARY).exists());
+    if !cached && add_component("rust-src").is_ok() && in_sysroot.exists() {
+        return Ok(in_sysroot);
+    }
+    let folder = conda(&name, &[&format!("rust-src={version}")])
+        .context("cannot install Rust's source\nhelp: run `rustup component add rust-src`")?;
+    Ok(folder.join(LIBRARY))
+}
+
+fn add_component(component: &str) -> Result<()> {
+    status("Installing", format!("{component} (rustup)"));
+    Command::new("rustup").args(["component", "add", component]).run()
+}
+
+/// Installs exactly `packages` from conda-forge as the [`user_tool`] `name`, and returns its folder.
+pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let folder = user_tool(name).context("there is no folder for tools\nhelp: set HOME")?;
+    let stamp = folder.with_added_extension("stamp");
+    files::create_folder(folder.parent().unwrap_or(&folder))?;
+    // Other checkouts share the folder.
+    let lock = File::create(folder.with_added_extension("lock"))?;
+    lock.lock()?;
+    Fingerprint::default().text(packages.join(" ")).refresh(&stamp, &[&folder], || {
+        let client = ["micromamba", "mamba", "conda"].into_iter().find_map(find_program);
+        let mut create = Command::new(client.as_deref().unwrap_or("micromamba".as_ref()));
+        create.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels"]);
+        create.args(["--channel", "conda-forge", "--prefix"]).arg(&folder).args(packages);
+        ensure!(
+            client.is_some(),
+            "{name} comes from conda-forge, and there is no micromamba, mamba or conda\n\
+             help: install one and try again; this will then run `{}`",
+            shell_line(&create)
+        );
+        status(
+            "Installing",
+            format!("{} (conda-forge) in {}", packages.join(" "), folder.display()),
+        );
+        create.run()
+    })?;
+    Ok(folder)
+}
+
+fn succeeds(command: &mut Command) -> bool {
+    let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status();
+    status.is_ok_and(|status| status.success())
+}

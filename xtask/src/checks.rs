@@ -1,0 +1,52 @@
+//! `cargo xtask lint` and `cargo xtask test`.
+
+use anyhow::Result;
+use clap::Args;
+use ferry_builder::setup::{self, Need};
+use ferry_builder::{Run, Workspace};
+use ferry_toolchain::llvm;
+
+use crate::ProfileChoice;
+
+/// What the tests need besides [`setup::BUILD_NEEDS`].
+const TEST_NEEDS: &[Need] =
+    &[Need::LlvmLibrary(llvm::libomptarget), Need::LlvmTool("flang"), Need::Program("g++", "g++")];
+
+#[derive(Args)]
+pub struct TestOptions {
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+    /// Run only this test binary of the `tests` folder, such as `programs`
+    #[arg(long, value_name = "NAME")]
+    suite: Option<String>,
+    /// Run each program on the virtual GPU again under this many thread schedules
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seeds: u32,
+    #[command(flatten)]
+    profile: ProfileChoice,
+    /// Arguments for the test binaries
+    #[arg(last = true)]
+    arguments: Vec<String>,
+}
+
+pub fn lint(workspace: &Workspace) -> Result<()> {
+    setup::packages(setup::BUILD_NEEDS)?;
+    setup::cargo_subcommand("fmt", "rustfmt")?;
+    setup::cargo_subcommand("clippy", "clippy")?;
+    workspace.cargo("fmt").args(["--all", "--check"]).run()?;
+    workspace.cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]).run()
+}
+
+/// Test code is always unoptimised: it compiles faster, and what it runs is the built prefix.
+pub fn test(workspace: &Workspace, options: &TestOptions) -> Result<()> {
+    setup::packages(&[setup::BUILD_NEEDS, TEST_NEEDS].concat())?;
+    let prefix = ferry_builder::build(workspace, options.profile.into())?;
+    let mut cargo = workspace.cargo("test");
+    match &options.suite {
+        Some(suite) => cargo.args(["--package", "ferry-tests", "--test", suite]),
+        None => cargo.args(["--workspace", "--no-fail-fast"]),
+    };
+    cargo.env("FERRY_TEST_PREFIX", prefix.root());
+    cargo.env("FERRY_TEST_SEEDS", options.seeds.to_string());
+    cargo.arg("--").args(&options.filter).args(&options.arguments).run()
+}

@@ -1,0 +1,78 @@
+//! Ferry's chores. Each first installs or builds whatever it lacks.
+
+mod checks;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser};
+use ferry_builder::{Prefix, Profile, Workspace, files, setup, status};
+
+/// Ferry's chores. Each first installs or builds whatever it lacks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build both runtimes and the `ferry` command into target/ferry
+    Build(ProfileChoice),
+    /// Build the device runtime for NVPTX and AMDGPU into target/ferry
+    BuildDevice,
+    /// Build Ferry and copy it to a folder, from where it can be moved freely
+    Install {
+        /// The folder that gets `bin`, `include` and `lib`
+        #[arg(long, value_name = "DIR")]
+        prefix: PathBuf,
+        #[command(flatten)]
+        profile: ProfileChoice,
+    },
+    /// Check all code with rustfmt and clippy
+    Lint,
+    /// Run the unit tests and the test programs
+    Test(checks::TestOptions),
+}
+
+#[derive(Args, Clone, Copy)]
+struct ProfileChoice {
+    /// Leave the host side unoptimised, which builds far faster
+    #[arg(long)]
+    dev: bool,
+}
+
+impl From<ProfileChoice> for Profile {
+    fn from(choice: ProfileChoice) -> Self {
+        if choice.dev { Self::Dev } else { Self::Release }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse(), &Workspace::locate()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task, workspace: &Workspace) -> Result<()> {
+    match task {
+        Task::Build(profile) => build(workspace, profile.into()).map(drop),
+        Task::BuildDevice => {
+            setup::packages(setup::BUILD_NEEDS)?;
+            ferry_builder::build_device(workspace, &workspace.prefix())
+        }
+        Task::Install { prefix, profile } => {
+            files::copy_tree(build(workspace, profile.into())?.root(), &prefix)?;
+            status("Installed", Prefix::new(prefix).ferry().display());
+            Ok(())
+        }
+        Task::Lint => checks::lint(workspace),
+        Task::Test(options) => checks::test(workspace, &options),
+    }
+}
+
+/// Installs the tools that a build needs, and builds.
+fn build(workspace: &Workspace, profile: Profile) -> Result<Prefix> {
+    setup::packages(setup::BUILD_NEEDS)?;
+    ferry_builder::build(workspace, profile)
+}
