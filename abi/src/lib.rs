@@ -6,6 +6,7 @@
 #![no_std]
 
 pub mod environment;
+pub mod extension;
 pub mod launch;
 pub mod map_type;
 pub mod registration;

@@ -1,0 +1,88 @@
+//! The wording of failures and warnings.
+
+use ferry_abi::extension::record::{Problem, Purpose};
+
+use crate::ring::Record;
+
+/// A failure or warning: where, what, and then any remedy on a `help:` line.
+pub fn describe(record: &Record) -> String {
+    let mut fields = record.fields();
+    let [code, team, thread, first, second, line] = [(); 6].map(|()| fields.number());
+    let [detail, file, function] = [(); 3].map(|()| fields.text());
+    let (what, help) = match Problem::from_code(code) {
+        Some(problem) => explain(problem, first, second, &detail),
+        None => (format!("the device runtime reported problem {code}"), "use a later Ferry"),
+    };
+    let place = match (file.as_str(), function.as_str()) {
+        ("", _) => String::new(),
+        (_, "") => format!("{file}:{line}: "),
+        _ => format!("{file}:{line}: {function}: "),
+    };
+    let help = if help.is_empty() { String::new() } else { format!("\nhelp: {help}") };
+    format!("{place}{what} (team {team}, thread {thread}){help}")
+}
+
+fn explain(problem: Problem, first: u64, second: u64, detail: &str) -> (String, &'static str) {
+    const RAISE_HEAP: &str = "the device heap is full; set LIBOMPTARGET_HEAP_SIZE to more bytes";
+    match problem {
+        Problem::Assertion => (format!("Assertion `{detail}' failed."), ""),
+        Problem::NullMalloc => {
+            (format!("malloc returned null for {first} bytes {}", purpose(second)), RAISE_HEAP)
+        }
+        Problem::AllocatorExhausted => {
+            (format!("an allocator with `abort_fb` has no room for {first} bytes"), RAISE_HEAP)
+        }
+        Problem::ErrorDirective => (format!("error directive: {detail}"), ""),
+        Problem::SharedStackSpill => (
+            format!(
+                "the shared stack ({second} bytes, for each team's initial thread) has no room for a \
+                 variable of {first} bytes, which spills to the slower heap"
+            ),
+            "build with -O2 -Rpass-missed=openmp-opt to see which variables are shared, and why",
+        ),
+        Problem::FewerThreads => (
+            format!("a parallel region asked for {first} threads, but its team has {second}"),
+            "raise the `thread_limit` of the target region",
+        ),
+        Problem::NestedParallel => (
+            "a nested parallel region runs on one thread".to_owned(),
+            "use `teams distribute` for the outer level, or `collapse` the loops",
+        ),
+        Problem::TooManyCaptures => (
+            format!("a parallel region uses {first} outside variables; the limit is {second}"),
+            "gather some of them in a structure",
+        ),
+        Problem::LockStep => (
+            "a thread waits for a lock that another lane of its wave holds, and lanes of an AMD wave \
+             cannot overtake each other"
+                .to_owned(),
+            "use `atomic`, or do the guarded work inside a loop on `omp_test_lock`",
+        ),
+        Problem::Unsupported => (format!("{detail} is not supported in kernels"), ""),
+        Problem::Stop => (detail.to_owned(), ""),
+        Problem::CopyprivateTooLarge => (
+            format!("a `copyprivate` variable is larger than {first} bytes"),
+            "pass it through a shared variable instead",
+        ),
+        Problem::FortranStop => {
+            let statement = if first == 0 { "STOP" } else { "ERROR STOP" };
+            match detail {
+                "" => (format!("Fortran {statement} {}", second as i32), ""),
+                _ => (format!("Fortran {statement}: {detail}"), ""),
+            }
+        }
+    }
+}
+
+fn purpose(code: u64) -> &'static str {
+    match Purpose::from_code(code) {
+        Some(Purpose::SharedVariable) => "of a local variable that overflowed the shared stack",
+        Some(Purpose::Task) => "of a task's data",
+        Some(Purpose::Copyprivate) => "of `copyprivate` variables",
+        Some(Purpose::Allocator) => "of an allocator's traits",
+        Some(Purpose::AllocatedVariable) => "of a variable with an `allocate` directive or clause",
+        Some(Purpose::New) => "of a C++ `new`",
+        Some(Purpose::Fortran) => "of a Fortran array or output statement",
+        None => "of the device runtime's own",
+    }
+}
