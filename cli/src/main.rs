@@ -1,12 +1,79 @@
-//! The `ferry` command.
+//! The `ferry` command. It knows the runtime only through its public API and its variables.
 
-use clap::Parser;
+mod child;
+mod compile;
+mod installation;
+mod launch;
+mod run;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use compile::Language;
 
 /// Compiles OpenMP offload programs, runs them on Ferry, and explains what they do.
 #[derive(Parser)]
-#[command(version, arg_required_else_help = true)]
-struct Cli {}
+#[command(name = "ferry", version, max_term_width = 100)]
+#[command(after_help = "Example:
+  ferry cc -O2 -g solver.c -o solver
+  ferry run --info transfers -- ./solver")]
+enum Cli {
+    /// Compile C with clang and the flags for offloading; usable as CC
+    #[command(after_help = compile::help("cc -O2 -g --offload-arch=gfx90a solver.c -o solver"))]
+    Cc(compile::Options),
+    /// Compile C++ with clang++ and the flags for offloading; usable as CXX
+    #[command(name = "c++")]
+    #[command(after_help = compile::help("c++ -O2 -fopenmp-target-debug=3 solver.cpp -o solver"))]
+    Cxx(compile::Options),
+    /// Compile Fortran with flang and the flags for offloading; usable as FC
+    #[command(after_help = compile::help("fortran -O2 solver.f90 -o solver"))]
+    Fortran(compile::Options),
+    /// Print the flags that `ferry cc` adds, for build systems that call clang themselves
+    Flags(compile::FlagsOptions),
+    /// Run a program on Ferry, even one that was linked against LLVM's runtime
+    Run(Box<run::Options>),
+    /// Print the script that completes Ferry's commands and options in a shell
+    #[command(after_help = "Example:\n  source <(ferry completions bash)")]
+    Completions {
+        /// The shell to print it for
+        shell: clap_complete::Shell,
+    },
+}
 
-fn main() {
-    Cli::parse();
+fn main() -> ExitCode {
+    child::end_quietly_on_broken_pipe();
+    execute(Cli::parse_from(arguments())).unwrap_or_else(|error| {
+        eprintln!("ferry: error: {error:#}");
+        error.downcast_ref().map_or(ExitCode::FAILURE, child::CannotStart::exit_code)
+    })
+}
+
+fn execute(command: Cli) -> Result<ExitCode> {
+    match command {
+        Cli::Cc(options) => compile::compile(Language::C, options),
+        Cli::Cxx(options) => compile::compile(Language::Cxx, options),
+        Cli::Fortran(options) => compile::compile(Language::Fortran, options),
+        Cli::Flags(options) => compile::print_flags(options),
+        Cli::Run(options) => run::run(&options),
+        Cli::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "ferry", &mut std::io::stdout());
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// The command line. Started as `ferry-cc`, for tools that take one path, it reads `ferry cc`.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = env::args_os().collect();
+    let name = arguments.first().and_then(|program| Path::new(program).file_name()?.to_str());
+    let subcommand = name.and_then(|name| name.strip_prefix("ferry-"));
+    if let Some(subcommand) = subcommand.filter(|name| ferry_toolchain::COMPILERS.contains(name)) {
+        let words = ["ferry".into(), subcommand.into()];
+        arguments.splice(..1, words);
+    }
+    arguments
 }

@@ -5,9 +5,10 @@ pub mod llvm;
 mod prefix;
 
 use std::env;
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
-pub use prefix::{Prefix, SONAME};
+pub use prefix::{COMPILERS, Prefix, SONAME};
 
 /// The first program called `name` on `PATH`.
 pub fn find_program(name: &str) -> Option<PathBuf> {
@@ -24,4 +25,18 @@ pub fn user_cache() -> Option<PathBuf> {
 /// Where a tool that no system package supplies is installed for this user.
 pub fn user_tool(name: &str) -> Option<PathBuf> {
     Some(user_cache()?.join("tools").join(name))
+}
+
+/// `words` as one would type them in a shell. Only those that need quotes get them, so that the
+/// line also survives `$(...)` wherever it can.
+pub fn shell_words(words: impl IntoIterator<Item: AsRef<OsStr>>) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+,./:@".contains(c);
+    let quoted = words.into_iter().map(|word| {
+        let word = word.as_ref().to_string_lossy();
+        match shlex::try_quote(&word) {
+            Ok(quoted) if word.is_empty() || !word.chars().all(plain) => quoted.into_owned(),
+            _ => word.into_owned(),
+        }
+    });
+    quoted.collect::<Vec<_>>().join(" ")
 }

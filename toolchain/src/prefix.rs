@@ -1,7 +1,7 @@
 //! The layout of a Ferry installation. It holds no absolute path, so it can be moved.
 //!
 //! ```text
-//! bin/ferry
+//! bin/ferry, bin/ferry-cc, bin/ferry-c++, bin/ferry-fortran
 //! include/
 //! lib/libomptarget.so.22.1, lib/libomptarget.so
 //! lib/libomptarget-nvptx.bc
@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 
 /// The name under which programs built by clang 22 ask for the host runtime.
 pub const SONAME: &str = "libomptarget.so.22.1";
+
+/// The subcommands that drive a compiler. Each is also installed as `ferry-<name>`.
+pub const COMPILERS: [&str; 3] = ["cc", "c++", "fortran"];
 
 /// The folder of an installation, which need not exist yet.
 #[derive(Clone, Debug, PartialEq, Eq)]

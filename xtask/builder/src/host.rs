@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use ferry_toolchain::{SONAME, llvm};
+use ferry_toolchain::{COMPILERS, SONAME, llvm};
 
 use crate::{Fingerprint, Prefix, Profile, Run, Workspace, files, shell_line, status};
 
@@ -18,6 +18,9 @@ pub fn build(workspace: &Workspace, profile: Profile, prefix: &Prefix) -> Result
     }
     cargo.run()?;
     files::copy(&workspace.artifacts(profile).join("ferry"), &prefix.ferry())?;
+    for compiler in COMPILERS {
+        files::symlink(Path::new("ferry"), &prefix.bin().join(format!("ferry-{compiler}")))?;
+    }
     if has_exports { link(workspace, profile, prefix) } else { Ok(()) }
 }
 

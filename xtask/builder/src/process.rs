@@ -30,16 +30,7 @@ impl Run for Command {
 
 /// The program and arguments of `command`, as one would type them.
 pub fn shell_line(command: &Command) -> String {
-    let words = iter::once(command.get_program()).chain(command.get_args());
-    let quoted = words.map(|word| {
-        let word = word.to_string_lossy();
-        let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+,./:@".contains(c);
-        match shlex::try_quote(&word) {
-            Ok(quoted) if word.is_empty() || !word.chars().all(plain) => quoted.into_owned(),
-            _ => word.into_owned(),
-        }
-    });
-    quoted.collect::<Vec<_>>().join(" ")
+    ferry_toolchain::shell_words(iter::once(command.get_program()).chain(command.get_args()))
 }
 
 /// Prints a line of progress, aligned with cargo's own.

@@ -1,0 +1,159 @@
+//! The flags that make clang and flang build GPU code with no vendor toolkit.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use ferry_toolchain::{Prefix, llvm};
+
+use super::Language;
+use super::invocation::Invocation;
+use super::marker::Choices;
+use super::targets::Vendor;
+
+/// The flags that go before the user's own, which can therefore override them.
+pub struct Flags<'a> {
+    language: Language,
+    prefix: &'a Prefix,
+    invocation: &'a Invocation,
+    choices: &'a Choices,
+    words: Vec<OsString>,
+}
+
+impl<'a> Flags<'a> {
+    /// Starts with the flags that both compiling and linking need.
+    pub fn new(
+        language: Language,
+        prefix: &'a Prefix,
+        invocation: &'a Invocation,
+        choices: &'a Choices,
+    ) -> Self {
+        let mut flags = Self { language, prefix, invocation, choices, words: Vec::new() };
+        // Which of our flags the driver uses depends on its mode and on each input's language.
+        flags.add([match language {
+            Language::Fortran => "-Qunused-arguments",
+            Language::C | Language::Cxx => "--start-no-unused-arguments",
+        }]);
+        flags.add(["-fopenmp"]);
+        flags.add_targets();
+        flags
+    }
+
+    pub fn finish(mut self) -> Vec<OsString> {
+        if self.language != Language::Fortran {
+            self.add(["--end-no-unused-arguments"]);
+        }
+        self.words
+    }
+
+    fn add_targets(&mut self) {
+        let targets = &self.choices.targets;
+        let by_triple = self.invocation.names_triples && self.language != Language::Fortran;
+        if by_triple || !targets.other_triples().is_empty() {
+            let mut triples = targets.other_triples();
+            for vendor in targets.vendors() {
+                triples.push(vendor.triple());
+                let gpus = format!("--offload-arch={}", targets.gpus(Some(vendor)).join(","));
+                self.add([format!("-Xopenmp-target={}", vendor.triple()), gpus]);
+            }
+            self.add([format!("-fopenmp-targets={}", triples.join(","))]);
+        } else {
+            self.add([format!("--offload-arch={}", targets.gpus(None).join(","))]);
+        }
+        if targets.vendors().next().is_some() {
+            self.add(["-nogpulib"]);
+            self.add((self.language != Language::Fortran).then_some("-foffload-lto"));
+        }
+    }
+
+    pub fn add_compile_flags(&mut self) {
+        // Otherwise the driver prints one preprocessed text or make rule, that of some device.
+        self.add(self.invocation.only_preprocesses.then_some("--offload-host-only"));
+        // The compiler optimises by the assumptions too, whatever the other objects say.
+        self.add(self.invocation.runtime_options.assumption_flags());
+        let pass = if self.language == Language::Fortran { "-Xflang" } else { "-Xclang" };
+        let marker = self.choices.marker();
+        if self.invocation.records_command_line {
+            self.add([format!("-D__FERRY_OBJECT__={marker}")]);
+        } else {
+            self.add([pass, "-record-command-line", pass, &marker]);
+        }
+        if self.language != Language::Fortran {
+            self.add(["-isystem".as_ref(), self.prefix.include().as_os_str()]);
+            self.add(self.ptx_feature());
+        }
+    }
+
+    /// Adds the flags for the link. Files that they name are written to `folder`.
+    pub fn add_link_flags(&mut self, folder: &Path) -> Result<()> {
+        ensure!(
+            !self.invocation.links_statically,
+            "an offloading program cannot be linked with -static\n\
+             help: the runtime is a shared library; name single archives, as in -l:libfoo.a"
+        );
+        llvm::tool("clang-linker-wrapper")?;
+        let lib = self.prefix.lib();
+        self.add([concatenate("-L", &lib)]);
+        // Ours comes first, as LLVM's own libomptarget may lie beside libomp.
+        let libomp = llvm::libomp()?.canonicalize()?;
+        for folder in [lib.as_path()].into_iter().chain(libomp.parent()) {
+            self.add_for_linker(&["-rpath".into(), folder.into()]);
+        }
+        self.choices.targets.vendors().try_for_each(|vendor| self.add_device_link(vendor, folder))
+    }
+
+    fn add_device_link(&mut self, vendor: Vendor, folder: &Path) -> Result<()> {
+        let runtime = self.prefix.device_archive(vendor.triple());
+        ensure!(
+            runtime.exists(),
+            "the device runtime {} is missing\n\
+             help: install Ferry again; in a checkout, run `cargo xtask build-device`",
+            runtime.display()
+        );
+        let options = self.choices.runtime_options.write_module(vendor, folder)?;
+        for input in options.iter().chain([&runtime]) {
+            self.add_for_device("--device-linker", vendor, input);
+        }
+        match vendor {
+            Vendor::Amd => drop(llvm::tool("ld.lld")?),
+            Vendor::Nvidia => {
+                let feature = self.ptx_feature().unwrap_or_default();
+                self.add_for_device("--device-compiler", vendor, feature);
+            }
+        }
+        self.add_image_format(vendor);
+        Ok(())
+    }
+
+    /// Stops the device link at bitcode, which the runtime compiles for the device that it finds.
+    /// `--embed-bitcode` would do that for every triple, and so break the link for a CPU.
+    fn add_image_format(&mut self, vendor: Vendor) {
+        self.add_for_device("--device-linker", vendor, "--lto-emit-llvm");
+    }
+
+    fn ptx_feature(&self) -> Option<String> {
+        self.choices.targets.ptx_version().map(|version| format!("--cuda-feature=+ptx{version}"))
+    }
+
+    /// Adds `option=<triple>=value` for the step that links a vendor's device code.
+    fn add_for_device(&mut self, option: &str, vendor: Vendor, value: impl AsRef<OsStr>) {
+        self.add_for_linker(&[concatenate(&format!("{option}={}=", vendor.triple()), value)]);
+    }
+
+    /// `-Wl,` suits every build system, but would split a path at its commas.
+    fn add_for_linker(&mut self, words: &[OsString]) {
+        if words.iter().any(|word| word.as_encoded_bytes().contains(&b',')) {
+            self.add(words.iter().flat_map(|word| ["-Xlinker".as_ref(), word.as_os_str()]));
+        } else {
+            self.add([concatenate("-Wl,", words.join(OsStr::new(",")))]);
+        }
+    }
+
+    fn add(&mut self, words: impl IntoIterator<Item: Into<OsString>>) {
+        self.words.extend(words.into_iter().map(Into::into));
+    }
+}
+
+fn concatenate(start: &str, end: impl AsRef<OsStr>) -> OsString {
+    OsString::from_iter([start.as_ref(), end.as_ref()])
+}

@@ -1,0 +1,148 @@
+//! Carries the choices made at `-c` to the link, where they take effect.
+//!
+//! Each object holds one line of text, in place of a recorded command line. It stays readable in
+//! ELF objects, LTO bitcode, archives and the output of `ld -r`, so the link just searches for it.
+//! Objects outlive the `ferry` that made them: later versions may only add fields.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use memchr::memmem;
+use memmap2::Mmap;
+use object::read::archive::ArchiveFile;
+
+use super::invocation::Invocation;
+use super::runtime_options::RuntimeOptions;
+use super::targets::Targets;
+
+const START: &str = "ferry-object/";
+const END: &str = "/end";
+
+/// The longest marker that is looked for.
+const MAX_BYTES: usize = 4096;
+
+/// What an object, or a whole link, is built for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Choices {
+    pub targets: Targets,
+    pub runtime_options: RuntimeOptions,
+}
+
+impl Choices {
+    /// The choices of a command line, reconciled with those of the objects that it links.
+    ///
+    /// One device runtime serves them all. So it has every debug bit that any of them asks for, and
+    /// makes only the assumptions that all of them allow.
+    pub fn of(invocation: &Invocation) -> Result<Self> {
+        let mut objects = Vec::new();
+        if invocation.links {
+            invocation.linker_inputs().iter().for_each(|input| read_file(input, &mut objects));
+        }
+        let own = invocation.runtime_options;
+        let mut all = Self { targets: invocation.targets.clone(), runtime_options: own };
+        let has_sources = invocation.has_sources();
+        if !has_sources && !objects.is_empty() {
+            all.runtime_options.assumptions = !0;
+        }
+        let names_no_target = all.targets == Targets::default();
+        for (_, object) in &objects {
+            // A source on this line is compiled for the targets that the line names, and no more.
+            if names_no_target || !has_sources {
+                all.targets.merge(&object.targets);
+            }
+            all.runtime_options.debug |= object.runtime_options.debug;
+            all.runtime_options.assumptions &= object.runtime_options.assumptions;
+        }
+        all.warn_of_dropped_assumptions(own, &objects);
+        all.targets.complete()?;
+        Ok(all)
+    }
+
+    fn warn_of_dropped_assumptions(&self, own: RuntimeOptions, objects: &[(PathBuf, Self)]) {
+        let assumed = |object: &Self| object.runtime_options.assumptions;
+        let wanted = objects.iter().fold(own.assumptions, |bits, (_, made)| bits | assumed(made));
+        let dropped = RuntimeOptions { debug: 0, assumptions: wanted & !assumed(self) };
+        if dropped.assumptions == 0 {
+            return;
+        }
+        let objector = objects.iter().find(|(_, made)| dropped.assumptions & !assumed(made) != 0);
+        eprintln!(
+            "ferry: warning: the device runtime ignores {}, which {} does not allow\n\
+             help: compile every file with the same -fopenmp-assume flags",
+            dropped.assumption_flags().collect::<Vec<_>>().join(" and "),
+            objector.map_or("this command line".into(), |(path, _)| path.to_string_lossy()),
+        );
+    }
+
+    /// The text to leave in an object. It needs no quoting in a shell or a build system.
+    pub fn marker(&self) -> String {
+        let RuntimeOptions { debug, assumptions } = self.runtime_options;
+        let gpus = self.targets.gpus(None).join(",");
+        let triples = self.targets.other_triples().join(",");
+        format!("{START}debug={debug}/assume={assumptions}/gpus={gpus}/triples={triples}{END}")
+    }
+
+    /// Reads what follows [`START`].
+    fn parse(text: &[u8]) -> Option<Self> {
+        let end = memmem::find(&text[..text.len().min(MAX_BYTES)], END.as_bytes())?;
+        let mut choices = Self::default();
+        for field in str::from_utf8(&text[..end]).ok()?.split('/') {
+            match field.split_once('=')? {
+                ("debug", bits) => choices.runtime_options.debug = bits.parse().ok()?,
+                ("assume", bits) => choices.runtime_options.assumptions = bits.parse().ok()?,
+                ("gpus", list) => choices.targets.add_gpus(list).ok()?,
+                ("triples", list) => choices.targets.add_triples(list),
+                _ => {}
+            }
+        }
+        Some(choices)
+    }
+}
+
+/// A file that cannot be read is skipped, as the linker is about to complain of it.
+fn read_file(path: &Path, found: &mut Vec<(PathBuf, Choices)>) {
+    let Some(bytes) = map(path) else { return };
+    let mut read = |bytes: &[u8]| found.extend(markers(bytes).map(|made| (path.into(), made)));
+    match ArchiveFile::parse(&*bytes) {
+        Ok(archive) if archive.is_thin() => {
+            let names = archive.members().map_while(Result::ok).map(|member| member.name());
+            let folder = path.parent().unwrap_or(path);
+            let members = names.filter_map(|name| map(&folder.join(OsStr::from_bytes(name))));
+            members.for_each(|member| read(&member));
+        }
+        _ => read(&bytes),
+    }
+}
+
+fn map(path: &Path) -> Option<Mmap> {
+    // SAFETY: like the linker, we rely on nobody changing its inputs during the link.
+    unsafe { Mmap::map(&File::open(path).ok()?) }.ok()
+}
+
+fn markers(bytes: &[u8]) -> impl Iterator<Item = Choices> {
+    memmem::find_iter(bytes, START).filter_map(|at| Choices::parse(&bytes[at + START.len()..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markers_read_back_from_among_other_bytes() {
+        let mut choices = Choices::default();
+        choices.targets.add_gpus("sm_80,gfx90a:xnack-").unwrap();
+        choices.targets.add_triples("x86_64-pc-linux-gnu");
+        choices.runtime_options = RuntimeOptions { debug: 5, assumptions: 9 };
+        let bytes = format!("{START}\0junk{END}{0}\0{0}{START}debug=1", choices.marker());
+        assert_eq!(Vec::from_iter(markers(bytes.as_bytes())), [choices.clone(), choices]);
+    }
+
+    #[test]
+    fn fields_of_later_versions_are_skipped() {
+        let choices = Choices::parse(b"debug=2/colour=blue/end").unwrap();
+        assert_eq!(choices.runtime_options.debug, 2);
+    }
+}
