@@ -1,0 +1,152 @@
+//! Whole-module steps: linking, checking, optimising and generating code.
+
+use std::ffi::CStr;
+use std::mem::ManuallyDrop;
+use std::ptr;
+
+use ferry_plugin::Result;
+
+use super::sys::{self, Ref, api};
+use super::{Context, FileKind, TargetMachine};
+
+/// An LLVM module.
+pub struct Module<'c> {
+    pub(super) raw: Ref,
+    pub(super) context: &'c Context,
+}
+
+impl Module<'_> {
+    /// The target triple.
+    pub fn triple(&self) -> String {
+        // SAFETY: the module is live, and the C string is copied at once.
+        unsafe { CStr::from_ptr((api().GetTarget)(self.raw)) }.to_string_lossy().into_owned()
+    }
+
+    /// Gives the module the triple and data layout of `machine`.
+    pub fn retarget(&mut self, machine: &TargetMachine) {
+        let api = api();
+        // SAFETY: both handles are live, and the module copies the triple and the layout.
+        unsafe {
+            (api.SetTarget)(self.raw, machine.triple.as_ptr());
+            let layout = (api.CreateTargetDataLayout)(machine.raw);
+            (api.SetModuleDataLayout)(self.raw, layout);
+            (api.DisposeTargetData)(layout);
+        }
+    }
+
+    /// Moves the contents of `other`, a module of the same context, into this one.
+    pub fn link(&mut self, other: Self) -> Result<()> {
+        assert!(ptr::eq(self.context, other.context), "modules of two contexts were linked");
+        let other = ManuallyDrop::new(other);
+        self.context.attempt("link the image", || {
+            // SAFETY: both modules are live, and the call frees `other`.
+            let failed = unsafe { (api().LinkModules2)(self.raw, other.raw) };
+            if failed == 0 { Ok(()) } else { Err(String::new()) }
+        })
+    }
+
+    /// Checks that the module is well formed, as passes and code generators assume.
+    pub fn verify(&self) -> Result<()> {
+        const RETURN_STATUS: u32 = 2;
+        // SAFETY: the module is live, and the message is ours to free.
+        self.context.attempt("accept the image", || unsafe {
+            let mut message = ptr::null_mut();
+            let failed = (api().VerifyModule)(self.raw, RETURN_STATUS, &mut message);
+            let message = sys::take_message(message);
+            if failed == 0 { Ok(()) } else { Err(message) }
+        })
+    }
+
+    /// Runs a pipeline, written as for `opt -passes`.
+    pub fn run_passes(&mut self, pipeline: &str, machine: Option<&TargetMachine>) -> Result<()> {
+        let (api, pipeline) = (api(), sys::c_string(pipeline));
+        let machine = machine.map_or(ptr::null_mut(), |machine| machine.raw);
+        // SAFETY: the handles are live, the machine may be null, and each object is freed once.
+        self.context.attempt("optimise the image", || unsafe {
+            let options = (api.CreatePassBuilderOptions)();
+            let error = (api.RunPasses)(self.raw, pipeline.as_ptr(), machine, options);
+            (api.DisposePassBuilderOptions)(options);
+            if error.is_null() {
+                return Ok(());
+            }
+            let message = (api.GetErrorMessage)(error);
+            let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+            (api.DisposeErrorMessage)(message);
+            Err(text)
+        })
+    }
+
+    /// Generates code, which uses the module up.
+    pub fn emit(self, machine: &TargetMachine, kind: FileKind) -> Result<Vec<u8>> {
+        // SAFETY: the handles are live, and the buffer and the message are ours to free.
+        self.context.attempt("compile the image", || unsafe {
+            let (mut message, mut buffer) = (ptr::null_mut(), ptr::null_mut());
+            let emit = api().TargetMachineEmitToMemoryBuffer;
+            let failed = emit(machine.raw, self.raw, kind as u32, &mut message, &mut buffer);
+            let code = sys::take_buffer(buffer);
+            if failed == 0 { Ok(code) } else { Err(sys::take_message(message)) }
+        })
+    }
+
+    /// The module as IR text.
+    pub fn to_text(&self) -> String {
+        // SAFETY: the module is live, and the message is ours to free.
+        unsafe { sys::take_message((api().PrintModuleToString)(self.raw)) }
+    }
+
+    /// The module as bitcode.
+    pub fn to_bitcode(&self) -> Vec<u8> {
+        // SAFETY: the module is live, and the buffer is ours to free.
+        unsafe { sys::take_buffer((api().WriteBitcodeToMemoryBuffer)(self.raw)) }
+    }
+}
+
+impl Drop for Module<'_> {
+    fn drop(&mut self) {
+        if !self.context.is_broken() {
+            // SAFETY: we own the module, and its context is still there.
+            unsafe { (api().DisposeModule)(self.raw) };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::OptLevel;
+    use super::*;
+
+    /// The assembly for `ir`, or the error.
+    fn compile(triple: &str, processor: &str, ir: &str) -> String {
+        let attempt = || {
+            let context = Context::new()?;
+            let machine = TargetMachine::new(triple, processor, "", OptLevel::O1)?;
+            let mut module = context.parse(ir.as_bytes(), "test")?;
+            module.retarget(&machine);
+            module.verify()?;
+            module.run_passes("instsimplify", Some(&machine))?;
+            module.emit(&machine, FileKind::Assembly)
+        };
+        attempt().map_or_else(|error| error.to_string(), |text| String::from_utf8(text).unwrap())
+    }
+
+    #[test]
+    fn gpu_code_is_generated() {
+        let ptx =
+            compile("nvptx64-nvidia-cuda", "sm_70", "define ptx_kernel void @k() { ret void }");
+        assert!(ptx.contains(".entry k"), "{ptx}");
+    }
+
+    #[test]
+    fn every_kind_of_failure_is_an_error_and_llvm_goes_on_working() {
+        let cases = [
+            ("nonsense", "cannot read the image: test:1:1"),
+            ("define void @f() { call void asm \"bogus\", \"{x}\"(i8 0) ret void }", "constraint"),
+            ("define i32 @f() { %x = call i32 @llvm.amdgcn.workitem.id.x() ret i32 %x }", "select"),
+            ("define void @f() { ret void }", "retq"),
+        ];
+        for (ir, expected) in cases {
+            let outcome = compile("x86_64-unknown-linux-gnu", "x86-64", ir);
+            assert!(outcome.contains(expected), "{outcome}");
+        }
+    }
+}
