@@ -1,0 +1,103 @@
+//! One run of one build of one test program, and what it must do.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ferry_builder::files;
+
+use crate::build::compiler_for;
+use crate::{
+    Binary, Build, Execution, Finish, Launches, Outcome, Pattern, Status, directives,
+    programs_folder,
+};
+
+/// A test that a program asks for in its directives.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// Such as `mapping/structs::nvptx-O2`, followed by `::<run>` for a named run.
+    pub name: String,
+    /// How to build the program.
+    pub build: Build,
+    /// Its arguments.
+    pub arguments: Vec<String>,
+    /// Its variables, besides those that pick the device.
+    pub variables: Vec<(String, String)>,
+    /// How it must end.
+    pub status: Status,
+    /// What must become of its target regions.
+    pub launches: Launches,
+    /// The whole of stdout, unless patterns say enough.
+    pub exact_stdout: Option<String>,
+    /// Demands on stdout.
+    pub stdout: Vec<Pattern>,
+    /// Demands on stderr. Without any, a run that succeeds must leave it empty.
+    pub stderr: Vec<Pattern>,
+    /// When to call it hung.
+    pub timeout: Duration,
+    /// Whether it must hold for any order of the device's threads and teams.
+    pub any_schedule: bool,
+    /// Why it cannot run today.
+    pub skip: Option<String>,
+}
+
+impl Case {
+    /// Builds the program, runs it and checks the outcome.
+    pub fn run(&self) -> Result<()> {
+        self.check(self.execution(&self.build.compile()?)?.finish_within(self.timeout)?)
+    }
+
+    /// The run of `binary` that this case describes.
+    pub fn execution(&self, binary: &Binary) -> Result<Execution> {
+        let mut execution = binary.run()?;
+        execution.args(&self.arguments).launches(self.launches);
+        for (name, value) in &self.variables {
+            execution.env(name, value);
+        }
+        Ok(execution)
+    }
+
+    /// Checks the status and output of a run.
+    pub fn check(&self, outcome: Outcome) -> Result<()> {
+        let mut outcome = outcome.ended(self.status)?;
+        if let Some(expected) = &self.exact_stdout {
+            outcome = outcome.stdout_is(expected)?;
+        }
+        if self.stderr.is_empty() && self.status == Status::SUCCESS {
+            outcome = outcome.quiet()?;
+        }
+        outcome.matches("stdout", &outcome.stdout, &self.stdout)?;
+        outcome.matches("stderr", &outcome.stderr, &self.stderr)
+    }
+
+    /// This case under another schedule of the virtual GPU, where that makes sense.
+    pub fn with_seed(&self, seed: u32) -> Option<Self> {
+        const VARIABLE: &str = "FERRY_VGPU_SEED";
+        let has_own_seed = self.variables.iter().any(|(name, _)| name == VARIABLE);
+        (self.any_schedule && !has_own_seed && self.build.device.plugin() == "vgpu").then(|| {
+            let mut case = self.clone();
+            case.name += &format!("::seed{seed}");
+            case.variables.push((VARIABLE.into(), seed.to_string()));
+            case
+        })
+    }
+}
+
+/// Every case of every program. Sources in a folder called `support` are no tests by themselves.
+pub fn cases() -> Result<Vec<Case>> {
+    let root = programs_folder();
+    let mut cases = Vec::new();
+    for source in files::walk(&root)? {
+        let relative = source.strip_prefix(&root)?;
+        if compiler_for(&source).is_some() && !relative.iter().any(|part| part == "support") {
+            cases.extend(read(&source, relative).with_context(|| source.display().to_string())?);
+        }
+    }
+    Ok(cases)
+}
+
+fn read(source: &Path, relative: &Path) -> Result<Vec<Case>> {
+    let name = relative.with_extension("");
+    directives::parse(source, &name.to_string_lossy(), &fs::read_to_string(source)?)
+}

@@ -1,0 +1,63 @@
+//! Builds real OpenMP programs with `ferry cc`, runs them on each device, and checks what they do.
+//!
+//! - [`cases`] lists every run that the programs under `tests/programs` ask for in their comments.
+//! - A [`Build`] makes one [`Binary`], once, and keeps it until its inputs change.
+//! - [`Finish`] runs any command under a timeout. Its [`Outcome`] has the checks.
+//!
+//! A program that falls back to the host would pass most tests. So every binary is linked with a
+//! witness of its launches, and [`Execution::finish`] fails unless they all ran on the device.
+
+mod build;
+mod case;
+mod device;
+mod directives;
+mod execution;
+mod outcome;
+mod pattern;
+mod process;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+pub use build::{Binary, Build};
+pub use case::{Case, cases};
+pub use device::Device;
+pub use execution::{Execution, Launches};
+use ferry_builder::{Prefix, Profile, Workspace};
+pub use outcome::{Outcome, Status};
+pub use pattern::Pattern;
+pub use process::{Finish, TIMEOUT, command};
+
+/// The installation under test. Under a plain `cargo test`, the first call builds it.
+pub fn prefix() -> &'static Prefix {
+    static PREFIX: LazyLock<Prefix> = LazyLock::new(|| match env::var_os("FERRY_TEST_PREFIX") {
+        Some(root) => Prefix::new(root),
+        None => ferry_builder::build(&Workspace::locate(), Profile::Dev)
+            .unwrap_or_else(|error| panic!("cannot build Ferry: {error:#}")),
+    });
+    &PREFIX
+}
+
+/// `ferry <subcommand>`, as [`command`] sets it up.
+pub fn ferry(subcommand: &str) -> Command {
+    let mut ferry = command(prefix().ferry());
+    ferry.arg(subcommand);
+    ferry
+}
+
+/// The path of a file in the source tree, such as `examples/jacobi.c`.
+pub fn source_path(relative: &str) -> PathBuf {
+    Workspace::locate().root().join(relative)
+}
+
+/// The folder of the test programs.
+pub fn programs_folder() -> PathBuf {
+    source_path("tests/programs")
+}
+
+/// Where binaries and compiled images are kept between test runs.
+fn cache_folder() -> PathBuf {
+    Workspace::locate().target().join("test-cache")
+}

@@ -1,0 +1,3 @@
+//! Tests that take more than one run of one program. They share a binary, which is linked once.
+
+mod harness;
