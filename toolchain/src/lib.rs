@@ -1,8 +1,10 @@
 //! Finds the compilers and vendor tools that Ferry drives. It installs nothing; when something is
 //! missing, the error holds the command that mends it.
 
+pub mod cuda;
 pub mod llvm;
 mod prefix;
+pub mod rocm;
 
 use std::env;
 use std::ffi::OsStr;
@@ -39,4 +41,9 @@ pub fn shell_words(words: impl IntoIterator<Item: AsRef<OsStr>>) -> String {
         }
     });
     quoted.collect::<Vec<_>>().join(" ")
+}
+
+/// The folder in the variable `name`, unless that is unset or empty.
+fn chosen_folder(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }

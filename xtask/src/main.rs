@@ -1,6 +1,7 @@
 //! Ferry's chores. Each first installs or builds whatever it lacks.
 
 mod checks;
+mod vendor;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -27,6 +28,11 @@ enum Task {
     },
     /// Check all code with rustfmt and clippy
     Lint,
+    /// Install a GPU vendor's tools for this user, where `ferry cc` and the JIT find them
+    Setup {
+        /// Whose tools
+        vendor: vendor::Vendor,
+    },
     /// Run the unit tests and the test programs
     Test(checks::TestOptions),
 }
@@ -67,6 +73,7 @@ fn run(task: Task, workspace: &Workspace) -> Result<()> {
             Ok(())
         }
         Task::Lint => checks::lint(workspace),
+        Task::Setup { vendor } => vendor.install(),
         Task::Test(options) => checks::test(workspace, &options),
     }
 }

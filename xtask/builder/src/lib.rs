@@ -7,8 +7,10 @@
 pub mod files;
 mod fingerprint;
 pub mod host;
+pub mod llvm19;
 mod process;
 pub mod setup;
+pub mod vendor;
 mod workspace;
 
 use anyhow::Result;

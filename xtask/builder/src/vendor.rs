@@ -1,0 +1,32 @@
+//! The GPU vendors' tools and headers, in fixed versions so that figures and checks repeat.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use ferry_toolchain::{cuda, rocm};
+
+use crate::{files, setup};
+
+/// Installs the parts of the CUDA toolkit that clang needs, with `cuobjdump` and `nvdisasm`, and
+/// returns the folder for `--cuda-path`.
+///
+/// Native code from CUDA 12 runs on drivers from 525 on, whereas that from 13 needs 580.
+pub fn cuda() -> Result<PathBuf> {
+    let packages = [
+        "cuda-cudart-dev_linux-64=12.9",
+        "cuda-cuobjdump=12.9",
+        "cuda-nvcc-tools=12.9",
+        "cuda-nvdisasm=12.9",
+        "cuda-nvvm-tools=12.9",
+    ];
+    let root = setup::conda(cuda::USER_TOOL, &packages)?;
+    // clang reads the version from `include/cuda.h`.
+    files::symlink(Path::new("targets/x86_64-linux/include"), &root.join("include"))?;
+    Ok(root)
+}
+
+/// Installs ROCm's device libraries, and HSA headers new enough to have virtual memory. Returns
+/// their folder.
+pub fn rocm() -> Result<PathBuf> {
+    setup::conda(rocm::USER_TOOL, &["rocm-device-libs=6.4", "rocr-runtime=6.3"])
+}
