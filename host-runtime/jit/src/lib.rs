@@ -5,6 +5,7 @@
 //! - Nothing is written outside the cache, and a cache that cannot be written is only slower.
 
 mod cache;
+pub mod gpu;
 mod identity;
 mod linker;
 pub mod llvm;

@@ -2,6 +2,7 @@
 
 mod context;
 mod module;
+mod symbol;
 mod sys;
 mod target;
 

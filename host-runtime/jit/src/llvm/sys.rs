@@ -71,6 +71,20 @@ functions! {
     CreateTargetDataLayout(Ref) -> Ref;
     DisposeTargetData(Ref);
     TargetMachineEmitToMemoryBuffer(Ref, Ref, c_uint, *mut Message, *mut Ref) -> Bool;
+
+    GetFirstFunction(Ref) -> Ref;
+    GetNextFunction(Ref) -> Ref;
+    GetFirstGlobal(Ref) -> Ref;
+    GetNextGlobal(Ref) -> Ref;
+    GetValueName2(Ref, *mut usize) -> Text;
+    SetValueName2(Ref, Text, usize);
+    TypeOf(Ref) -> Ref;
+    GetPointerAddressSpace(Ref) -> c_uint;
+    IsDeclaration(Ref) -> Bool;
+    GetFirstUse(Ref) -> Ref;
+    GetLinkage(Ref) -> c_uint;
+    SetLinkage(Ref, c_uint);
+    RemoveStringAttributeAtIndex(Ref, c_uint, Text, c_uint);
 }
 
 static API: OnceLock<Api> = OnceLock::new();

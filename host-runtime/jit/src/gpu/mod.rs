@@ -1,0 +1,90 @@
+//! Bitcode becomes code for the GPU that is present.
+
+mod maths;
+mod ptx;
+
+use std::fs;
+use std::path::PathBuf;
+
+use ferry_plugin::{Error, Result};
+
+use crate::Options;
+use crate::llvm::{Context, FileKind, Module, TargetMachine};
+
+pub use ptx::{Capability, CudaVersion, PtxTarget, PtxVersion};
+
+/// What the steps below need to know of a family of GPUs.
+struct Vendor {
+    /// Starts the name of every function of its maths library.
+    maths_prefix: &'static str,
+    /// That library's name for the C function `name`, on `float` or else on `double`.
+    maths_name: fn(name: &str, single: bool) -> String,
+    /// The functions that its driver supplies when it loads an image.
+    supplied_by_driver: &'static [&'static str],
+    output: FileKind,
+}
+
+impl Vendor {
+    /// Compiles `bitcode`. `find_maths` is asked for the library's files only if they are needed.
+    fn compile(
+        &self,
+        options: &Options,
+        bitcode: &[u8],
+        machine: &TargetMachine,
+        find_maths: impl FnOnce() -> Result<Vec<PathBuf>, String>,
+    ) -> Result<Vec<u8>> {
+        let context = Context::new()?;
+        let mut module = options.read_module(&context, bitcode)?;
+        module.retarget(machine);
+        maths::link_adapters(self, &context, &mut module, machine)?;
+        let needed = module.needed_functions();
+        if let Some(function) = needed.iter().find(|name| name.starts_with(self.maths_prefix)) {
+            let files = find_maths().map_err(|missing| {
+                Error::Image(format!("a kernel calls `{function}`: {missing}"))
+            })?;
+            for path in files {
+                let bytes = fs::read(&path).map_err(|error| {
+                    Error::Image(format!("cannot read `{}`: {error}", path.display()))
+                })?;
+                let library = context.parse(&bytes, &path.to_string_lossy())?;
+                link_library(&mut module, library, machine)?;
+            }
+        }
+        module.forget_processor();
+        if options.skip_opt {
+            module.run_passes("always-inline,globaldce", Some(machine))?;
+        } else {
+            module.run_passes(&format!("default<O{}>", options.opt_level as u8), Some(machine))?;
+        }
+        options.dump_optimised(&module)?;
+        self.check_complete(&module)?;
+        module.emit(machine, self.output)
+    }
+
+    /// The driver would say only that the image is invalid.
+    fn check_complete(&self, module: &Module<'_>) -> Result<()> {
+        let mut missing = module.needed_functions();
+        missing.retain(|name| {
+            !name.starts_with("llvm.") && !self.supplied_by_driver.contains(&name.as_str())
+        });
+        missing.extend(module.needed_variables());
+        if missing.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Image(format!(
+            "the kernels use `{}`, which no device code defines\n\
+             help: put each definition under `omp declare target`, and link the file that has it",
+            missing.join("`, `")
+        )))
+    }
+}
+
+fn link_library<'c>(
+    module: &mut Module<'c>,
+    mut library: Module<'c>,
+    machine: &TargetMachine,
+) -> Result<()> {
+    library.retarget(machine);
+    library.make_library();
+    module.link(library)
+}
