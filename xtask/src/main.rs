@@ -1,5 +1,6 @@
 //! Ferry's chores. Each first installs or builds whatever it lacks.
 
+mod bench;
 mod checks;
 mod vendor;
 
@@ -14,6 +15,8 @@ use ferry_builder::{Prefix, Profile, Workspace, files, setup, status};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Measure an optimised build, and print tables
+    Bench(bench::Options),
     /// Build both runtimes and the `ferry` command into target/ferry
     Build(ProfileChoice),
     /// Build the device runtime for NVPTX and AMDGPU into target/ferry
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
 
 fn run(task: Task, workspace: &Workspace) -> Result<()> {
     match task {
+        Task::Bench(options) => bench::run(workspace, &options),
         Task::Build(profile) => build(workspace, profile.into()).map(drop),
         Task::BuildDevice => {
             setup::packages(setup::BUILD_NEEDS)?;
