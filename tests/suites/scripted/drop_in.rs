@@ -1,0 +1,105 @@
+//! Ferry's library stands in for LLVM's under binaries that know nothing of it.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use ferry_tests::{Build, Device, Finish, Launches, Status, command, ferry, prefix};
+use ferry_toolchain::llvm;
+
+/// Each function that `library` exports, as `name@@version`.
+fn exports(library: &Path) -> Result<BTreeSet<String>> {
+    let mut nm = command(llvm::tool("llvm-nm")?);
+    let listing = nm.args(["--dynamic", "--defined-only"]).arg(library).succeed()?.stdout;
+    Ok(listing.lines().filter_map(|line| Some(line.split_once(" T ")?.1.to_owned())).collect())
+}
+
+#[test]
+fn every_export_of_llvm_is_there_with_its_version() -> Result<()> {
+    let (theirs, ours) = (exports(&llvm::libomptarget()?)?, exports(&prefix().host_library())?);
+    assert_eq!(theirs.len(), 81);
+    assert_eq!(Vec::from_iter(theirs.difference(&ours)), [""; 0]);
+    let is_stray = |name: &&String| name.starts_with("_ZN") || name.contains("rust");
+    assert_eq!(ours.iter().find(is_stray), None);
+    Ok(())
+}
+
+#[test]
+fn no_heavy_library_is_a_dependency() -> Result<()> {
+    let mut readelf = command(llvm::tool("llvm-readelf")?);
+    let needed = readelf.arg("--needed-libs").arg(prefix().host_library()).succeed()?.stdout;
+    for heavy in ["LLVM", "cuda", "hsa", "ze_loader", "stdc++"] {
+        assert!(!needed.contains(heavy), "{needed}");
+    }
+    Ok(())
+}
+
+#[test]
+fn ferry_run_beats_an_rpath_to_llvms_library() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let program = folder.path().join("devices");
+    let mut clang = command(llvm::tool("clang")?);
+    clang.args(["-fopenmp", &Device::Host.flag(), "-Wl,--disable-new-dtags", "-rpath"]);
+    clang.arg(llvm::libomptarget()?.with_file_name(""));
+    let programs = ferry_tests::programs_folder();
+    clang.arg("-I").arg(programs.join("include")).arg(programs.join("host/devices.c"));
+    clang.arg("-o").arg(&program).succeed()?;
+
+    let mut alone = command(&program);
+    alone.arg("where").env("LD_LIBRARY_PATH", prefix().lib());
+    alone.succeed()?.stdout_is("4 devices; mapped on 0; ran on a device\n")?;
+
+    // Only Ferry knows the flags by name.
+    let mut wrapped = ferry("run");
+    let outcome =
+        wrapped.args(["--info", "transfers", "--"]).arg(&program).arg("where").succeed()?;
+    let survey = ferry("devices").succeed()?.stdout;
+    let count = survey.lines().filter(|line| line.starts_with("host ")).count();
+    let expected = format!("{count} devices; mapped on 0; ran on a device\n");
+    outcome.stdout_is(&expected)?.stderr_has(&["Copying data from device to host"])?;
+    Ok(())
+}
+
+#[test]
+fn ferry_run_ends_as_the_program_does() -> Result<()> {
+    ferry("run").args(["--", "sh", "-c", "exit 7"]).finish()?.ended(Status::Code(7))?;
+    let missing = ferry("run").arg("./no-such-program").finish()?.ended(Status::Code(127))?;
+    missing.stderr_has(&["cannot start `./no-such-program`"])?;
+    Ok(())
+}
+
+#[test]
+fn the_virtual_gpu_never_stands_in_silently() -> Result<()> {
+    let binary = Build::new("host/devices.c", Device::Amdgpu).compile()?;
+    let mut run = binary.run()?;
+    run.args(["where"]).env("FERRY_DEVICE", "").env("ROCR_VISIBLE_DEVICES", "");
+    run.succeed()?.stderr_has(&[r"\Aferry: .*virtual GPU.*\n\z"])?;
+    Ok(())
+}
+
+#[test]
+fn a_damaged_image_is_refused() -> Result<()> {
+    const CONTAINER_MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
+    const ELF_HEADER_BYTES: usize = 64;
+
+    let mut binary = Build::new("host/devices.c", Device::Host).compile()?;
+    let mut bytes = fs::read(&binary.path)?;
+    let find = |from: usize, magic: &[u8]| {
+        from + bytes[from..].windows(magic.len()).position(|window| window == magic).unwrap()
+    };
+    let image = find(find(0, &CONTAINER_MAGIC), b"\x7fELF");
+    // From the entry point on: every offset and count.
+    bytes[image + 24..image + ELF_HEADER_BYTES].fill(0xee);
+
+    let folder = tempfile::tempdir()?;
+    let (content, damaged) = (folder.path().join("content"), folder.path().join("damaged"));
+    fs::write(&content, bytes)?;
+    // A file that this process wrote could still be open in another test's child, and so not run.
+    command("install").arg(&content).arg(&damaged).succeed()?;
+    binary.path = damaged;
+    let mut run = binary.run()?;
+    run.args(["where"]).env("OMP_TARGET_OFFLOAD", "mandatory").launches(Launches::None);
+    run.finish()?.ended(Status::Failure)?.stderr_has(&["image"])?;
+    Ok(())
+}

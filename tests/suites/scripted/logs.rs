@@ -1,0 +1,101 @@
+//! `LIBOMPTARGET_INFO`, checked against what LLVM's library prints for the same binary.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use ferry_tests::{Build, Device, Finish};
+use regex_lite::Regex;
+
+/// The lines that `logged.c` prints, with `P` for each address.
+fn log(device: Device, info: &str, scenario: &str) -> Result<Vec<String>> {
+    let binary = Build::new("host/support/logged.c", device).flags(["-g"]).compile()?;
+    let stderr = binary.run()?.args([scenario]).env("LIBOMPTARGET_INFO", info).succeed()?.stderr;
+    let masked = Regex::new("0x[0-9a-f]{16}")?.replace_all(&stderr, "P");
+    // The libraries need not have the same number of devices.
+    let idle_device = Regex::new("^omptarget device [1-9].* table empty$")?;
+    Ok(masked.lines().filter(|line| !idle_device.is_match(line)).map(String::from).collect())
+}
+
+/// The lines for `info`, apart from the table that the program itself asks for.
+fn lines(device: Device, info: &str) -> Result<Vec<String>> {
+    let mut lines = log(device, info, "")?;
+    for unconditional in log(device, "0", "")? {
+        let at = lines.iter().rposition(|line| *line == unconditional);
+        lines.remove(at.expect("the program's own table is always printed"));
+    }
+    Ok(lines)
+}
+
+#[test]
+fn arguments_entries_launches_and_copies_are_llvms_line_for_line() -> Result<()> {
+    for bit in ["1", "8", "16", "32"] {
+        let mut logs = [lines(Device::Host, bit)?, lines(Device::Llvm, bit)?];
+        logs.iter_mut().for_each(|log| log.sort());
+        assert!(!logs[1].is_empty());
+        assert_eq!(logs[0], logs[1], "LIBOMPTARGET_INFO={bit}");
+    }
+    Ok(())
+}
+
+#[test]
+fn tables_are_llvms() -> Result<()> {
+    for info in ["0", "4"] {
+        let mut logs = [log(Device::Host, info, "")?, log(Device::Llvm, info, "")?];
+        logs.iter_mut().for_each(|log| log.sort());
+        assert_eq!(logs[0], logs[1], "LIBOMPTARGET_INFO={info}");
+    }
+    Ok(())
+}
+
+/// LLVM also logs its own repeated look-ups, which change no count.
+#[test]
+fn changes_of_reference_counts_are_llvms() -> Result<()> {
+    let changes = |device| -> Result<BTreeSet<String>> {
+        let mut lines = lines(device, "2")?;
+        lines.retain(|line| !line.contains("update suppressed"));
+        Ok(lines.into_iter().collect())
+    };
+    assert!(changes(Device::Llvm)?.len() > 5);
+    assert_eq!(changes(Device::Host)?, changes(Device::Llvm)?);
+    Ok(())
+}
+
+#[test]
+fn flags_can_be_hex_or_names() -> Result<()> {
+    for (decimal, others) in
+        [("36", &["0x24", "transfers,table", " Table, TRANSFERS\r"][..]), ("-1", &["all"])]
+    {
+        let expected = log(Device::Host, decimal, "")?;
+        for other in others {
+            assert_eq!(log(Device::Host, other, "")?, expected, "{other}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bad_value_draws_one_warning_with_the_valid_forms() -> Result<()> {
+    let warnings = lines(Device::Host, "transfres")?;
+    let names_forms = |line: &str| line.contains("LIBOMPTARGET_INFO") && line.contains("transfers");
+    assert!(matches!(&warnings[..], [only] if names_forms(only)), "{warnings:?}");
+    Ok(())
+}
+
+#[test]
+fn the_program_can_switch_logging() -> Result<()> {
+    let copies = log(Device::Host, "0", "switch")?;
+    assert_eq!(copies.len(), 2);
+    assert_eq!(copies, log(Device::Llvm, "0", "switch")?);
+    Ok(())
+}
+
+#[test]
+fn lines_of_threads_never_mix() -> Result<()> {
+    let whole = Regex::new(
+        r"^omptarget device 0 info: Copying data from \w+ to \w+, \w+=P, \w+=P, Size=4, Name=\S+$",
+    )?;
+    let lines = log(Device::Host, "32", "threads")?;
+    assert_eq!(lines.iter().find(|line| !whole.is_match(line)), None);
+    assert_eq!(lines.len(), 8 * 50 * 2);
+    Ok(())
+}
