@@ -6,6 +6,7 @@
 //! lib/libomptarget.so.22.1, lib/libomptarget.so
 //! lib/libomptarget-nvptx.bc
 //! lib/<triple>/libompdevice.a
+//! libexec/ferry/clang-nvlink-wrapper
 //! ```
 
 use std::path::{Path, PathBuf};
@@ -51,6 +52,11 @@ impl Prefix {
     /// The `ferry` command.
     pub fn ferry(&self) -> PathBuf {
         self.bin().join("ferry")
+    }
+
+    /// The name under which clang starts `ferry` to make a cubin, for `ferry cc --aot`.
+    pub fn cubin_linker(&self) -> PathBuf {
+        self.root.join("libexec/ferry/clang-nvlink-wrapper")
     }
 
     /// The host runtime.

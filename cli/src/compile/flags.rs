@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use ferry_toolchain::{Prefix, llvm};
+use ferry_toolchain::{Prefix, cuda, llvm};
 
 use super::Language;
 use super::invocation::Invocation;
@@ -121,14 +121,22 @@ impl<'a> Flags<'a> {
                 self.add_for_device("--device-compiler", vendor, feature);
             }
         }
-        self.add_image_format(vendor);
-        Ok(())
+        self.add_image_format(vendor)
     }
 
-    /// Stops the device link at bitcode, which the runtime compiles for the device that it finds.
-    /// `--embed-bitcode` would do that for every triple, and so break the link for a CPU.
-    fn add_image_format(&mut self, vendor: Vendor) {
-        self.add_for_device("--device-linker", vendor, "--lto-emit-llvm");
+    fn add_image_format(&mut self, vendor: Vendor) -> Result<()> {
+        match (self.choices.aot, vendor) {
+            // This stops the link at bitcode, which the runtime compiles for the device that it
+            // finds. `--embed-bitcode` would do that for every triple, and break the link for a CPU.
+            (false, _) => self.add_for_device("--device-linker", vendor, "--lto-emit-llvm"),
+            (true, Vendor::Amd) => {}
+            (true, Vendor::Nvidia) => {
+                cuda::toolkit()?;
+                let linker = self.prefix.cubin_linker().with_file_name("");
+                self.add_for_device("--device-compiler", vendor, concatenate("-B", linker));
+            }
+        }
+        Ok(())
     }
 
     fn ptx_feature(&self) -> Option<String> {

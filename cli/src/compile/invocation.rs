@@ -31,6 +31,8 @@ pub struct Invocation {
     /// Whether the user chose by triple, which other flags of theirs may rely on.
     pub names_triples: bool,
     pub runtime_options: RuntimeOptions,
+    /// Whether to embed native code in place of bitcode.
+    pub aot: bool,
     pub links: bool,
     pub only_preprocesses: bool,
     /// Whether the driver is only to print its jobs.
@@ -73,6 +75,7 @@ impl Invocation {
         });
         match (name, nested_gpu) {
             ("--offload-arch", _) => self.targets.add_gpus(value.unwrap_or(joined))?,
+            ("--aot", _) if joined.is_empty() => self.aot = true,
             ("--no-offload-arch", _) => self.targets.remove_gpus(joined),
             ("-fopenmp-targets" | "--offload-targets", _) => {
                 self.names_triples = true;

@@ -29,6 +29,7 @@ const MAX_BYTES: usize = 4096;
 pub struct Choices {
     pub targets: Targets,
     pub runtime_options: RuntimeOptions,
+    pub aot: bool,
 }
 
 impl Choices {
@@ -42,7 +43,8 @@ impl Choices {
             invocation.linker_inputs().iter().for_each(|input| read_file(input, &mut objects));
         }
         let own = invocation.runtime_options;
-        let mut all = Self { targets: invocation.targets.clone(), runtime_options: own };
+        let mut all =
+            Self { targets: invocation.targets.clone(), runtime_options: own, aot: invocation.aot };
         let has_sources = invocation.has_sources();
         if !has_sources && !objects.is_empty() {
             all.runtime_options.assumptions = !0;
@@ -53,6 +55,7 @@ impl Choices {
             if names_no_target || !has_sources {
                 all.targets.merge(&object.targets);
             }
+            all.aot |= object.aot;
             all.runtime_options.debug |= object.runtime_options.debug;
             all.runtime_options.assumptions &= object.runtime_options.assumptions;
         }
@@ -82,7 +85,8 @@ impl Choices {
         let RuntimeOptions { debug, assumptions } = self.runtime_options;
         let gpus = self.targets.gpus(None).join(",");
         let triples = self.targets.other_triples().join(",");
-        format!("{START}debug={debug}/assume={assumptions}/gpus={gpus}/triples={triples}{END}")
+        let aot = if self.aot { "/aot=1" } else { "" };
+        format!("{START}debug={debug}/assume={assumptions}/gpus={gpus}/triples={triples}{aot}{END}")
     }
 
     /// Reads what follows [`START`].
@@ -95,6 +99,7 @@ impl Choices {
                 ("assume", bits) => choices.runtime_options.assumptions = bits.parse().ok()?,
                 ("gpus", list) => choices.targets.add_gpus(list).ok()?,
                 ("triples", list) => choices.targets.add_triples(list),
+                ("aot", value) => choices.aot = value == "1",
                 _ => {}
             }
         }
@@ -136,6 +141,7 @@ mod tests {
         choices.targets.add_gpus("sm_80,gfx90a:xnack-").unwrap();
         choices.targets.add_triples("x86_64-pc-linux-gnu");
         choices.runtime_options = RuntimeOptions { debug: 5, assumptions: 9 };
+        choices.aot = true;
         let bytes = format!("{START}\0junk{END}{0}\0{0}{START}debug=1", choices.marker());
         assert_eq!(Vec::from_iter(markers(bytes.as_bytes())), [choices.clone(), choices]);
     }

@@ -3,6 +3,7 @@
 //! [`invocation`] reads the user's command line, [`marker`] carries its choices from each object to
 //! the link, and [`flags`] turns them into what the driver needs.
 
+pub mod cubin;
 mod flags;
 mod flang;
 mod invocation;
@@ -73,6 +74,8 @@ pub fn help(example: &str) -> String {
         "Offloading:
   --offload-arch=ARCH[,ARCH]  The GPUs to build for, such as sm_90 or gfx90a
                               [FERRY_OFFLOAD_ARCH; default: the GPU present, else sm_90]
+  --aot                       Embed native code in place of bitcode; for NVIDIA GPUs this
+                              takes the CUDA toolkit [CUDA_PATH]
   -fopenmp-targets=TRIPLE     With the host's own triple, build for the `host` device
   -fopenmp-target-debug=N     Build in device debugging: 1 assertions, 2 tracing, 4 warnings
 

@@ -22,6 +22,20 @@ pub struct Options {
     post_opt_dump: Option<NamedFile>,
 }
 
+/// What holds when no variable is set.
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            opt_level: OptLevel::O3,
+            skip_opt: false,
+            replacement_object: None,
+            replacement_module: None,
+            pre_opt_dump: None,
+            post_opt_dump: None,
+        }
+    }
+}
+
 impl Options {
     /// Reads the variables.
     pub fn from_environment() -> Self {

@@ -18,6 +18,7 @@ pub fn build(workspace: &Workspace, profile: Profile, prefix: &Prefix) -> Result
     }
     cargo.run()?;
     files::copy(&workspace.artifacts(profile).join("ferry"), &prefix.ferry())?;
+    files::symlink(Path::new("../../bin/ferry"), &prefix.cubin_linker())?;
     for compiler in COMPILERS {
         files::symlink(Path::new("ferry"), &prefix.bin().join(format!("ferry-{compiler}")))?;
     }

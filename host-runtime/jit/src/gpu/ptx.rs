@@ -81,16 +81,16 @@ impl CudaVersion {
 }
 
 /// What to generate PTX for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PtxTarget {
-    processor: Capability,
+    processor: String,
     version: PtxVersion,
 }
 
 impl PtxTarget {
     /// The newest processor and language that LLVM, the card and its driver all know.
     pub fn best_for(card: Capability, driver: CudaVersion) -> Result<Self> {
-        let version = driver.newest_ptx().min(NEWEST_PTX_OF_LLVM);
+        let version = driver.newest_ptx();
         let known = PROCESSORS.iter().filter(|(_, ptx)| *ptx <= version.major * 10 + version.minor);
         let processors = known.map(|(number, _)| Capability::from_number(*number));
         let processor =
@@ -100,21 +100,35 @@ impl PtxTarget {
                  help: choose another GPU with CUDA_VISIBLE_DEVICES, or set FERRY_DEVICE=vgpu"
                 ))
             })?;
-        Ok(Self { processor, version })
+        Ok(Self::new(&processor.to_string(), driver))
+    }
+
+    /// `processor`, such as `sm_90a`, in the newest language that both LLVM and `release` know.
+    pub fn new(processor: &str, release: CudaVersion) -> Self {
+        let version = release.newest_ptx().min(NEWEST_PTX_OF_LLVM);
+        Self { processor: processor.to_owned(), version }
+    }
+
+    /// The PTX of `bitcode` for a build, on which neither the cache nor any variable has a bearing.
+    pub fn compile_ahead(&self, bitcode: &[u8]) -> Result<Vec<u8>> {
+        self.compile_with(&Options::default(), bitcode)
     }
 
     /// The PTX of `bitcode`, from the cache if it is there, as `LIBOMPTARGET_JIT_*` ask.
-    pub fn compile(self, bitcode: &[u8]) -> Result<Vec<u8>> {
+    pub fn compile(&self, bitcode: &[u8]) -> Result<Vec<u8>> {
         let options = Options::from_environment();
         let inputs = [b"cuda", &*format!("{self:?}").into_bytes(), bitcode];
         Ok(options.compile(&inputs, || self.compile_with(&options, bitcode))?.bytes)
     }
 
-    fn compile_with(self, options: &Options, bitcode: &[u8]) -> Result<Vec<u8>> {
-        let processor = self.processor.to_string();
+    fn compile_with(&self, options: &Options, bitcode: &[u8]) -> Result<Vec<u8>> {
         let language = format!("+ptx{}{}", self.version.major, self.version.minor);
-        let machine =
-            TargetMachine::new("nvptx64-nvidia-cuda", &processor, &language, options.opt_level)?;
+        let machine = TargetMachine::new(
+            "nvptx64-nvidia-cuda",
+            &self.processor,
+            &language,
+            options.opt_level,
+        )?;
         NVIDIA.compile(options, bitcode, &machine, || {
             let libdevice = ferry_toolchain::cuda::libdevice();
             libdevice.map(|path| vec![path]).map_err(|missing| missing.to_string())

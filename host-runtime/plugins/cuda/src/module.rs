@@ -54,7 +54,11 @@ impl CudaModule {
         crate::image::check(image, capability, version)?;
         let was_compiled = image.format == ImageFormat::Bitcode;
         let code = if was_compiled {
-            Code::new(&PtxTarget::best_for(capability, version)?.compile(image.bytes)?)
+            let compiled = PtxTarget::best_for(capability, version)?.compile(image.bytes)?;
+            // It may be any file that LIBOMPTARGET_JIT_REPLACEMENT_OBJECT names.
+            let compiled = Image::identify(&compiled)?;
+            crate::image::check(&compiled, capability, version)?;
+            Code::new(compiled.bytes)
         } else {
             Code::new(image.bytes)
         };
