@@ -1,0 +1,186 @@
+//! A kernel's parameters, and the device memory that exists only for one launch.
+
+use std::ptr;
+
+use ferry_abi::environment::LaunchEnvironment;
+use ferry_abi::map_type::MapType;
+use ferry_mapping::{Backend, HostRange, Item, Region, Role, Variable};
+use ferry_plugin::{ALLOCATION_ALIGNMENT, DeviceAddr};
+
+use super::ImplicitParameter;
+use crate::stream::Stream;
+use crate::{Allocation, Purpose, Result, Transfer};
+
+/// `firstprivate` items up to this size share one block and one copy.
+const PACKED_BYTES: usize = 1024;
+const MAX_ALIGNMENT: usize = 64;
+
+/// A variable that a lambda captures by reference. The base is the lambda's pointer to it.
+const CAPTURE: MapType =
+    MapType::POINTER_AND_OBJECT.union(MapType::LITERAL).union(MapType::IMPLICIT);
+
+const LAUNCH_ENVIRONMENT: &Variable = &Variable::named("KernelLaunchEnv");
+
+#[derive(Default)]
+pub struct Arguments {
+    words: Vec<[u8; 8]>,
+    blocks: Vec<Allocation>,
+    packed: Vec<u8>,
+    /// The words that hold an offset into `packed`, rather than an address.
+    packed_words: Vec<usize>,
+}
+
+impl Arguments {
+    /// The parameters for the items of `region`, which has been entered.
+    ///
+    /// # Safety
+    /// The items' host memory is valid until the stream has waited.
+    #[inline]
+    pub unsafe fn build(
+        &mut self,
+        implicit: ImplicitParameter,
+        environment: u64,
+        region: &mut Region<'_>,
+        stream: &mut Stream,
+    ) -> Result<&[u8]> {
+        self.words.clear();
+        self.packed.clear();
+        self.packed_words.clear();
+        if implicit == ImplicitParameter::First {
+            self.words.push(environment.to_ne_bytes());
+        }
+        let (first_word, mut has_captures) = (self.words.len(), false);
+        for index in 0..region.items.len() {
+            let Item { kind, base, .. } = region.items[index];
+            let value = if !kind.contains(MapType::KERNEL_PARAMETER) {
+                has_captures |= kind.contains(CAPTURE);
+                continue;
+            } else if kind.contains(MapType::LITERAL) {
+                DeviceAddr::shared(base)
+            } else if kind.contains(MapType::PRIVATE) {
+                // SAFETY: the same contract.
+                unsafe { self.private_copy(region.items[index], region, stream)? }
+            } else {
+                region.device_base(index, stream)
+            };
+            self.words.push(value.0.to_ne_bytes());
+        }
+        if !self.packed_words.is_empty() {
+            self.send_packed(stream)?;
+        }
+        if has_captures {
+            self.point_captures_at_device(first_word, region, stream)?;
+        }
+        if implicit == ImplicitParameter::Last {
+            self.words.push(environment.to_ne_bytes());
+        }
+        Ok(self.words.as_flattened())
+    }
+
+    /// Makes the launch environment of a teams reduction, with its buffer behind it.
+    pub fn launch_environment(&mut self, buffer_bytes: usize, stream: &mut Stream) -> Result<u64> {
+        let request = Allocation::new(ALLOCATION_ALIGNMENT + buffer_bytes, Purpose::Scratch);
+        let block =
+            self.allocate(Allocation { variable: LAUNCH_ENVIRONMENT, ..request }, stream)?;
+        let mut environment = [0; size_of::<LaunchEnvironment>()];
+        environment[std::mem::offset_of!(LaunchEnvironment, reduction_buffer)..]
+            .copy_from_slice(&(block + ALLOCATION_ALIGNMENT).0.to_ne_bytes());
+        // SAFETY: the block is larger, and is freed only after the wait.
+        unsafe { stream.upload(block, &environment, Purpose::Scratch, LAUNCH_ENVIRONMENT)? };
+        Ok(block.0)
+    }
+
+    #[inline]
+    pub fn release(&mut self, stream: &mut Stream) -> Result<()> {
+        // SAFETY: each block is ours, and the stream has waited.
+        self.blocks.drain(..).try_for_each(|block| unsafe { stream.free(block) })
+    }
+
+    fn allocate(&mut self, request: Allocation, stream: &mut Stream) -> Result<DeviceAddr> {
+        let block = stream.allocate(request)?;
+        self.blocks.push(block);
+        Ok(block.address)
+    }
+
+    /// The value of the next word: the base of the kernel's own copy of `item`.
+    unsafe fn private_copy(
+        &mut self,
+        item: Item,
+        region: &mut Region<'_>,
+        stream: &mut Stream,
+    ) -> Result<DeviceAddr> {
+        let Item { kind, variable, base, range, .. } = item;
+        let bytes = range.bytes();
+        if bytes == 0 {
+            return Ok(DeviceAddr::shared(base));
+        }
+        // With `ATTACH` the base is a pointer or descriptor, whose copy must point at device memory.
+        let target = kind.contains(MapType::ATTACH).then(|| {
+            let value = stream.read_pointer(base);
+            let mapping = region.look_up(HostRange::new(range.begin, 0));
+            mapping.map_or(DeviceAddr::shared(value), |mapping| mapping.translate(value))
+        });
+        let host = if target.is_some() { base } else { range.begin };
+        let is_small = bytes <= PACKED_BYTES && stream.interceptor().is_none();
+
+        if target.is_some() || (is_small && kind.contains(MapType::TO)) {
+            let alignment = 1 << (host.0 | MAX_ALIGNMENT).trailing_zeros();
+            let offset = self.packed.len().next_multiple_of(alignment);
+            self.packed.resize(offset + bytes, 0);
+            let copy = &mut self.packed[offset..];
+            // SAFETY: the caller vouches for the item, and the copy is as large.
+            unsafe { ptr::copy_nonoverlapping(host.as_ptr(), copy.as_mut_ptr(), bytes) };
+            if let Some((target, pointer)) = target.zip(copy.first_chunk_mut()) {
+                *pointer = target.0.to_ne_bytes();
+            }
+            self.packed_words.push(self.words.len());
+            return Ok(DeviceAddr::NULL + offset + (base - host));
+        }
+        let request = Allocation { host, variable, ..Allocation::new(bytes, Purpose::Private) };
+        let device = self.allocate(request, stream)?;
+        if kind.contains(MapType::TO) {
+            let transfer = Transfer { host, device, bytes, purpose: Purpose::Private, variable };
+            // SAFETY: the caller vouches for the item, and the block is freed only after the wait.
+            unsafe { stream.send(transfer, &[])? };
+        }
+        Ok(device + (base - host))
+    }
+
+    fn send_packed(&mut self, stream: &mut Stream) -> Result<()> {
+        let block = self.allocate(Allocation::new(self.packed.len(), Purpose::Private), stream)?;
+        for &index in &self.packed_words {
+            let offset = usize::from_ne_bytes(self.words[index]);
+            self.words[index] = (block + offset).0.to_ne_bytes();
+        }
+        // SAFETY: the block is as large, and is freed only after the wait.
+        unsafe { stream.upload(block, &self.packed, Purpose::Private, Variable::UNKNOWN) }
+    }
+
+    fn point_captures_at_device(
+        &self,
+        first_word: usize,
+        region: &mut Region<'_>,
+        stream: &mut Stream,
+    ) -> Result<()> {
+        let is_parameter = |item: &&Item| item.kind.contains(MapType::KERNEL_PARAMETER);
+        for index in 0..region.items.len() {
+            let capture = region.items[index];
+            let Role::MemberOf(parent) = capture.role else { continue };
+            let lambda = region.items[parent];
+            if !capture.kind.contains(CAPTURE) || !is_parameter(&&lambda) {
+                continue;
+            }
+            let word = first_word + region.items[..parent].iter().filter(is_parameter).count();
+            let on_device = DeviceAddr(u64::from_ne_bytes(self.words[word]));
+            let Some(mapping) = region.look_up(capture.range) else { continue };
+            // Under unified shared memory the kernel uses the host's own lambda.
+            if on_device != DeviceAddr::shared(lambda.base) {
+                let value = mapping.translate(capture.range.begin).0.to_ne_bytes();
+                let pointer = on_device + (capture.base - lambda.base);
+                // SAFETY: the pointer is a member of the lambda, whose copy outlives the launch.
+                unsafe { stream.upload(pointer, &value, Purpose::Attachment, capture.variable)? };
+            }
+        }
+        Ok(())
+    }
+}

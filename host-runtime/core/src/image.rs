@@ -1,0 +1,277 @@
+//! A library's image on one device: its variables, environment, services and kernels.
+
+use std::ffi::{CStr, CString};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Once};
+
+use ferry_abi::environment::{
+    DEVICE_ENVIRONMENT_SYMBOL, DeviceEnvironment, IndirectCall, RPC_CLIENT_SYMBOL,
+};
+use ferry_device_services::{Drained, Services};
+use ferry_mapping::{HostRange, MappingEvent, Storage, Variable};
+use ferry_plugin::{DeviceAddr, Global, HostAddr, Image, Module};
+use ferry_settings::stderr;
+use rustc_hash::FxHashMap;
+
+use crate::construct::Lease;
+use crate::stream::Stream;
+use crate::{
+    Allocation, Context, Device, Entry, EntryKind, Error, Event, KernelFailure, Library, Purpose,
+    Result, Runtime, lock, observer,
+};
+
+/// One image, loaded on one device.
+pub struct LoadedImage {
+    device: &'static Device,
+    bytes: Arc<[u8]>,
+    /// Before the module, so that it is dropped first.
+    services: Option<Services>,
+    module: Box<dyn Module>,
+    globals: Vec<DeviceGlobal>,
+    /// Those of `globals` that no other library had mapped first.
+    mapped: Vec<HostAddr>,
+    indirect_calls: Option<Allocation>,
+    destructors_ran: AtomicBool,
+}
+
+/// A `declare target` variable on both sides.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceGlobal {
+    /// Its symbol.
+    pub name: CString,
+    /// The host's copy.
+    pub host: HostRange,
+    /// The device's.
+    pub device: DeviceAddr,
+}
+
+impl LoadedImage {
+    /// The image as the program gave it, before any JIT.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The plugin's own handle.
+    pub fn module(&self) -> &dyn Module {
+        self.module.as_ref()
+    }
+
+    /// Its `declare target` variables.
+    pub fn globals(&self) -> &[DeviceGlobal] {
+        &self.globals
+    }
+
+    pub(crate) fn load(library: &Library, stream: &mut Stream) -> Result<Self> {
+        let (device, config) = (stream.device(), &Runtime::get().config);
+        let bytes = library.image_for(device)?;
+        let module = device.driver()?.load(&Image::identify(&bytes)?)?;
+        refuse_rpc(module.as_ref())?;
+        let mut image = Self {
+            device,
+            bytes,
+            services: None,
+            module,
+            globals: Vec::new(),
+            mapped: Vec::new(),
+            indirect_calls: None,
+            destructors_ran: AtomicBool::new(false),
+        };
+        image.upload_indirect_calls(library.entries(), stream)?;
+        image.write_environment(stream)?;
+        image.services = Services::attach(
+            device.driver()?,
+            image.module(),
+            &config.services,
+            config.device_debug,
+            config.device_options.heap_bytes,
+        )?;
+        image.map_variables(library.entries(), stream)?;
+        observer::notify(&Context::of(device), || Event::ImageLoaded(&image));
+        image.run_hooks("the image's constructors", image.module.run_constructors())?;
+        Ok(image)
+    }
+
+    fn symbol(&self, entry: &Entry) -> Result<Global> {
+        self.module.global(&entry.name)?.ok_or_else(|| missing_symbol("variable", &entry.name))
+    }
+
+    fn upload_indirect_calls(&mut self, entries: &[Entry], stream: &mut Stream) -> Result<()> {
+        let mut calls = Vec::new();
+        for entry in entries {
+            let bytes = match entry.kind {
+                EntryKind::IndirectFunction => size_of::<u64>(),
+                EntryKind::VirtualTable(bytes) => bytes,
+                _ => continue,
+            };
+            // SAFETY: the symbol of such an entry is a pointer.
+            let first: u64 = unsafe { stream.peek(self.symbol(entry)?.address)? };
+            calls.extend((0..bytes as u64).step_by(size_of::<u64>()).map(|offset| IndirectCall {
+                host: entry.host.0 as u64 + offset,
+                device: first + offset,
+            }));
+        }
+        if calls.is_empty() {
+            return Ok(());
+        }
+        calls.sort_unstable();
+        let words = calls.iter().flat_map(|call| [call.host, call.device]);
+        let table: Vec<u8> = words.flat_map(u64::to_ne_bytes).collect();
+        let block = stream.allocate(Allocation::new(table.len(), Purpose::Scratch))?;
+        self.indirect_calls = Some(block);
+        // SAFETY: the block is new, and as large as the table.
+        unsafe { stream.upload(block.address, &table, Purpose::Scratch, Variable::UNKNOWN)? };
+        stream.wait()
+    }
+
+    fn write_environment(&self, stream: &mut Stream) -> Result<()> {
+        let Some(global) = self.module.global(DEVICE_ENVIRONMENT_SYMBOL)? else { return Ok(()) };
+        let (runtime, info) = (Runtime::get(), self.device.info());
+        let table = self.indirect_calls.unwrap_or(Allocation::new(0, Purpose::Scratch));
+        let environment = DeviceEnvironment {
+            debug_kind: runtime.config.device_debug,
+            device_count: runtime.device_count() as u32,
+            device_number: self.device.number() as u32,
+            dynamic_shared_bytes: runtime.config.dynamic_shared_bytes,
+            clock_hz: info.clock_hz,
+            indirect_calls: table.address.0,
+            indirect_call_count: (table.bytes / size_of::<IndirectCall>()) as u64,
+            hardware_parallelism: info.hardware_parallelism,
+        };
+        let bytes = global.bytes.min(size_of::<DeviceEnvironment>());
+        // SAFETY: neither side is shorter than `bytes`, and no kernel has run.
+        unsafe { stream.poke(global.address, HostAddr::of(&environment), bytes) }
+    }
+
+    fn map_variables(&mut self, entries: &[Entry], stream: &mut Stream) -> Result<()> {
+        let unified = Runtime::get().has_unified_memory();
+        if unified && !self.device.info().reaches_host_memory {
+            warn_of_missing_unified_memory(self.device);
+        }
+        for entry in entries {
+            let EntryKind::Variable(bytes) = entry.kind else { continue };
+            let global = self.symbol(entry)?;
+            if global.bytes < bytes {
+                return Err(Error::Request(format!(
+                    "the `declare target` variable {:?} has {bytes} bytes on the host, but {} on \
+                     the device\nhelp: give it a type that is the same on both, unlike `long double`",
+                    entry.name, global.bytes
+                )));
+            }
+            if unified {
+                // SAFETY: both copies have `bytes`. Here the variable is a pointer to the real one.
+                unsafe { stream.poke(global.address, entry.host, bytes)? };
+            }
+            let host = HostRange::new(entry.host, bytes);
+            self.globals.push(DeviceGlobal {
+                name: entry.name.clone(),
+                host,
+                device: global.address,
+            });
+        }
+        for DeviceGlobal { name, host, device } in &self.globals {
+            let declared =
+                self.device.table().declare(*host, *device, Storage::Global, named(name));
+            // Inline and template variables appear in every library that uses them.
+            if let Ok(mapping) = declared {
+                self.mapped.push(host.begin);
+                let created = || Event::Mapping(MappingEvent::Created(&mapping));
+                observer::notify(&Context::of(self.device), created);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn run_destructors(&self) -> Result<()> {
+        if self.destructors_ran.swap(true, Ordering::AcqRel) {
+            return Ok(());
+        }
+        self.run_hooks("the image's destructors", self.module.run_destructors())
+    }
+
+    fn run_hooks(&self, name: &str, outcome: ferry_plugin::Result<()>) -> Result<()> {
+        self.conclude(&Context::of(self.device), name, outcome.map_err(Error::from))
+    }
+
+    /// Prints what a kernel that has ended with `outcome` had to say, and names it in any fault.
+    #[inline]
+    pub(crate) fn conclude(
+        &self,
+        context: &Context,
+        name: &str,
+        outcome: Result<()>,
+    ) -> Result<()> {
+        if self.services.is_none() && outcome.is_ok() {
+            return Ok(());
+        }
+        let Drained { failure, spans, .. } =
+            self.services.as_ref().map(Services::drain).unwrap_or_default();
+        if !spans.is_empty() {
+            observer::notify(context, || Event::DeviceTrace(&spans));
+        }
+        outcome.map_err(|error| match error {
+            Error::Device(ferry_plugin::Error::Fault(fault)) => {
+                Error::Kernel(Box::new(KernelFailure {
+                    kernel: name.to_owned(),
+                    location: context.location(),
+                    fault: *fault,
+                    reason: failure,
+                }))
+            }
+            other => other,
+        })
+    }
+
+    pub(crate) fn unload(&self) {
+        let context = Context::of(self.device);
+        for &host in &self.mapped {
+            if let Some(mapping) = self.device.table().withdraw(host, Storage::Global) {
+                observer::notify(&context, || Event::Mapping(MappingEvent::Removed(&mapping)));
+            }
+        }
+        if let Some(table) = self.indirect_calls {
+            // SAFETY: the library is gone, so none of its kernels is running.
+            let freed =
+                Lease::take(self.device).and_then(|mut it| unsafe { it.stream.free(table) });
+            freed.unwrap_or_else(stderr::warn);
+        }
+        observer::notify(&context, || Event::ImageUnloaded(self));
+    }
+}
+
+pub(crate) fn missing_symbol(what: &str, name: &CStr) -> Error {
+    Error::Request(format!(
+        "the device image has no {what} {name:?}\n\
+         help: compile and link every file with the same offload flags"
+    ))
+}
+
+fn refuse_rpc(module: &dyn Module) -> Result<()> {
+    if module.global(RPC_CLIENT_SYMBOL)?.is_none() {
+        return Ok(());
+    }
+    Err(Error::Request(format!(
+        "the device image has {RPC_CLIENT_SYMBOL:?}, so it needs the RPC server of LLVM's libc, \
+         which Ferry does not have\n\
+         help: build it with `ferry cc`, whose device runtime has its own printf and malloc"
+    )))
+}
+
+fn warn_of_missing_unified_memory(device: &Device) {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        stderr::warn(format_args!(
+            "the program requires unified_shared_memory, but device {} cannot reach ordinary host \
+             memory\nhelp: turn on HMM (NVIDIA) or HSA_XNACK=1 (AMD), or use only managed memory",
+            device.number()
+        ));
+    });
+}
+
+/// One lasting name for each symbol, however often its library is opened.
+fn named(symbol: &CStr) -> &'static Variable {
+    static NAMES: Mutex<Option<FxHashMap<CString, &'static Variable>>> = Mutex::new(None);
+    lock(&NAMES).get_or_insert_default().entry(symbol.to_owned()).or_insert_with(|| {
+        Box::leak(Box::new(Variable::named(symbol.to_string_lossy().into_owned().leak())))
+    })
+}

@@ -1,0 +1,107 @@
+//! `LIBOMPTARGET_INFO`: the event stream as text, in LLVM's line formats.
+
+mod lines;
+mod table;
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use ferry_settings::{Setting, stderr};
+
+use crate::config::{mask_forms, parse_mask};
+use crate::{Context, Event, Observer, Runtime, observer};
+pub use table::describe_mappings;
+
+bitflags::bitflags! {
+    /// What to log.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct InfoFlags: u32 {
+        /// Each construct and its items.
+        const ARGUMENTS = 0x1;
+        /// Items that were already present.
+        const PRESENT = 0x2;
+        /// The whole table after each construct.
+        const TABLE = 0x4;
+        /// Mappings that are made and removed.
+        const CHANGES = 0x8;
+        /// Launches and their grids.
+        const KERNELS = 0x10;
+        /// Copies.
+        const TRANSFERS = 0x20;
+        /// Pointers to nothing that is mapped.
+        const UNMAPPED = 0x40;
+    }
+}
+
+const NAMES: &[(&str, u32)] = &[
+    ("arguments", InfoFlags::ARGUMENTS.bits()),
+    ("present", InfoFlags::PRESENT.bits()),
+    ("table", InfoFlags::TABLE.bits()),
+    ("changes", InfoFlags::CHANGES.bits()),
+    ("kernels", InfoFlags::KERNELS.bits()),
+    ("transfers", InfoFlags::TRANSFERS.bits()),
+    ("unmapped", InfoFlags::UNMAPPED.bits()),
+];
+
+impl Setting for InfoFlags {
+    fn forms() -> String {
+        mask_forms(NAMES)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        parse_mask(text, NAMES).map(Self::from_bits_truncate)
+    }
+}
+
+struct Log(AtomicU32);
+
+static LOG: Log = Log(AtomicU32::new(0));
+
+/// Replaces what `LIBOMPTARGET_INFO` chose, for the whole process.
+pub fn set_info_flags(flags: InfoFlags) {
+    // The variable is read first, or it would win later.
+    Runtime::get();
+    LOG.set(flags);
+}
+
+pub(crate) fn attach_from_environment() {
+    if let Some(flags) = ferry_settings::read("LIBOMPTARGET_INFO") {
+        LOG.set(flags);
+    }
+}
+
+impl Log {
+    fn set(&'static self, flags: InfoFlags) {
+        static ATTACHED: Once = Once::new();
+        self.0.store(flags.bits(), Ordering::Relaxed);
+        if !flags.is_empty() {
+            ATTACHED.call_once(|| observer::attach(self));
+        }
+    }
+
+    fn flags(&self) -> InfoFlags {
+        InfoFlags::from_bits_truncate(self.0.load(Ordering::Relaxed))
+    }
+}
+
+impl Observer for Log {
+    fn on_event(&self, context: &Context, event: &Event<'_>) {
+        let flags = self.flags();
+        let text = match event {
+            Event::ConstructEnd if flags.contains(InfoFlags::TABLE) => Runtime::get()
+                .devices()
+                .map(|device| describe_mappings(device, context.location()))
+                .collect(),
+            Event::DeviceStopped if flags.contains(InfoFlags::TABLE) => {
+                describe_mappings(context.device, context.location())
+            }
+            _ => lines::describe(flags, context, event),
+        };
+        stderr::write(&text);
+    }
+}
+
+/// `lines`, each with the prefix of device `number` and a line end.
+fn prefixed(number: usize, lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| format!("omptarget device {number} info: {line}\n")).collect()
+}

@@ -1,0 +1,106 @@
+//! A kernel of a loaded image, and what its environment says about it.
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use ferry_abi::environment::{
+    ExecutionMode, KERNEL_ENVIRONMENT_SUFFIX, KernelConfiguration, KernelEnvironment,
+};
+use ferry_plugin::{HostAddr, KernelHandle, KernelLimits};
+
+use crate::grid::Shape;
+use crate::image::missing_symbol;
+use crate::stream::Stream;
+use crate::{Entry, Error, LoadedImage, PluginKind, Result, Runtime};
+
+/// A kernel that is ready to launch on one device.
+pub struct Kernel {
+    name: String,
+    image: Arc<LoadedImage>,
+    pub(crate) handle: KernelHandle,
+    pub(crate) shape: Shape,
+    pub(crate) reduction: Reduction,
+}
+
+/// What a kernel's teams reduction needs of the host.
+#[derive(Clone, Copy)]
+pub(crate) enum Reduction {
+    None,
+    Buffer {
+        bytes: usize,
+    },
+    /// That of LLVM 23, whose launch environment is another.
+    NewerScheme,
+}
+
+impl Kernel {
+    /// Its symbol.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The image that it is in.
+    pub fn image(&self) -> &Arc<LoadedImage> {
+        &self.image
+    }
+
+    /// How its threads start.
+    pub fn mode(&self) -> ExecutionMode {
+        self.shape.mode
+    }
+
+    /// The grids that it can run on, given the device, its own clauses and the environment.
+    pub fn limits(&self) -> &KernelLimits {
+        &self.shape.limits
+    }
+
+    /// The kernel that the host knows as `key`, loading its library if need be.
+    #[cold]
+    pub(crate) fn find(key: HostAddr, stream: &mut Stream) -> Result<Self> {
+        let libraries = Runtime::get().libraries();
+        let found = libraries.iter().find_map(|it| Some((it, it.kernel_entry(key)?)));
+        let (library, entry) = found.ok_or_else(|| {
+            Error::Request(format!(
+                "no registered library has the kernel at {key}\n\
+                 help: link with the same offload flags that the files were compiled with"
+            ))
+        })?;
+        Self::new(library.load(stream)?, entry, stream)
+    }
+
+    fn new(image: Arc<LoadedImage>, entry: &Entry, stream: &mut Stream) -> Result<Self> {
+        let kernel = image.module().kernel(&entry.name)?;
+        let kernel = kernel.ok_or_else(|| missing_symbol("kernel", &entry.name))?;
+        let name = entry.name.to_string_lossy().into_owned();
+        let environment =
+            CString::new(name.clone() + KERNEL_ENVIRONMENT_SUFFIX).unwrap_or_default();
+        let environment = image.module().global(&environment)?;
+
+        let policy = &Runtime::get().config.grid;
+        let (shape, reduction) = match environment {
+            Some(global) if global.bytes >= size_of::<KernelEnvironment>() => {
+                // SAFETY: the global is that large, and any bits are a valid environment.
+                let environment: KernelEnvironment = unsafe { stream.peek(global.address)? };
+                let configuration = environment.configuration;
+                let factors = [configuration.reduction_record_bytes, environment.reduction_records];
+                let reduction = match factors.map(|n| n.max(0) as usize).iter().product() {
+                    0 => Reduction::None,
+                    bytes => Reduction::Buffer { bytes },
+                };
+                (Shape::of(&configuration, kernel.limits, policy), reduction)
+            }
+            Some(global) if global.bytes >= size_of::<KernelConfiguration>() => {
+                // SAFETY: as above.
+                let configuration: KernelConfiguration = unsafe { stream.peek(global.address)? };
+                let reduces = configuration.reduction_record_bytes > 0;
+                let reduction = if reduces { Reduction::NewerScheme } else { Reduction::None };
+                (Shape::of(&configuration, kernel.limits, policy), reduction)
+            }
+            _ if stream.device().kind() == PluginKind::Host => {
+                (Shape { mode: ExecutionMode::GENERIC, limits: kernel.limits }, Reduction::None)
+            }
+            _ => (Shape { mode: ExecutionMode::empty(), limits: kernel.limits }, Reduction::None),
+        };
+        Ok(Self { name, image, handle: kernel.handle, shape, reduction })
+    }
+}

@@ -1,0 +1,55 @@
+//! Ferry's host runtime, between the C exports and the plugins.
+//!
+//! - A [`Library`] is registered with the one [`Runtime`], which adds the [`Device`]s that can run
+//!   it. A device starts, and an image loads, when first needed.
+//! - Each directive is a [`Construct`]. It borrows its thread's queue, block cache and scratch
+//!   lists, so threads on disjoint data share no lock and a construct allocates next to nothing.
+//! - Everything that happens is an [`Event`]. With no [`Observer`] attached one costs a branch.
+//! - Devices are never torn down. Other threads and destructors may offload until the process ends.
+//! - This crate knows neither libomp nor how a compiler lays out its calls, and never ends the
+//!   process.
+
+mod config;
+mod construct;
+mod device;
+mod error;
+mod event;
+mod grid;
+mod image;
+mod info;
+mod interceptor;
+mod kernel;
+mod library;
+mod memory;
+mod observer;
+mod plugins;
+mod runtime;
+mod selection;
+mod stream;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use construct::{Construct, ImplicitParameter, LaunchRequest};
+pub use device::Device;
+pub use error::{Error, KernelFailure, Result};
+pub use event::{
+    Allocation, ConstructInfo, ConstructKind, Context, Event, KernelLaunch, Operation, OperationId,
+    Purpose, Transfer,
+};
+pub use ferry_device_services::TraceSpan;
+pub use grid::GridRequest;
+pub use image::{DeviceGlobal, LoadedImage};
+pub use info::{InfoFlags, describe_mappings, set_info_flags};
+pub use interceptor::{Interceptor, InterceptorFactory};
+pub use kernel::Kernel;
+pub use library::{Entry, EntryKind, ImageBytes, Library};
+pub use memory::{FreeError, Place, Rectangle, copy, copy_rectangle};
+pub use observer::{Observer, attach};
+pub use plugins::{PluginKind, PluginSurvey, survey};
+pub use runtime::Runtime;
+pub use {ferry_abi as abi, ferry_mapping as mapping, ferry_plugin as plugin};
+
+/// A panic under one of our locks ends the process, so poison carries no information.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,157 @@
+//! The device code of one program or shared library, and its images on each device.
+
+use std::ffi::CString;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use ferry_abi::registration::Requires;
+use ferry_plugin::{HostAddr, Image};
+use rustc_hash::FxHashMap;
+
+use crate::stream::Stream;
+use crate::{Device, LoadedImage, Result, lock};
+
+/// Something in an image that the host knows by an address of its own.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// The symbol in the image.
+    pub name: CString,
+    /// The host's counterpart. For a kernel, any address that stands for it alone.
+    pub host: HostAddr,
+    /// What it is.
+    pub kind: EntryKind,
+}
+
+/// What an [`Entry`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EntryKind {
+    /// A kernel.
+    Kernel,
+    /// A `declare target` variable of this many bytes.
+    Variable(usize),
+    /// A function that kernels call through host pointers. The symbol holds its device address.
+    IndirectFunction,
+    /// A table of virtual functions of this many bytes. The symbol holds its device address.
+    VirtualTable(usize),
+}
+
+/// One image of a library.
+#[derive(Clone)]
+pub enum ImageBytes {
+    /// Part of the library's own file, which is valid until [`Runtime::retire`](crate::Runtime::retire).
+    Mapped(&'static [u8]),
+    /// A copy.
+    Owned(Arc<[u8]>),
+}
+
+impl ImageBytes {
+    fn as_slice(&self) -> &[u8] {
+        match self {
+            Self::Mapped(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+
+    fn own(&mut self) -> Arc<[u8]> {
+        let owned = match self {
+            Self::Mapped(bytes) => Arc::from(*bytes),
+            Self::Owned(bytes) => Arc::clone(bytes),
+        };
+        *self = Self::Owned(Arc::clone(&owned));
+        owned
+    }
+}
+
+/// Device code for one or more targets, and the entries that all of its images have.
+pub struct Library {
+    /// Locked only briefly, since the library's own destructor needs it, under the loader's lock.
+    images: Mutex<Vec<ImageBytes>>,
+    entries: Vec<Entry>,
+    kernels: FxHashMap<HostAddr, usize>,
+    requires: Requires,
+    /// By device number.
+    loads: Mutex<Vec<Arc<Load>>>,
+}
+
+/// A failure is kept too, so that it is not compiled again.
+type Load = OnceLock<Result<Arc<LoadedImage>>>;
+
+impl Library {
+    /// A library that is yet to be registered.
+    pub fn new(images: Vec<ImageBytes>, entries: Vec<Entry>, requires: Requires) -> Self {
+        let kernels = entries.iter().enumerate().filter(|(_, it)| it.kind == EntryKind::Kernel);
+        let kernels = kernels.map(|(index, entry)| (entry.host, index)).collect();
+        Self { images: Mutex::new(images), entries, kernels, requires, loads: Mutex::default() }
+    }
+
+    /// Its entries.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The clauses of its `requires` directives.
+    pub fn requires(&self) -> Requires {
+        self.requires
+    }
+
+    pub(crate) fn kernel_entry(&self, key: HostAddr) -> Option<&Entry> {
+        self.kernels.get(&key).map(|&index| &self.entries[index])
+    }
+
+    /// Whether data directives depend on it, so that it cannot wait for its first launch to load.
+    pub(crate) fn has_variables(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry.kind, EntryKind::Variable(_)))
+    }
+
+    /// The images, for a caller that knows that the library's file is still mapped.
+    pub(crate) fn images(&self) -> Vec<ImageBytes> {
+        lock(&self.images).clone()
+    }
+
+    /// The image that suits `device`.
+    pub(crate) fn image_for(&self, device: &Device) -> Result<Arc<[u8]>> {
+        let mut images = lock(&self.images);
+        let (indices, known) = identify(&images)?;
+        let index = indices[device.candidate().choose_image(&known)?];
+        Ok(images[index].own())
+    }
+
+    /// Stops depending on the library's file for anything but a launch, which proves it is there.
+    pub(crate) fn detach(&self) {
+        if self.has_variables() {
+            lock(&self.images).iter_mut().for_each(|image| drop(image.own()));
+        }
+    }
+
+    /// Its image on the device of `stream`, loaded by the first thread to ask.
+    pub(crate) fn load(&self, stream: &mut Stream) -> Result<Arc<LoadedImage>> {
+        let number = stream.device().number();
+        let load = {
+            let mut loads = lock(&self.loads);
+            let length = loads.len().max(number + 1);
+            loads.resize_with(length, Arc::default);
+            Arc::clone(&loads[number])
+        };
+        load.get_or_init(|| LoadedImage::load(self, stream).map(Arc::new)).clone()
+    }
+
+    /// The images that have been loaded so far.
+    pub(crate) fn loaded_images(&self) -> Vec<Arc<LoadedImage>> {
+        lock(&self.loads).iter().filter_map(|load| load.get()?.as_ref().ok().cloned()).collect()
+    }
+}
+
+/// The images of a known kind, with their indices. It is an error if there are only others.
+pub(crate) fn identify(images: &[ImageBytes]) -> Result<(Vec<usize>, Vec<Image<'_>>)> {
+    let (mut known, mut refusal) = ((Vec::new(), Vec::new()), None);
+    for (index, bytes) in images.iter().enumerate() {
+        match Image::identify(bytes.as_slice()) {
+            Ok(image) => known.extend([(index, image)]),
+            Err(reason) => refusal = Some(reason),
+        }
+    }
+    match refusal {
+        Some(reason) if known.0.is_empty() => Err(reason.into()),
+        _ => Ok(known),
+    }
+}

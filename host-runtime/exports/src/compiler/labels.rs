@@ -1,0 +1,76 @@
+//! Source locations and variable names, copied so that they outlive the library that they are in.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char};
+use std::sync::{Mutex, PoisonError};
+
+use ferry_runtime::abi::source::Ident;
+use ferry_runtime::mapping::{SourceLocation, Variable};
+use rustc_hash::FxHashMap;
+
+/// One string, read both ways. Each distinct string is kept once, for good.
+struct Label {
+    text: &'static CStr,
+    location: SourceLocation,
+    variable: Variable,
+}
+
+const RECENT_LABELS: usize = 251;
+
+thread_local! {
+    /// By the string's address. The text is compared too, since another library may come there.
+    static RECENT: [Cell<Option<&'static Label>>; RECENT_LABELS] = const { [const { Cell::new(None) }; _] };
+}
+
+#[inline]
+unsafe fn label(text: *const c_char) -> &'static Label {
+    RECENT.with(|recent| {
+        let slot = &recent[text.addr() % RECENT_LABELS];
+        // SAFETY: both are C strings.
+        let is_same = |label: &&Label| unsafe { libc::strcmp(text, label.text.as_ptr()) } == 0;
+        slot.get().filter(is_same).unwrap_or_else(|| {
+            // SAFETY: the caller passes a C string.
+            let label = intern(unsafe { CStr::from_ptr(text) });
+            slot.set(Some(label));
+            label
+        })
+    })
+}
+
+#[cold]
+fn intern(text: &CStr) -> &'static Label {
+    static ALL: Mutex<Option<FxHashMap<&CStr, &Label>>> = Mutex::new(None);
+    let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+    let all = all.get_or_insert_default();
+    if let Some(label) = all.get(text) {
+        return label;
+    }
+    let text: &CStr = Box::leak(text.into());
+    let readable = text.to_str().unwrap_or_else(|_| text.to_string_lossy().into_owned().leak());
+    let label = Box::leak(Box::new(Label {
+        text,
+        location: SourceLocation::parse(readable).unwrap_or(*SourceLocation::UNKNOWN),
+        variable: Variable::parse(readable).unwrap_or(*Variable::UNKNOWN),
+    }));
+    all.insert(text, label);
+    label
+}
+
+/// # Safety
+/// `ident` is null or valid.
+#[inline]
+pub unsafe fn location(ident: *const Ident) -> &'static SourceLocation {
+    // SAFETY: the same contract, and a valid one's text is null or a C string.
+    unsafe {
+        let text = ident.as_ref().map(|ident| ident.text).filter(|text| !text.is_null());
+        text.map_or(SourceLocation::UNKNOWN, |text| &label(text).location)
+    }
+}
+
+/// # Safety
+/// `name` is null or a C string.
+#[inline]
+pub unsafe fn variable(name: *const c_char) -> &'static Variable {
+    // SAFETY: the same contract.
+    if name.is_null() { Variable::UNKNOWN } else { unsafe { &label(name).variable } }
+}

@@ -1,0 +1,81 @@
+//! What all directives share: finding the device, failing, and `nowait`.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use ferry_runtime::abi::source::Ident;
+use ferry_runtime::mapping::SourceLocation;
+use ferry_runtime::{Construct, ConstructInfo, ConstructKind, Result};
+
+use crate::{compiler, devices, fatal, gate, libomp};
+
+/// Polls of unfinished work before its thread gives up on other tasks and waits.
+const POLLS_BEFORE_WAITING: u32 = 8;
+
+/// What a call says about its directive, beside the items.
+#[derive(Clone, Copy)]
+pub struct Directive {
+    pub kind: ConstructKind,
+    pub ident: *const Ident,
+    pub device: i64,
+    pub nowait: bool,
+}
+
+/// The unfinished work of a `nowait` directive, which its task holds.
+struct Deferred {
+    construct: Construct,
+    location: &'static SourceLocation,
+    polls: u32,
+}
+
+impl Directive {
+    /// Lets `submit` give the device its work, and sees that to its end. False if the directive
+    /// is for the host instead.
+    ///
+    /// # Safety
+    /// `ident` is null or valid.
+    #[inline]
+    pub unsafe fn carry_out(self, submit: impl FnOnce(&mut Construct) -> Result<()>) -> bool {
+        gate::enter(|| {
+            // SAFETY: the same contract.
+            let location = unsafe { compiler::location(self.ident) };
+            let run = || {
+                let Some(device) = devices::for_directive(self.device)? else { return Ok(false) };
+                let info = ConstructInfo { kind: self.kind, location, nowait: self.nowait };
+                let mut construct = device.construct(info)?;
+                submit(&mut construct)?;
+                match (self.nowait && construct.can_defer()).then(libomp::async_handle).flatten() {
+                    Some(handle) => {
+                        let deferred = Box::new(Deferred { construct, location, polls: 0 });
+                        // SAFETY: the handle is a field of the running task.
+                        unsafe { handle.write(Box::into_raw(deferred).cast()) };
+                    }
+                    None => construct.finish()?,
+                }
+                Ok(true)
+            };
+            run().unwrap_or_else(|error| fatal::directive_failed(location, &error))
+        })
+    }
+}
+
+/// libomp calls this for a task that has deferred work, until the handle is null.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_target_nowait_query(handle: *mut *mut c_void) {
+    gate::enter(|| {
+        // SAFETY: the handle is a field of the task, which one thread runs at a time.
+        let Some(handle) = (unsafe { handle.cast::<Option<Box<Deferred>>>().as_mut() }) else {
+            return;
+        };
+        let is_due = |deferred: &mut Box<Deferred>| {
+            deferred.polls += 1;
+            deferred.polls > POLLS_BEFORE_WAITING || deferred.construct.is_ready()
+        };
+        if let Some(Deferred { construct, location, .. }) = handle.take_if(is_due).map(|it| *it) {
+            construct.finish().unwrap_or_else(|error| fatal::directive_failed(location, &error));
+        }
+    });
+}
+
+/// For the entry points that predate source locations.
+pub const NO_IDENT: *const Ident = ptr::null();

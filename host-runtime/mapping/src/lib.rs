@@ -1,0 +1,37 @@
+//! OpenMP's mapping rules, and the table of which host ranges are present on a device.
+//!
+//! This crate calls no driver and touches no program memory: it tells a [`Backend`] what to
+//! allocate and copy, so every rule can be tested without a device.
+//!
+//! Invariants:
+//! - The mappings of a [`Table`] never overlap.
+//! - No lock is held during a call to the backend, so a long copy delays only those who need it.
+//! - A construct goes on only once every mapping that it found has its first contents.
+//! - A mapping leaves the table only once its last copy to the host has finished. Until then a
+//!   construct that wants the same range waits, and so never uploads stale bytes.
+//! - Device memory is freed by whichever construct lets go of its mapping last.
+
+#![forbid(unsafe_code)]
+
+mod backend;
+mod error;
+mod event;
+mod history;
+mod item;
+mod mapping;
+mod range;
+mod region;
+mod source;
+mod sync;
+mod table;
+
+pub use backend::{AttachedPointer, Backend, Transfer};
+pub use error::{Clause, MapError, Use};
+pub use event::{CountChange, MappingEvent};
+pub use history::Unmapped;
+pub use item::{Item, Role};
+pub use mapping::{Counter, Counts, Mapping, Storage};
+pub use range::HostRange;
+pub use region::Region;
+pub use source::{SourceLocation, Variable};
+pub use table::Table;

@@ -1,0 +1,222 @@
+//! Which host ranges are present on one device.
+//!
+//! The address space is cut into granules, and each granule belongs to one shard. A mapping is
+//! listed in the shard of every granule that it touches. So a lookup takes one lock, and threads
+//! that work on different memory rarely take the same one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{array, iter};
+
+use ferry_plugin::{DeviceAddr, HostAddr};
+use smallvec::SmallVec;
+
+use crate::history::History;
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::{Mutex, MutexGuard, lock};
+use crate::{Counts, HostRange, Mapping, SourceLocation, Storage, Unmapped, Variable};
+
+const SHARDS: usize = u64::BITS as usize;
+const GRANULE_BITS: u32 = 16;
+
+/// The mappings of one device.
+pub struct Table {
+    shards: Box<[Shard; SHARDS]>,
+    /// Mappings whose base lies outside them. While there are none, a miss needs no wider search.
+    offset_mappings: AtomicUsize,
+}
+
+/// Aligned so that no two locks share a cache line, nor the line prefetched with it.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shard(Mutex<Listing>);
+
+#[derive(Default)]
+struct Listing {
+    /// By first address. The end is repeated here to spare a miss the trip to the mapping.
+    mappings: BTreeMap<HostAddr, (HostAddr, Arc<Mapping>)>,
+    history: History,
+}
+
+impl Listing {
+    /// Mappings never overlap, so if one holds all of `range`, this is it.
+    #[inline]
+    fn overlapping(&self, range: HostRange) -> Option<&Arc<Mapping>> {
+        let (_, (end, mapping)) = self.mappings.range(..range.end).next_back()?;
+        (*end > range.begin).then_some(mapping)
+    }
+
+    #[inline]
+    fn add(&mut self, mapping: &Arc<Mapping>) {
+        self.mappings.insert(mapping.host.begin, (mapping.host.end, Arc::clone(mapping)));
+    }
+}
+
+#[inline]
+fn shard_of_granule(granule: usize) -> usize {
+    // Stacks and heap arenas lie at multiples of large powers of two, so all bits must count.
+    granule.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - SHARDS.ilog2())
+}
+
+/// The shards that a range touches, in the order in which their locks are taken.
+#[inline]
+fn shards_of(range: HostRange) -> impl Iterator<Item = usize> {
+    let first = range.begin.0 >> GRANULE_BITS;
+    let granules = (range.end.0.saturating_sub(1) >> GRANULE_BITS).saturating_sub(first) + 1;
+    let mut set = match granules {
+        ..SHARDS => (0..granules).fold(0, |set, n| set | 1 << shard_of_granule(first + n)),
+        _ => u64::MAX,
+    };
+    iter::from_fn(move || {
+        let shard = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        shard
+    })
+}
+
+fn has_outlying_base(mapping: &Mapping) -> bool {
+    !(mapping.host.begin..mapping.host.end).contains(&mapping.base)
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self {
+            shards: Box::new(array::from_fn(|_| Shard::default())),
+            offset_mappings: AtomicUsize::new(0),
+        }
+    }
+}
+
+impl Table {
+    #[inline]
+    fn listing(&self, shard: usize) -> MutexGuard<'_, Listing> {
+        lock(&self.shards[shard].0)
+    }
+
+    #[inline]
+    fn listing_at(&self, address: HostAddr) -> MutexGuard<'_, Listing> {
+        self.listing(shard_of_granule(address.0 >> GRANULE_BITS))
+    }
+
+    /// Whether `address` lies in a mapping.
+    #[inline]
+    pub fn is_present(&self, address: HostAddr) -> bool {
+        self.listing_at(address).overlapping(HostRange::new(address, 1)).is_some()
+    }
+
+    /// The device's name for `address`, if that lies in a mapping.
+    pub fn translate(&self, address: HostAddr) -> Option<DeviceAddr> {
+        let listing = self.listing_at(address);
+        Some(listing.overlapping(HostRange::new(address, 1))?.translate(address))
+    }
+
+    /// What `describe` makes of each mapping, in order of address. It must not use the table.
+    pub fn describe_all<T>(&self, describe: impl Fn(&Mapping) -> T) -> Vec<T> {
+        let mut all = BTreeMap::new();
+        for shard in 0..SHARDS {
+            for (begin, (_, mapping)) in &self.listing(shard).mappings {
+                all.entry(*begin).or_insert_with(|| describe(mapping));
+            }
+        }
+        all.into_values().collect()
+    }
+
+    /// Maps `host`, which is not empty, onto memory that exists already, until it is withdrawn.
+    /// The error is the range and device address of a mapping that is in the way.
+    pub fn declare(
+        &self,
+        host: HostRange,
+        device: DeviceAddr,
+        storage: Storage,
+        variable: &'static Variable,
+    ) -> Result<Arc<Mapping>, (HostRange, DeviceAddr)> {
+        let mapping = Arc::new(Mapping::permanent(host, device, storage, variable));
+        self.insert(&mapping).map(|()| mapping)
+    }
+
+    /// Removes the mapping that [`Table::declare`] made at `begin` with this `storage`, unless
+    /// `ompx_hold` keeps it.
+    pub fn withdraw(&self, begin: HostAddr, storage: Storage) -> Option<Arc<Mapping>> {
+        let listing = self.listing_at(begin);
+        let (_, found) = listing.mappings.get(&begin).filter(|(_, m)| m.storage == storage)?;
+        let mapping = Arc::clone(found);
+        drop(listing);
+        let unless_held =
+            |counts: Counts| if counts.hold == 0 { Counts::default() } else { counts };
+        mapping.change_counts(unless_held).filter(|counts| counts.are_zero())?;
+        self.remove(&mapping, SourceLocation::UNKNOWN);
+        Some(mapping)
+    }
+
+    /// A mapping that overlaps `range`; for an empty range, the one that its address points into.
+    #[inline]
+    pub(crate) fn find(&self, range: HostRange) -> Option<Arc<Mapping>> {
+        let range = HostRange::new(range.begin, range.bytes().max(1));
+        shards_of(range).find_map(|shard| self.listing(shard).overlapping(range).cloned())
+    }
+
+    /// The neighbour of the unmapped `address` whose extended range, from its base to its bytes,
+    /// holds it. Thus `p` finds `p[10:10]`.
+    pub(crate) fn find_by_base(&self, address: HostAddr) -> Option<Arc<Mapping>> {
+        if address.is_null() || self.offset_mappings.load(Relaxed) == 0 {
+            return None;
+        }
+        let (mut below, mut above) = (None, None);
+        for shard in 0..SHARDS {
+            let listing = self.listing(shard);
+            let outline = |(_, (_, m)): (_, &(_, Arc<Mapping>))| (m.host.begin, m.base);
+            below = below.max(listing.mappings.range(..address).next_back().map(outline));
+            above = listing
+                .mappings
+                .range(address..)
+                .next()
+                .map(outline)
+                .into_iter()
+                .chain(above)
+                .min();
+        }
+        let above = above.filter(|&(_, base)| base <= address);
+        let (begin, _) = above.or(below.filter(|&(_, base)| address <= base))?;
+        self.find(HostRange::new(begin, 0))
+    }
+
+    /// Adds a mapping, unless another overlaps it.
+    #[inline]
+    pub(crate) fn insert(&self, mapping: &Arc<Mapping>) -> Result<(), (HostRange, DeviceAddr)> {
+        let mut listings = SmallVec::<[_; 2]>::new();
+        for shard in shards_of(mapping.host) {
+            let listing = self.listing(shard);
+            if let Some(other) = listing.overlapping(mapping.host) {
+                return Err((other.host, other.device));
+            }
+            listings.push(listing);
+        }
+        if has_outlying_base(mapping) {
+            self.offset_mappings.fetch_add(1, Relaxed);
+        }
+        listings.iter_mut().for_each(|listing| listing.add(mapping));
+        Ok(())
+    }
+
+    /// Removes a mapping whose counts the caller took to zero.
+    #[inline]
+    pub(crate) fn remove(&self, mapping: &Mapping, unmapped_at: &'static SourceLocation) {
+        for shard in shards_of(mapping.host) {
+            let mut listing = self.listing(shard);
+            listing.mappings.remove(&mapping.host.begin);
+            listing.history.record(mapping, unmapped_at);
+        }
+        if has_outlying_base(mapping) {
+            self.offset_mappings.fetch_sub(1, Relaxed);
+        }
+    }
+
+    /// The mapping that last held part of `range`, if that is still known.
+    pub(crate) fn last_unmapped(&self, range: HostRange) -> Option<Unmapped> {
+        let range = HostRange::new(range.begin, range.bytes().max(1));
+        let latest_in = |listing: MutexGuard<'_, Listing>| listing.history.latest(range);
+        latest_in(self.listing_at(range.begin))
+            .or_else(|| shards_of(range).find_map(|shard| latest_in(self.listing(shard))))
+    }
+}
