@@ -34,7 +34,8 @@ pub fn lint(workspace: &Workspace) -> Result<()> {
     setup::cargo_subcommand("fmt", "rustfmt")?;
     setup::cargo_subcommand("clippy", "clippy")?;
     workspace.cargo("fmt").args(["--all", "--check"]).run()?;
-    workspace.cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]).run()
+    workspace.cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]).run()?;
+    ferry_builder::device::lint(workspace)
 }
 
 /// Test code is always unoptimised: it compiles faster, and what it runs is the built prefix.

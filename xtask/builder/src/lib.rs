@@ -4,6 +4,7 @@
 //! share one recipe. Every step is quick when its inputs have not changed. Only [`setup`] installs
 //! tools, and only when it is asked to.
 
+pub mod device;
 pub mod files;
 mod fingerprint;
 pub mod host;
@@ -28,6 +29,6 @@ pub fn build(workspace: &Workspace, profile: Profile) -> Result<Prefix> {
 }
 
 /// Builds the device runtime for every triple into `prefix`.
-pub fn build_device(_workspace: &Workspace, prefix: &Prefix) -> Result<()> {
-    files::create_folder(&prefix.lib())
+pub fn build_device(workspace: &Workspace, prefix: &Prefix) -> Result<()> {
+    device::build(workspace, prefix)
 }

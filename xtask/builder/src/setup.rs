@@ -12,9 +12,6 @@ use ferry_toolchain::{find_program, llvm, user_tool};
 
 use crate::{Fingerprint, Run, files, shell_line, status};
 
-/// Tells `cargo -Zbuild-std` where the result of [`rust_src`] is.
-pub const RUST_SRC_VARIABLE: &str = "__CARGO_TESTS_ONLY_SRC_ROOT";
-
 /// Something that comes from a Debian package.
 #[derive(Clone, Copy, Debug)]
 pub enum Need {

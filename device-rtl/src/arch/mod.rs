@@ -1,0 +1,56 @@
+//! The hardware. Each architecture's module has the same items, and its `.ll` file the few that
+//! Rust cannot say. There is no inline assembly, so that the virtual GPU can run all of it.
+//!
+//! One build serves every model of an architecture, so nothing here may assume a wave size.
+
+#[cfg_attr(target_arch = "nvptx64", path = "nvptx.rs")]
+#[cfg_attr(target_arch = "amdgpu", path = "amdgpu.rs")]
+mod target;
+
+pub use target::*;
+
+/// The most threads that a block can have.
+pub const MAX_THREADS: usize = 1024;
+
+unsafe extern "C" {
+    /// A barrier that every thread of the block reaches at the same instruction, and that orders
+    /// their memory accesses. OpenMPOpt deletes those that separate nothing.
+    #[link_name = "__kmpc_ferry_aligned_barrier"]
+    pub safe fn aligned_barrier();
+
+    /// The memory that the launch added to the block's shared memory.
+    #[link_name = "__ferry_dynamic_shared_memory"]
+    pub safe fn dynamic_shared_memory() -> *mut u8;
+}
+
+unsafe extern "unadjusted" {
+    /// Ends the kernel with an error.
+    #[link_name = "llvm.trap"]
+    pub safe fn trap() -> !;
+}
+
+/// An axis of the grid. OpenMP's own constructs use only the first.
+#[derive(Clone, Copy)]
+pub enum Axis {
+    X,
+    Y,
+    Z,
+}
+
+/// This thread's number in its block.
+pub fn thread() -> u32 {
+    thread_along(Axis::X)
+}
+
+pub fn block_size() -> u32 {
+    block_size_along(Axis::X)
+}
+
+/// This block's number in the grid.
+pub fn block() -> u32 {
+    block_along(Axis::X)
+}
+
+pub fn grid_size() -> u32 {
+    grid_size_along(Axis::X)
+}

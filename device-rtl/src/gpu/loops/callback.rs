@@ -1,0 +1,121 @@
+//! Static schedules, as flang asks for them: the runtime runs the loop, and calls its body.
+//!
+//! A chunk size of 0 means that the source gave none. If `at_most_once` is set, the launch has a
+//! thread for each iteration.
+
+use super::{across_teams, league};
+use crate::gpu::team::Width;
+use crate::gpu::{Location, Opaque};
+use crate::portable::count::Count;
+use crate::portable::schedule::{Member, Span};
+
+struct Loop<N> {
+    body: unsafe extern "C" fn(iteration: N, context: Opaque),
+    context: Opaque,
+    trips: N,
+    at_most_once: bool,
+}
+
+impl<N: Count> Loop<N> {
+    /// Deals chunks of `outer_chunk` to `outer`, and chunks of those to `inner`.
+    #[inline(always)]
+    fn run_chunked(&self, outer: Member, outer_chunk: N, inner: Member, inner_chunk: N) {
+        if self.trips == N::ZERO {
+            return;
+        }
+        for part in (Span { lower: N::ZERO, upper: self.trips - N::ONE }).dealt(outer, outer_chunk)
+        {
+            for Span { mut lower, upper } in part.dealt(inner, inner_chunk) {
+                while lower <= upper {
+                    self.call(lower);
+                    lower = lower + N::ONE;
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run(&self, member: Member, chunk: N) {
+        if chunk > N::ONE {
+            return self.run_chunked(member, chunk, Member::ALONE, chunk);
+        }
+        let mut iteration = N::from(member.rank);
+        while iteration < self.trips {
+            self.call(iteration);
+            if self.at_most_once {
+                return;
+            }
+            iteration = iteration.saturating_add(member.size.into());
+        }
+    }
+
+    #[inline(always)]
+    fn run_on_grid(&self, team_chunk: N, thread_chunk: N) {
+        let member = Width::current().member();
+        if team_chunk == N::ZERO {
+            self.run(across_teams(member), thread_chunk);
+        } else {
+            self.run_chunked(league(), team_chunk, member, thread_chunk.max(N::ONE));
+        }
+    }
+
+    #[inline(always)]
+    fn call(&self, iteration: N) {
+        // SAFETY: the compiler made the body for this context.
+        unsafe { (self.body)(iteration, self.context) }
+    }
+}
+
+/// The signed forms differ only in name, as no count is negative.
+macro_rules! static_loops {
+    ($($for:ident, $distribute:ident, $both:ident: $count:ty;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $for(
+            _: Location,
+            body: unsafe extern "C" fn($count, Opaque),
+            context: Opaque,
+            trips: $count,
+            _threads: $count,
+            chunk: $count,
+            once: u8,
+        ) {
+            trace!();
+            Loop { body, context, trips, at_most_once: once != 0 }.run(Width::current().member(), chunk);
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $distribute(
+            _: Location,
+            body: unsafe extern "C" fn($count, Opaque),
+            context: Opaque,
+            trips: $count,
+            chunk: $count,
+            once: u8,
+        ) {
+            trace!();
+            Loop { body, context, trips, at_most_once: once != 0 }.run(league(), chunk);
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $both(
+            _: Location,
+            body: unsafe extern "C" fn($count, Opaque),
+            context: Opaque,
+            trips: $count,
+            _threads: $count,
+            team_chunk: $count,
+            thread_chunk: $count,
+            once: u8,
+        ) {
+            trace!();
+            Loop { body, context, trips, at_most_once: once != 0 }.run_on_grid(team_chunk, thread_chunk);
+        }
+    )*};
+}
+
+static_loops! {
+    __kmpc_for_static_loop_4, __kmpc_distribute_static_loop_4, __kmpc_distribute_for_static_loop_4: u32;
+    __kmpc_for_static_loop_4u, __kmpc_distribute_static_loop_4u, __kmpc_distribute_for_static_loop_4u: u32;
+    __kmpc_for_static_loop_8, __kmpc_distribute_static_loop_8, __kmpc_distribute_for_static_loop_8: u64;
+    __kmpc_for_static_loop_8u, __kmpc_distribute_static_loop_8u, __kmpc_distribute_for_static_loop_8u: u64;
+}

@@ -1,0 +1,78 @@
+//! Static schedules, as clang asks for them: one call gives a thread or team all its chunks.
+
+use super::{across_teams, is_doacross, kind, league};
+use crate::gpu::team::Width;
+use crate::gpu::{Location, reduction};
+use crate::portable::count::Count;
+use crate::portable::schedule::{Share, Span};
+
+#[inline(always)]
+fn share_of_thread<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N) -> Share<N> {
+    let member = Width::current().member();
+    match kind::without_modifiers(schedule) {
+        kind::STATIC if is_doacross() => span.all_to_first(member.rank, limit),
+        _ if is_doacross() => span.all_to_first(member.rank, chunk),
+        kind::STATIC_CHUNKED | kind::STATIC_SIMD => span.deal(member, chunk, limit),
+        kind::GRID_CHUNKED => span.deal(across_teams(member), chunk, limit),
+        kind::DISTRIBUTE | kind::DISTRIBUTE_CHUNKED => share_of_team(span, schedule, chunk, limit),
+        schedule => {
+            check!(schedule == kind::STATIC);
+            span.block(member)
+        }
+    }
+}
+
+#[inline(always)]
+fn share_of_team<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N) -> Share<N> {
+    reduction::note_distribute_loop();
+    if kind::without_modifiers(schedule) == kind::DISTRIBUTE_CHUNKED {
+        span.deal(league(), chunk, limit)
+    } else {
+        span.block(league())
+    }
+}
+
+macro_rules! static_init {
+    ($($name:ident($share:ident, $index:ty, $signed:ty, $count:ty);)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            _: Location,
+            _: i32,
+            schedule: i32,
+            is_last: *mut i32,
+            lower: *mut $index,
+            upper: *mut $index,
+            stride: *mut $signed,
+            step: $signed,
+            chunk: $signed,
+        ) {
+            trace!();
+            // SAFETY: the compiler passes four variables of its own.
+            unsafe {
+                check!(step == 1 && *lower as $count <= <$index>::MAX as $count);
+                if *lower <= *upper {
+                    let span = Span { lower: *lower as $count, upper: *upper as $count };
+                    let share = $share(span, schedule, chunk.max(1) as $count, <$index>::MAX as $count);
+                    (*lower, *upper) = (share.first.lower as $index, share.first.upper as $index);
+                    (*stride, *is_last) = (share.stride as $signed, share.has_last.into());
+                }
+            }
+        }
+    )*};
+}
+
+static_init! {
+    __kmpc_for_static_init_4(share_of_thread, i32, i32, u32);
+    __kmpc_for_static_init_4u(share_of_thread, u32, i32, u32);
+    __kmpc_for_static_init_8(share_of_thread, i64, i64, u64);
+    __kmpc_for_static_init_8u(share_of_thread, u64, i64, u64);
+    __kmpc_distribute_static_init_4(share_of_team, i32, i32, u32);
+    __kmpc_distribute_static_init_4u(share_of_team, u32, i32, u32);
+    __kmpc_distribute_static_init_8(share_of_team, i64, i64, u64);
+    __kmpc_distribute_static_init_8u(share_of_team, u64, i64, u64);
+}
+
+forward! {
+    fn __kmpc_for_static_fini(_: Location, _: i32) = ();
+    fn __kmpc_distribute_static_fini(_: Location, _: i32) = ();
+}

@@ -1,0 +1,60 @@
+//! Local variables that other threads may reach, which a GPU's private stack cannot hold.
+//!
+//! A team's initial thread has a small stack in shared memory. The rest goes to the heap.
+
+use core::ptr;
+
+use ferry_abi::extension::record::{Problem, Purpose};
+
+use super::ALIGNMENT;
+use crate::gpu::debug::report;
+use crate::gpu::kernel;
+use crate::gpu::storage::shared;
+
+const STACK_BYTES: usize = 512;
+
+#[repr(C, align(16))]
+struct Stack([u8; STACK_BYTES]);
+
+// Only the initial thread allocates here.
+shared! {
+    static STACK: Stack;
+    static USED: u32;
+}
+
+pub fn start() {
+    USED.set(0);
+}
+
+/// OpenMPOpt can turn this into a plain variable only as long as it is still a call.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn __kmpc_alloc_shared(bytes: usize) -> *mut u8 {
+    trace!();
+    if kernel::is_initial_thread() {
+        let used = USED.get() as usize;
+        if bytes <= STACK_BYTES - used {
+            USED.set((used + bytes.next_multiple_of(ALIGNMENT)) as u32);
+            return STACK.as_ptr().cast::<u8>().wrapping_add(used);
+        }
+    }
+    // SAFETY: null is a valid location.
+    unsafe {
+        report::warn(Problem::SharedStackSpill, ptr::null(), bytes as u64, STACK_BYTES as u64)
+    };
+    super::allocate(bytes, Purpose::SharedVariable)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn __kmpc_free_shared(variable: *mut u8, bytes: usize) {
+    trace!();
+    if variable.addr().wrapping_sub(STACK.as_ptr().addr()) <= STACK_BYTES {
+        let rounded = bytes.next_multiple_of(ALIGNMENT) as u32;
+        check!(kernel::is_initial_thread() && rounded <= USED.get());
+        USED.set(USED.get() - rounded);
+    } else {
+        // SAFETY: what is not on the stack came from the heap.
+        unsafe { super::free(variable) };
+    }
+}

@@ -1,0 +1,46 @@
+//! The entry points, and the state behind them.
+//!
+//! An entry point is unsafe because it trusts its caller, be that compiled code or a C program, to
+//! keep the contract that LLVM's code generator or the OpenMP specification gives it.
+//!
+//! State is shaped so that the optimiser can remove it. Most variables are written once in a kernel,
+//! which OpenMPOpt forwards to their readers; the rest hide behind a [`storage::Feature`].
+
+#[macro_use]
+mod debug;
+
+/// Defines entry points that are one expression each.
+macro_rules! forward {
+    ($($(#[$attribute:meta])* fn $name:ident $parameters:tt $(-> $result:ty)? = $value:expr;)*) => {$(
+        $(#[$attribute])*
+        #[unsafe(no_mangle)]
+        extern "C" fn $name $parameters $(-> $result)? {
+            trace!();
+            $value
+        }
+    )*};
+}
+
+mod environment;
+mod hardware;
+mod icv;
+mod kernel;
+mod libc;
+mod lock;
+mod loops;
+mod memory;
+mod nesting;
+mod parallel;
+mod query;
+mod reduction;
+mod ring;
+mod storage;
+mod sync;
+mod task;
+mod team;
+
+/// The `ident_t` that most entry points take first.
+type Location = *const ferry_abi::source::Ident;
+
+/// Any pointer that the runtime only passes on.
+type Opaque = *mut core::ffi::c_void;

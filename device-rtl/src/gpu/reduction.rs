@@ -1,0 +1,224 @@
+//! Reductions within a team and across teams. Returning 1 tells a thread to add its value to the
+//! original variable.
+//!
+//! clang makes `teams distribute parallel for reduction` reduce within the team after every chunk,
+//! into a copy that each thread of an SPMD kernel has for itself. We let every thread add to its own
+//! copy instead, and combine the copies once, at the end.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use ferry_abi::environment::LaunchEnvironment;
+
+use super::hardware::shuffle_down_wide;
+use super::kernel::{self, Mode};
+use super::storage::shared;
+use super::team::Width;
+use super::{Location, Opaque, nesting};
+use crate::arch;
+use crate::portable::fold::{Lanes, fold};
+
+shared! {
+    static LAUNCH: *mut LaunchEnvironment;
+    /// The size of the teams reduction, if the kernel is SPMD; otherwise 0.
+    static TEAMS_BYTES: u32;
+    /// Whether the kernel has begun a `distribute` loop. Set only if `TEAMS_BYTES` is not 0.
+    static DISTRIBUTES: bool;
+    static IS_LAST_TEAM: bool;
+}
+
+type Shuffle = unsafe extern "C" fn(values: Opaque, lane: i16, distance: i16, algorithm: i16);
+type Gather = unsafe extern "C" fn(values: Opaque, warps: u32);
+type Transfer = unsafe extern "C" fn(buffer: Opaque, slot: u32, values: Opaque);
+
+/// A thread's values, and the compiler's functions for them.
+struct Values {
+    list: Opaque,
+    shuffle: Shuffle,
+    gather: Gather,
+}
+
+impl Lanes for Values {
+    fn warp_size(&self) -> u32 {
+        arch::warp_size()
+    }
+
+    #[inline(always)]
+    fn shuffle(&self, distance: u32, combine: bool) {
+        // This algorithm combines in even lanes and does nothing else, so the lane number that we
+        // claim decides.
+        const EVEN_LANES: i16 = 2;
+        // SAFETY: the compiler made the function for this list.
+        unsafe { (self.shuffle)(self.list, (!combine).into(), distance as i16, EVEN_LANES) }
+    }
+
+    #[inline(always)]
+    fn gather(&self, warps: u32) {
+        // SAFETY: the compiler made the function for this list.
+        unsafe { (self.gather)(self.list, warps) }
+    }
+}
+
+#[inline(always)]
+pub fn start(mode: Mode, record_bytes: i32, launch: *mut LaunchEnvironment) {
+    let bytes = if mode == Mode::Spmd { record_bytes.cast_unsigned() } else { 0 };
+    LAUNCH.set(launch);
+    TEAMS_BYTES.set(bytes);
+    if bytes != 0 {
+        DISTRIBUTES.set(false);
+        arch::aligned_barrier();
+    }
+}
+
+pub fn note_distribute_loop() {
+    DISTRIBUTES.set(true);
+}
+
+/// In an SPMD kernel, `distribute` can only be the `distribute parallel for` that fills its region.
+fn defers() -> bool {
+    TEAMS_BYTES.get() != 0 && DISTRIBUTES.get()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_nvptx_parallel_reduce_nowait_v2(
+    _: Location,
+    bytes: u64,
+    list: Opaque,
+    shuffle: Shuffle,
+    gather: Gather,
+) -> i32 {
+    trace!();
+    if nesting::is_inside(2) || (defers() && bytes == TEAMS_BYTES.get().into()) {
+        return 1;
+    }
+    let member = Width::outermost().member();
+    fold(&Values { list, shuffle, gather }, member.rank, member.size);
+    (member.rank == 0).into()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_reduction_get_fixed_buffer() -> Opaque {
+    trace!();
+    // SAFETY: the host gives each kernel with a teams reduction a launch environment.
+    unsafe { (*LAUNCH.get()).reduction_buffer as Opaque }
+}
+
+/// Each team leaves its value in a slot of the buffer, and the last to finish combines the slots.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
+    _: Location,
+    buffer: Opaque,
+    slots: u32,
+    _bytes: u64,
+    list: Opaque,
+    shuffle: Shuffle,
+    gather: Gather,
+    copy_to_slot: Transfer,
+    add_to_slot: Transfer,
+    copy_from_slot: Transfer,
+    add_from_slot: Transfer,
+) -> i32 {
+    trace!();
+    check!(!buffer.is_null() && slots > 0);
+    // Only in an SPMD kernel is each thread sure to have a list of its own to work in.
+    let width = if kernel::mode() == Mode::Spmd { Width::outermost() } else { Width::ONE };
+    if width == Width::ONE && !kernel::is_initial_thread() {
+        return 0;
+    }
+    let (member, values) = (width.member(), Values { list, shuffle, gather });
+    if defers() {
+        fold(&values, member.rank, member.size);
+    }
+    // SAFETY: the host gives each kernel with a teams reduction a launch environment.
+    let progress = unsafe { Progress::of(LAUNCH.get()) };
+    if member.rank == 0 {
+        let (slot, is_empty) = progress.take_slot(slots);
+        // SAFETY: the slot is ours for now, and the compiler made the functions for this list.
+        unsafe {
+            if is_empty {
+                copy_to_slot(buffer, slot, list)
+            } else {
+                add_to_slot(buffer, slot, list)
+            }
+        };
+        IS_LAST_TEAM.set(progress.finish());
+    }
+    width.barrier();
+    if !IS_LAST_TEAM.get() {
+        return 0;
+    }
+
+    arch::fence_device();
+    let filled = arch::grid_size().min(slots);
+    if member.rank < filled {
+        // SAFETY: every team has finished with the buffer, and these slots hold values.
+        unsafe {
+            copy_from_slot(buffer, member.rank, list);
+            let mut slot = member.rank + member.size;
+            while slot < filled {
+                add_from_slot(buffer, slot, list);
+                slot += member.size;
+            }
+        }
+    }
+    fold(&values, member.rank, filled.min(member.size));
+    (member.rank == 0).into()
+}
+
+/// How far the teams of a launch have got with their reduction.
+struct Progress<'a> {
+    begun: &'a AtomicU32,
+    finished: &'a AtomicU32,
+}
+
+impl Progress<'_> {
+    /// # Safety
+    /// `launch` is the environment of the running launch.
+    unsafe fn of(launch: *mut LaunchEnvironment) -> Self {
+        // SAFETY: kernels access these counters only here, atomically.
+        unsafe {
+            Self {
+                begun: AtomicU32::from_ptr(&raw mut (*launch).reduction_iteration_count),
+                finished: AtomicU32::from_ptr(&raw mut (*launch).reduction_count),
+            }
+        }
+    }
+
+    /// A slot that no other team is using, and whether it is still empty.
+    ///
+    /// With a slot for each team, the result does not depend on the order in which teams run. With
+    /// fewer, slots are reused in order of arrival. A team then waits only for teams that are already
+    /// writing their slots, never for one that has yet to run.
+    #[inline(always)]
+    fn take_slot(&self, slots: u32) -> (u32, bool) {
+        if arch::grid_size() <= slots {
+            return (arch::block(), true);
+        }
+        let ticket = self.begun.fetch_add(1, Relaxed);
+        let slot = ticket % slots.max(1);
+        while self.finished.load(Relaxed) < ticket - slot {
+            arch::pause();
+        }
+        arch::fence_device();
+        (slot, ticket < slots)
+    }
+
+    /// Whether this team was the last. That one leaves the counters ready for another launch.
+    #[inline(always)]
+    fn finish(&self) -> bool {
+        arch::fence_device();
+        let is_last = self.finished.fetch_add(1, Relaxed) == arch::grid_size() - 1;
+        if is_last {
+            self.begun.store(0, Relaxed);
+            self.finished.store(0, Relaxed);
+        }
+        is_last
+    }
+}
+
+forward! {
+    fn __kmpc_shuffle_int32(value: u32, distance: i16, width: i16) -> u32 =
+        arch::shuffle_down(Width::outermost().lanes(), value, distance as u32, width as u32);
+    fn __kmpc_shuffle_int64(value: u64, distance: i16, width: i16) -> u64 =
+        shuffle_down_wide(Width::outermost().lanes(), value, distance as u32, width as u32);
+}

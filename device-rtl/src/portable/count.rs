@@ -1,0 +1,50 @@
+//! The unsigned integers in which loops are counted. A 32-bit loop stays in 32 bits, because GPUs
+//! pay double for 64.
+
+use core::fmt::Debug;
+use core::ops::{Add, Div, Mul, Rem, Shr, Sub};
+
+pub trait Count:
+    Copy
+    + Debug
+    + Ord
+    + From<u32>
+    + Into<u64>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Rem<Output = Self>
+    + Shr<u32, Output = Self>
+{
+    const ZERO: Self;
+    const ONE: Self;
+
+    fn truncate(wide: u64) -> Self;
+    fn saturating_add(self, other: Self) -> Self;
+    fn saturating_mul(self, other: Self) -> Self;
+}
+
+macro_rules! count {
+    ($type:ty) => {
+        impl Count for $type {
+            const ZERO: Self = 0;
+            const ONE: Self = 1;
+
+            fn truncate(wide: u64) -> Self {
+                wide as Self
+            }
+
+            fn saturating_add(self, other: Self) -> Self {
+                self.saturating_add(other)
+            }
+
+            fn saturating_mul(self, other: Self) -> Self {
+                self.saturating_mul(other)
+            }
+        }
+    };
+}
+
+count!(u32);
+count!(u64);

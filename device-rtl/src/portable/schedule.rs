@@ -1,0 +1,136 @@
+//! Which iterations of a loop fall to which thread or team.
+//!
+//! Compilers number the iterations from 0 in steps of 1, whatever the source says, and choose a type
+//! that holds their count. So bounds are never negative, and `upper + 1` never overflows.
+
+use super::count::Count;
+
+/// One of `size` threads or teams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub rank: u32,
+    pub size: u32,
+}
+
+impl Member {
+    pub const ALONE: Self = Self { rank: 0, size: 1 };
+}
+
+/// The iterations from `lower` to `upper`, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span<N> {
+    pub lower: N,
+    pub upper: N,
+}
+
+/// A member's part of a static schedule. Compiled code cuts `first` off at the loop's end, runs it,
+/// adds `stride` to both bounds, and repeats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share<N> {
+    pub first: Span<N>,
+    pub stride: N,
+    pub has_last: bool,
+}
+
+/// The methods that divide a span need one that is not empty, and a chunk size of at least 1.
+impl<N: Count> Span<N> {
+    /// One less than the number of iterations.
+    fn extent(self) -> N {
+        self.upper - self.lower
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.lower > self.upper
+    }
+
+    /// The empty span just after this one.
+    pub fn beyond(self) -> Self {
+        Self { lower: self.upper + N::ONE, upper: self.upper }
+    }
+
+    /// `schedule(static)`: one block for each member, in sizes that differ by at most 1.
+    pub fn block(self, member: Member) -> Share<N> {
+        let (rank, size) = (N::from(member.rank), N::from(member.size).max(N::ONE));
+        let trips = self.extent() + N::ONE;
+        let (each, extra) = (trips / size, trips % size);
+        let lower = self.lower + rank * each + rank.min(extra);
+        let end = lower + each + N::from(u32::from(rank < extra));
+        Share {
+            first: Self { lower, upper: end - N::ONE },
+            stride: (self.upper + N::ONE - lower).max(N::ONE),
+            has_last: lower <= self.upper && end > self.upper,
+        }
+    }
+
+    /// `schedule(static, chunk)`: chunks dealt in turn. `limit` is the largest value of the loop's
+    /// type, which the additions in compiled code must not pass.
+    pub fn deal(self, member: Member, chunk: N, limit: N) -> Share<N> {
+        let (rank, size) = (N::from(member.rank), N::from(member.size));
+        let round = size.saturating_mul(chunk);
+        if round > limit - self.upper {
+            return self.deal_near_limit(member.rank, chunk, round);
+        }
+        let lower = self.lower + rank * chunk;
+        Share {
+            first: Self { lower, upper: lower + (chunk - N::ONE) },
+            stride: round,
+            has_last: self.extent() / chunk % size.max(N::ONE) == rank,
+        }
+    }
+
+    /// No stride of a whole round is safe here. If one round covers the loop, each member steps just
+    /// past its end. Otherwise the first member runs all of it.
+    fn deal_near_limit(self, rank: u32, chunk: N, round: N) -> Share<N> {
+        if self.extent() >= round {
+            return self.all_to_first(rank, chunk);
+        }
+        let first = self.chunk(rank.into(), chunk).unwrap_or(self.beyond());
+        Share {
+            first,
+            stride: self.upper + N::ONE - first.lower,
+            has_last: first.lower <= self.upper && first.upper == self.upper,
+        }
+    }
+
+    /// Gives the whole loop to the first member.
+    pub fn all_to_first(self, rank: u32, chunk: N) -> Share<N> {
+        // With chunks of 1, compiled code may ignore the upper bound and only add the stride.
+        let stride = if chunk == N::ONE { chunk } else { self.extent() + N::ONE };
+        let first = Self { upper: self.lower + (stride - N::ONE), ..self };
+        Share { first: if rank == 0 { first } else { self.beyond() }, stride, has_last: rank == 0 }
+    }
+
+    /// Chunk number `index`, if the loop has that many.
+    pub fn chunk(self, index: N, chunk: N) -> Option<Self> {
+        self.chunk_at(index.saturating_mul(chunk), chunk)
+    }
+
+    /// The chunk that starts `offset` iterations in, if the loop is that long.
+    pub fn chunk_at(self, offset: N, chunk: N) -> Option<Self> {
+        (offset <= self.extent()).then(|| {
+            let lower = self.lower + offset;
+            Self { lower, upper: lower + (chunk - N::ONE).min(self.upper - lower) }
+        })
+    }
+
+    /// The chunk that is one round after `previous`, if the loop is that long.
+    pub fn chunk_after(self, previous: Self, members: u32, chunk: N) -> Option<Self> {
+        let round = N::from(members).saturating_mul(chunk);
+        self.chunk_at((previous.lower - self.lower).saturating_add(round), chunk)
+    }
+
+    /// A multiple of `chunk` that leaves at most 2^31 chunks, so that 32 bits can count them even
+    /// after every thread has asked for one too many.
+    pub fn countable_chunk(self, mut chunk: N) -> N {
+        while self.extent() >> 31 >= chunk {
+            chunk = chunk + chunk;
+        }
+        chunk
+    }
+
+    /// The chunks that `schedule(static, chunk)` gives a member.
+    pub fn dealt(self, member: Member, chunk: N) -> impl Iterator<Item = Self> {
+        let first = self.chunk(member.rank.into(), chunk);
+        core::iter::successors(first, move |&last| self.chunk_after(last, member.size, chunk))
+    }
+}

@@ -1,0 +1,223 @@
+//! Adds to rustc's IR what Rust has no way to say.
+//!
+//! | In the source | Becomes |
+//! |---|---|
+//! | a static in section `ferry.shared` | a variable in shared memory |
+//! | a static in `ferry.host` or `ferry.host.constant` | one that the host can find and write |
+//! | an exported function | weak and hidden; always inlined unless `#[inline(never)]` |
+//! | any function or indirect call | `convergent`, and for no GPU model in particular |
+//!
+//! This reads one line at a time, which is enough for what the pinned rustc prints. Whatever it gets
+//! wrong, LLVM's parser and verifier refuse.
+
+use std::collections::{HashMap, HashSet};
+
+const SHARED_SPACE: u32 = 3;
+const CONSTANT_SPACE: u32 = 4;
+
+/// The module of the device runtime, from rustc's part and the part written by hand.
+pub fn library(from_rustc: &str, by_hand: &str) -> String {
+    let defined: HashSet<_> = by_hand.lines().filter_map(definition).collect();
+    let kept =
+        from_rustc.lines().filter(|line| !declaration(line).is_some_and(|it| defined.contains(it)));
+    let named: HashSet<_> =
+        from_rustc.lines().filter_map(|it| definition(it).or(declaration(it))).collect();
+    let added = by_hand.lines().filter(|line| {
+        !declaration(line).is_some_and(|name| named.contains(name) && line.starts_with("declare"))
+    });
+
+    let mut module = Module::survey(from_rustc);
+    let mut lines: Vec<String> = kept.filter_map(|line| module.amend(line)).collect();
+    lines.extend(added.map(String::from));
+    lines.push(module.retained_list());
+    lines.join("\n")
+}
+
+struct Module<'a> {
+    /// The address space that rustc gives statics, as it is written after `ptr`.
+    global_space: &'static str,
+    /// Statics that go to another address space.
+    moved: HashMap<&'a str, u32>,
+    /// Attribute groups, such as `#3`, that hold `noinline`.
+    never_inlined: HashSet<&'a str>,
+    /// Typed pointers to the variables that must outlive the link.
+    retained: Vec<String>,
+}
+
+impl<'a> Module<'a> {
+    fn survey(text: &'a str) -> Self {
+        let moved = text.lines().filter_map(|line| match section(line)? {
+            "ferry.shared" => Some((symbol(line)?, SHARED_SPACE)),
+            "ferry.host.constant" => Some((symbol(line)?, CONSTANT_SPACE)),
+            _ => None,
+        });
+        let groups =
+            text.lines().filter_map(|line| line.strip_prefix("attributes ")?.split_once(" ="));
+        let never_inlined = groups.filter(|(_, attributes)| attributes.contains(" noinline "));
+        Self {
+            global_space: if text.contains("target triple = \"amdgcn") {
+                " addrspace(1)"
+            } else {
+                ""
+            },
+            moved: moved.collect(),
+            never_inlined: never_inlined.map(|(group, _)| group).collect(),
+            retained: Vec::new(),
+        }
+    }
+
+    fn amend(&mut self, line: &str) -> Option<String> {
+        // These would clash with the program's own flags, or tie the output to this checkout.
+        let dropped = ["!llvm.module.flags", "!llvm.ident", "source_filename", ";"];
+        if dropped.iter().any(|start| line.starts_with(start)) {
+            return None;
+        }
+        if line.starts_with('@') {
+            return Some(self.variable(line));
+        }
+        // C programs may pass and capture values that they never set.
+        let line = line.replace(" noundef", "");
+        let line = match line.split_once(", !noundef !") {
+            Some((before, after)) => {
+                format!("{before}{}", after.trim_start_matches(char::is_numeric))
+            }
+            None => line,
+        };
+        Some(if line.starts_with("attributes ") {
+            ["target-cpu", "target-features"].into_iter().fold(line, without_attribute)
+        } else if line.starts_with("define ") || line.starts_with("declare ") {
+            self.function(&line)
+        } else {
+            self.instruction(&line)
+        })
+    }
+
+    fn variable(&mut self, line: &str) -> String {
+        let (Some(name), Some(section)) = (symbol(line), section(line)) else {
+            return internalise(line);
+        };
+        let Some((_, value)) = line.split_once(" global ") else { return line.to_owned() };
+        let value = value.replace(&format!(", section \"{section}\""), "");
+        let space = match self.moved.get(name) {
+            Some(space) => format!(" addrspace({space})"),
+            None => self.global_space.to_owned(),
+        };
+        if section == "ferry.shared" {
+            return format!("{name} = internal{space} global {value}");
+        }
+        self.retained.push(match space.as_str() {
+            "" => format!("ptr {name}"),
+            _ => format!("ptr addrspacecast (ptr{space} {name} to ptr)"),
+        });
+        format!("{name} = weak protected{space} externally_initialized global {value}")
+    }
+
+    fn function(&self, line: &str) -> String {
+        let Some((name, (head, tail))) = symbol(line).zip(line.rsplit_once(" #")) else {
+            return line.to_owned();
+        };
+        let Some(signature) = head.strip_prefix("define ") else {
+            let convergent = if name.starts_with("@llvm.") { "" } else { " convergent" };
+            return format!("{head}{convergent} #{tail}");
+        };
+        let signature = without_linkage(signature);
+        if is_rust_symbol(name) {
+            return format!("define internal {signature} convergent #{tail}");
+        }
+        let group = format!("#{}", tail.split(' ').next().unwrap_or(tail));
+        let inlining =
+            if self.never_inlined.contains(group.as_str()) { "" } else { " alwaysinline" };
+        format!("define weak hidden {signature} convergent{inlining} #{tail}")
+    }
+
+    fn instruction(&self, line: &str) -> String {
+        let mut amended = String::new();
+        let mut rest = line;
+        while let Some(name) = symbol(rest) {
+            let (before, after) = rest.split_once(name).unwrap_or((rest, ""));
+            amended += &match (self.moved.get(name), before.strip_suffix("addrspace(1) ")) {
+                (None, _) => format!("{before}{name}"),
+                (Some(space), Some(before)) => format!("{before}addrspace({space}) {name}"),
+                (Some(space), None) => {
+                    format!("{before}addrspacecast (ptr addrspace({space}) {name} to ptr)")
+                }
+            };
+            rest = after;
+        }
+        amended += rest;
+        match amended.rfind(')') {
+            Some(end) if is_indirect_call(line) => amended.insert_str(end + 1, " convergent"),
+            _ => {}
+        }
+        amended
+    }
+
+    fn retained_list(&self) -> String {
+        let (count, list) = (self.retained.len(), self.retained.join(", "));
+        let space = self.global_space;
+        format!(
+            "@llvm.used = appending{space} global [{count} x ptr] [{list}], section \"llvm.metadata\"\n"
+        )
+    }
+}
+
+/// The first global name in `text`, with its `@`.
+fn symbol(text: &str) -> Option<&str> {
+    let name = &text[text.find('@')?..];
+    let is_part = |c: char| c.is_ascii_alphanumeric() || "_.$".contains(c);
+    Some(&name[..name[1..].find(|c| !is_part(c)).map_or(name.len(), |end| end + 1)])
+}
+
+fn is_rust_symbol(name: &str) -> bool {
+    name.starts_with("@_R")
+}
+
+fn is_external_variable(line: &str) -> bool {
+    line.starts_with('@') && line.contains(" = external ")
+}
+
+/// The symbol that `line` defines.
+fn definition(line: &str) -> Option<&str> {
+    let defines =
+        line.starts_with("define ") || (line.starts_with('@') && !is_external_variable(line));
+    symbol(line).filter(|_| defines)
+}
+
+/// The symbol that `line` only declares.
+fn declaration(line: &str) -> Option<&str> {
+    symbol(line).filter(|_| line.starts_with("declare ") || is_external_variable(line))
+}
+
+fn section(line: &str) -> Option<&str> {
+    let name = line.strip_prefix('@')?.rsplit_once(", section \"")?.1.split('"').next()?;
+    name.starts_with("ferry.").then_some(name)
+}
+
+fn is_indirect_call(line: &str) -> bool {
+    let callee = line
+        .split_once("call ")
+        .and_then(|(_, call)| call.split(' ').find(|it| it.starts_with(['%', '@'])));
+    callee.is_some_and(|callee| callee.starts_with('%'))
+}
+
+fn without_linkage(mut text: &str) -> &str {
+    for word in ["internal ", "dso_local ", "hidden ", "protected "] {
+        text = text.strip_prefix(word).unwrap_or(text);
+    }
+    text
+}
+
+fn internalise(variable: &str) -> String {
+    match variable.split_once(" = ") {
+        Some((name, rest)) if is_rust_symbol(name) && !is_external_variable(variable) => {
+            format!("{name} = internal {}", without_linkage(rest))
+        }
+        _ => variable.to_owned(),
+    }
+}
+
+fn without_attribute(line: String, key: &str) -> String {
+    let parts = line.split_once(&format!(" \"{key}\"=\""));
+    let parts = parts.and_then(|(before, value)| Some((before, value.split_once('"')?.1)));
+    parts.map_or(line.clone(), |(before, after)| format!("{before}{after}"))
+}

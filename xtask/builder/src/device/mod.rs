@@ -1,0 +1,149 @@
+//! Builds the device runtime: rustc to unoptimised IR, [`amend`], then LLVM's own tools.
+//!
+//! rustc must not optimise it, because it does not know that threads have to reach barriers together.
+
+mod amend;
+mod sysroot;
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use ferry_toolchain::llvm;
+
+use crate::{Fingerprint, Prefix, Run, Workspace, files, status};
+
+const PACKAGE: &str = "ferry-device-rtl";
+
+/// A family of GPUs, for all of which one library serves.
+#[derive(Clone, Copy)]
+struct Gpu {
+    name: &'static str,
+    triple: &'static str,
+    /// rustc wants some model. It is removed from the result.
+    model: &'static str,
+    /// What the driver supplies.
+    imports: &'static [&'static str],
+}
+
+const NVPTX: Gpu = Gpu {
+    name: "nvptx",
+    triple: "nvptx64-nvidia-cuda",
+    model: "sm_70",
+    imports: &["free", "malloc", "vprintf"],
+};
+const AMDGPU: Gpu =
+    Gpu { name: "amdgpu", triple: "amdgcn-amd-amdhsa", model: "gfx900", imports: &[] };
+
+impl Gpu {
+    /// The flags for every crate. Nothing is left to link, because each crate gets its own copy of
+    /// what it uses from the others; and a panic is a bare trap.
+    fn rustc_flags(self) -> Vec<String> {
+        let flags = [
+            "-Copt-level=2",
+            "-Cno-prepopulate-passes",
+            "-Clinker-plugin-lto",
+            "-Ccodegen-units=1",
+            "-Cdebuginfo=0",
+            "-Zunstable-options",
+            "-Cpanic=immediate-abort",
+            "-Zcross-crate-inline-threshold=always",
+            "-Csymbol-mangling-version=v0",
+        ];
+        flags
+            .into_iter()
+            .map(String::from)
+            .chain([format!("-Ctarget-cpu={}", self.model)])
+            .collect()
+    }
+
+    /// `cargo <subcommand>` for the device runtime on this GPU.
+    fn cargo(self, workspace: &Workspace, subcommand: &str) -> Result<Command> {
+        let mut flags = self.rustc_flags();
+        flags.push(format!("--sysroot={}", sysroot::prepare(self)?.display()));
+        let mut cargo = workspace.cargo(subcommand);
+        cargo.args(["--quiet", "--release", "--package", PACKAGE, "--target", self.triple]);
+        cargo.args(["--config", "profile.release.lto=false", "--target-dir"]);
+        cargo.arg(workspace.target().join("device").join(self.name));
+        cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+        Ok(cargo)
+    }
+}
+
+/// Builds the device runtime for every triple into `prefix`.
+pub fn build(workspace: &Workspace, prefix: &Prefix) -> Result<()> {
+    std::thread::scope(|scope| {
+        let amdgpu = scope.spawn(|| build_for(AMDGPU, workspace, prefix));
+        build_for(NVPTX, workspace, prefix)?;
+        amdgpu.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
+    files::copy(&bitcode_path(NVPTX, workspace), &prefix.nvptx_bitcode())
+}
+
+/// Runs clippy on the code that only GPUs compile.
+pub fn lint(workspace: &Workspace) -> Result<()> {
+    [NVPTX, AMDGPU]
+        .into_iter()
+        .try_for_each(|gpu| gpu.cargo(workspace, "clippy")?.args(["--", "-D", "warnings"]).run())
+}
+
+fn bitcode_path(gpu: Gpu, workspace: &Workspace) -> std::path::PathBuf {
+    workspace.target().join(format!("device/libomptarget-{}.bc", gpu.name))
+}
+
+fn build_for(gpu: Gpu, workspace: &Workspace, prefix: &Prefix) -> Result<()> {
+    let bitcode = bitcode_path(gpu, workspace);
+    let mut inputs = Fingerprint::default();
+    for folder in ["abi", "device-rtl", "xtask/builder/src/device"] {
+        for file in files::walk(&workspace.root().join(folder))? {
+            inputs.content(&file)?;
+        }
+    }
+    inputs.metadata(&llvm::tool("opt")?)?.content(&workspace.root().join("rust-toolchain.toml"))?;
+    let archive = bitcode.with_extension("a");
+    inputs.refresh(&bitcode.with_extension("stamp"), &[&bitcode, &archive], || {
+        status("Compiling", format!("the device runtime for {}", gpu.triple));
+        compile(gpu, workspace, &bitcode)?;
+        check_imports(gpu, &bitcode)?;
+        files::replace(&archive, |draft| {
+            Command::new(llvm::tool("llvm-ar")?).arg("rcsD").arg(draft).arg(&bitcode).run()
+        })
+    })?;
+    files::copy(&archive, &prefix.device_archive(gpu.triple))
+}
+
+fn compile(gpu: Gpu, workspace: &Workspace, bitcode: &Path) -> Result<()> {
+    let [from_rustc, amended] =
+        ["rustc.ll", "ll"].map(|extension| bitcode.with_extension(extension));
+    let mut emit = std::ffi::OsString::from("--emit=llvm-ir=");
+    emit.push(&from_rustc);
+    gpu.cargo(workspace, "rustc")?.args(["--", "-Zfewer-names"]).arg(emit).run()?;
+
+    let read = |path: &Path| {
+        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    };
+    let by_hand = read(&workspace.root().join(format!("device-rtl/src/arch/{}.ll", gpu.name)))?;
+    files::write(&amended, amend::library(&read(&from_rustc)?, &by_hand))?;
+    // Vectors of state would hide its fields from OpenMPOpt, and unrolling is for the final link.
+    let mut opt = Command::new(llvm::tool("opt")?);
+    opt.args(["-passes=lto-pre-link<O2>,strip-dead-prototypes", "-vectorize-slp=false"]);
+    opt.arg("-disable-loop-unrolling");
+    files::replace(bitcode, |draft| opt.arg(&amended).arg("-o").arg(draft).run())
+}
+
+/// A symbol that nobody defines would otherwise show only when a user's program fails to link.
+fn check_imports(gpu: Gpu, bitcode: &Path) -> Result<()> {
+    let mut nm = Command::new(llvm::tool("llvm-nm")?);
+    let undefined = nm.args(["--undefined-only", "--just-symbol-name"]).arg(bitcode).read()?;
+    let is_expected = |name: &&str| gpu.imports.contains(name) || *name == "__ferry_dynamic_shared";
+    let missing: Vec<_> = undefined.lines().filter(|name| !is_expected(name)).collect();
+    ensure!(
+        missing.is_empty(),
+        "the device runtime for {} needs {}, which nothing defines\n\
+         help: it can use only those parts of `core` that are generic or can be inlined",
+        gpu.triple,
+        missing.join(", ")
+    );
+    Ok(())
+}
