@@ -6,7 +6,9 @@
 //!
 //! Only `cargo xtask build-device` makes a usable library, because it amends what rustc cannot say:
 //! address spaces, `convergent` and linkage. Every entry point is inlined into the program unless it
-//! is marked `#[inline(never)]`, and gives way to a definition of the program's own.
+//! is marked `#[cold]`, and gives way to a definition of the program's own.
+//!
+//! `#[cold]` stands for `#[inline(never)]` throughout, because rustc drops the latter on AMDGPU.
 
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(

@@ -11,9 +11,9 @@ forward! {
     fn __kmpc_get_warp_size() -> u32 = arch::warp_size();
     fn __kmpc_warp_active_thread_mask() -> u64 = arch::active_lanes();
     fn __kmpc_syncwarp(lanes: u64) = arch::sync_lanes(lanes);
-    #[inline(never)]
+    #[cold]
     fn __kmpc_barrier_simple_spmd(_: Location, _: i32) = arch::aligned_barrier();
-    #[inline(never)]
+    #[cold]
     fn __kmpc_barrier_simple_generic(_: Location, _: i32) = arch::barrier();
 
     fn __kmpc_get_dynamic_shared() -> *mut u8 = arch::dynamic_shared_memory();

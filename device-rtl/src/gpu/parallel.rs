@@ -214,7 +214,7 @@ pub fn serve_main_thread() {
 }
 
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 unsafe extern "C" fn __kmpc_kernel_parallel(work: *mut Opaque) -> bool {
     trace!();
     let next = WORK.get();
@@ -228,7 +228,7 @@ unsafe extern "C" fn __kmpc_kernel_parallel(work: *mut Opaque) -> bool {
 }
 
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 extern "C" fn __kmpc_kernel_end_parallel() {
     trace!();
     check!(kernel::mode() == Mode::Generic);

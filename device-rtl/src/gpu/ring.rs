@@ -72,7 +72,7 @@ impl Fields {
         self.position += 1;
     }
 
-    #[inline(never)]
+    #[cold]
     pub fn text(&mut self, text: &[u8]) {
         self.number(text.len() as u64);
         for bytes in text.chunks(size_of::<u64>()) {

@@ -56,7 +56,7 @@ impl Stage {
 /// From clang, `variables` is a list of `list_bytes` of addresses. From flang, it is one variable's
 /// address, and `list_bytes` is 0.
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 unsafe extern "C" fn __kmpc_copyprivate(
     _: Location,
     _: i32,

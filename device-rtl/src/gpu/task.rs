@@ -75,7 +75,7 @@ impl Handle {
         self.discard();
     }
 
-    #[inline(never)]
+    #[cold]
     fn run(self) {
         self.header(|header| header.is_requeued = true);
         if self.header(|header| header.outer.is_none()) {
@@ -114,7 +114,7 @@ impl Handle {
 }
 
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 unsafe extern "C" fn __kmpc_omp_task_alloc(
     _: Location,
     _: i32,

@@ -40,7 +40,7 @@ pub mod report;
 pub mod trace;
 
 /// The function's own name in the result of `function_path!`.
-#[inline(never)]
+#[cold]
 pub fn function_name(path: &str) -> &[u8] {
     let path = path.as_bytes();
     let path = &path[..path.len().saturating_sub("::here".len())];

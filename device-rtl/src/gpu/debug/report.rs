@@ -47,7 +47,6 @@ impl<'a> Report<'a> {
     }
 
     #[cold]
-    #[inline(never)]
     fn send(&self, kind: Kind) {
         Ring::reports().send(kind, |fields| {
             let (team, thread) = (arch::block().into(), kernel::label().into());
@@ -68,20 +67,17 @@ impl<'a> Report<'a> {
 
 /// Ends the kernel. Unlike [`Report::fail`], this puts nothing on its caller's stack.
 #[cold]
-#[inline(never)]
 pub fn fail(problem: Problem, first: u64, second: u64) -> ! {
     Report::new(problem, [first, second]).fail()
 }
 
 /// Ends the kernel because it has used `feature`.
 #[cold]
-#[inline(never)]
 pub fn unsupported(feature: &str) -> ! {
     Report::about(Problem::Unsupported, feature.as_bytes()).fail()
 }
 
 #[cold]
-#[inline(never)]
 pub fn fail_assertion(expression: &[u8], file: &[u8], line: u32, function: &[u8]) -> ! {
     Report { file, line, function, ..Report::about(Problem::Assertion, expression) }.fail()
 }
@@ -93,7 +89,6 @@ pub fn fail_assertion(expression: &[u8], file: &[u8], line: u32, function: &[u8]
 #[inline(always)]
 pub unsafe fn warn(problem: Problem, location: Location, first: u64, second: u64) {
     #[cold]
-    #[inline(never)]
     unsafe fn send_once(problem: Problem, location: Location, first: u64, second: u64) {
         static SENT: AtomicU32 = AtomicU32::new(0);
         let bit = 1 << problem as u32;
@@ -110,7 +105,7 @@ pub unsafe fn warn(problem: Problem, location: Location, first: u64, second: u64
 
 /// The `error` directive with `at(execution)`.
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 unsafe extern "C" fn __kmpc_error(location: Location, severity: i32, message: *const c_char) {
     const WARNING: i32 = 1;
     trace!();

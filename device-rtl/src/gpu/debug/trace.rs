@@ -37,7 +37,6 @@ impl Drop for Guard {
 }
 
 #[cold]
-#[inline(never)]
 fn record_entry(sent: &AtomicU32, file: &str, line: u32, path: &str) {
     if is_traced() && sent.swap(1, Relaxed) == 0 {
         Ring::reports().send(Kind::TraceSite, |fields| {
@@ -51,7 +50,6 @@ fn record_entry(sent: &AtomicU32, file: &str, line: u32, path: &str) {
 }
 
 #[cold]
-#[inline(never)]
 fn record(kind: Kind, site: &AtomicU32) {
     if !is_traced() {
         return;
@@ -63,7 +61,7 @@ fn record(kind: Kind, site: &AtomicU32) {
     });
 }
 
-#[inline(never)]
+#[cold]
 fn is_traced() -> bool {
     let (team, thread) = (arch::block(), kernel::label());
     resources().traced.iter().any(|selection| selection.holds(team, thread))

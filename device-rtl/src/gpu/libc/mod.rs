@@ -22,7 +22,7 @@ unsafe extern "C" {
 ///
 /// # Safety
 /// `text` is null, or a C string that outlives the result.
-#[inline(never)]
+#[cold]
 pub unsafe fn c_text<'a>(text: *const c_char) -> &'a [u8] {
     // SAFETY: passed on from the caller.
     unsafe { c_text_up_to(text, usize::MAX) }
@@ -60,7 +60,7 @@ extern "C" fn putchar(character: i32) -> i32 {
 
 /// The program's own `assert`, which needs no debug bit.
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 unsafe extern "C" fn __assert_fail(
     expression: *const c_char,
     file: *const c_char,
@@ -73,7 +73,6 @@ unsafe extern "C" fn __assert_fail(
 }
 
 #[cold]
-#[inline(never)]
 fn stop(reason: &str) -> ! {
     Report::about(Problem::Stop, reason.as_bytes()).fail()
 }

@@ -27,7 +27,7 @@ impl Arguments {
 /// # Safety
 /// `format` is a C string, and `arguments` match it.
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 pub unsafe extern "C" fn vprintf(format: *const c_char, arguments: *const u8) -> i32 {
     trace!();
     // SAFETY: the caller vouches for it.
@@ -42,7 +42,7 @@ pub unsafe extern "C" fn vprintf(format: *const c_char, arguments: *const u8) ->
 
 /// # Safety
 /// `arguments` match `format`.
-#[inline(never)]
+#[cold]
 unsafe fn pack(format: &[u8], mut arguments: Arguments, fields: &mut Fields) -> i32 {
     fields.text(format);
     let mut count = 0;

@@ -56,7 +56,7 @@ impl Handle {
 
     /// # Safety
     /// `traits` holds `count` traits.
-    #[inline(never)]
+    #[cold]
     unsafe fn new(count: i32, traits: *const Trait) -> Self {
         let mut custom = Custom {
             alignment: 1,
@@ -117,7 +117,7 @@ impl Handle {
         Icvs::update(|icvs| icvs.allocator = slot as u8 + 1);
     }
 
-    #[inline(never)]
+    #[cold]
     fn allocate(self, bytes: usize, mut alignment: usize) -> Block {
         let mut allocator = if self == Self::NULL { Self::default() } else { self };
         if bytes == 0 {
@@ -194,7 +194,7 @@ impl Block {
         (!self.0.is_null()).then(|| unsafe { self.0.cast::<Header>().sub(1).read() })
     }
 
-    #[inline(never)]
+    #[cold]
     pub fn release(self) {
         if let Some(Header { start, bytes, allocator }) = self.header() {
             if let Some(custom) = allocator.custom() {

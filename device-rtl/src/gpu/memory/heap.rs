@@ -27,7 +27,7 @@ fn heap() -> Option<(Bitmap<'static>, *mut u8)> {
 }
 
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 pub extern "C" fn malloc(bytes: usize) -> *mut u8 {
     trace!();
     let granules = bytes.saturating_add(size_of::<Header>()).div_ceil(GRANULE_BYTES);
@@ -47,7 +47,7 @@ pub extern "C" fn malloc(bytes: usize) -> *mut u8 {
 /// # Safety
 /// `block` is null, or a live block from [`malloc`].
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 pub unsafe extern "C" fn free(block: *mut u8) {
     trace!();
     let Some((bitmap, memory)) = heap().filter(|_| !block.is_null()) else { return };

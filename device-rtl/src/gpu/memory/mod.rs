@@ -37,7 +37,7 @@ fn expect_block(block: *mut u8, bytes: usize, purpose: Purpose) -> *mut u8 {
 }
 
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 extern "C" fn calloc(count: usize, size: usize) -> *mut u8 {
     trace!();
     let bytes = count.saturating_mul(size);

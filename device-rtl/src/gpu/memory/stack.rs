@@ -28,7 +28,7 @@ pub fn start() {
 
 /// OpenMPOpt can turn this into a plain variable only as long as it is still a call.
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 extern "C" fn __kmpc_alloc_shared(bytes: usize) -> *mut u8 {
     trace!();
     if kernel::is_initial_thread() {
@@ -46,7 +46,7 @@ extern "C" fn __kmpc_alloc_shared(bytes: usize) -> *mut u8 {
 }
 
 #[unsafe(no_mangle)]
-#[inline(never)]
+#[cold]
 unsafe extern "C" fn __kmpc_free_shared(variable: *mut u8, bytes: usize) {
     trace!();
     if variable.addr().wrapping_sub(STACK.as_ptr().addr()) <= STACK_BYTES {

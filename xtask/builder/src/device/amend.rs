@@ -4,7 +4,8 @@
 //! |---|---|
 //! | a static in section `ferry.shared` | a variable in shared memory |
 //! | a static in `ferry.host` or `ferry.host.constant` | one that the host can find and write |
-//! | an exported function | weak and hidden; always inlined unless `#[inline(never)]` |
+//! | an exported function | weak and hidden; always inlined |
+//! | a `#[cold]` function | `noinline` instead |
 //! | any function or indirect call | `convergent`, and for no GPU model in particular |
 //!
 //! This reads one line at a time, which is enough for what the pinned rustc prints. Whatever it gets
@@ -38,7 +39,7 @@ struct Module<'a> {
     global_space: &'static str,
     /// Statics that go to another address space.
     moved: HashMap<&'a str, u32>,
-    /// Attribute groups, such as `#3`, that hold `noinline`.
+    /// Attribute groups, such as `#3`, that hold `cold`.
     never_inlined: HashSet<&'a str>,
     /// Typed pointers to the variables that must outlive the link.
     retained: Vec<String>,
@@ -53,7 +54,7 @@ impl<'a> Module<'a> {
         });
         let groups =
             text.lines().filter_map(|line| line.strip_prefix("attributes ")?.split_once(" ="));
-        let never_inlined = groups.filter(|(_, attributes)| attributes.contains(" noinline "));
+        let never_inlined = groups.filter(|(_, attributes)| attributes.contains(" cold "));
         Self {
             global_space: if text.contains("target triple = \"amdgcn") {
                 " addrspace(1)"
@@ -84,6 +85,7 @@ impl<'a> Module<'a> {
             None => line,
         };
         Some(if line.starts_with("attributes ") {
+            let line = line.replace(" cold ", " ");
             ["target-cpu", "target-features"].into_iter().fold(line, without_attribute)
         } else if line.starts_with("define ") || line.starts_with("declare ") {
             self.function(&line)
@@ -120,14 +122,15 @@ impl<'a> Module<'a> {
             let convergent = if name.starts_with("@llvm.") { "" } else { " convergent" };
             return format!("{head}{convergent} #{tail}");
         };
-        let signature = without_linkage(signature);
-        if is_rust_symbol(name) {
-            return format!("define internal {signature} convergent #{tail}");
-        }
         let group = format!("#{}", tail.split(' ').next().unwrap_or(tail));
-        let inlining =
-            if self.never_inlined.contains(group.as_str()) { "" } else { " alwaysinline" };
-        format!("define weak hidden {signature} convergent{inlining} #{tail}")
+        let is_cold = self.never_inlined.contains(group.as_str()) && !name.ends_with("cold_path");
+        let (linkage, inlining) = match (is_rust_symbol(name), is_cold) {
+            (true, false) => ("internal", ""),
+            (true, true) => ("internal", " noinline"),
+            (false, false) => ("weak hidden", " alwaysinline"),
+            (false, true) => ("weak hidden", " noinline"),
+        };
+        format!("define {linkage} {} convergent{inlining} #{tail}", without_linkage(signature))
     }
 
     fn instruction(&self, line: &str) -> String {
