@@ -3,6 +3,7 @@
 //! Case, surrounding spaces and quotes, a BOM and a trailing CR never matter. An empty variable is
 //! an unset one. A bad value draws one warning that lists the valid forms, and counts as unset.
 
+mod process;
 pub mod stderr;
 mod values;
 
@@ -11,6 +12,7 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+pub use process::Process;
 pub use values::{ByteSize, parse_integer};
 
 /// A value that an environment variable can hold.
