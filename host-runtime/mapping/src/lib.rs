@@ -13,10 +13,15 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(test)]
+extern crate self as ferry_mapping;
+
 mod backend;
 mod error;
 mod event;
 mod history;
+#[cfg(test)]
+mod interleavings;
 mod item;
 mod mapping;
 mod range;

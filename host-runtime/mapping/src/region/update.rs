@@ -3,7 +3,7 @@
 use ferry_abi::map_type::MapType;
 
 use super::{Direction, Region, copy, found};
-use crate::{Backend, Clause, CountChange, Item, MappingEvent};
+use crate::{Backend, Clause, CountChange, Item, Mapping, MappingEvent};
 
 impl Region<'_> {
     /// Copies `item` if all of it is present. It need not be one of the region's items, so that
@@ -13,13 +13,11 @@ impl Region<'_> {
         if !item.names_storage() {
             return Ok(());
         }
-        let holds_item = |held: &crate::Mapping| held.host.contains(item.range);
-        let mapping = if self.also_held.last().is_some_and(|last| holds_item(last)) {
-            self.also_held.last()
-        } else {
-            self.look_up(item.range).is_some().then(|| self.also_held.last()).flatten()
-        };
-        let mapping = match mapping {
+        let holds_item = |held: &Mapping| held.host.contains(item.range);
+        // The pieces of a section lie in one mapping.
+        let is_found = self.also_held.last().is_some_and(|last| holds_item(last))
+            || self.look_up(item.range).is_some();
+        let mapping = match self.also_held.last().filter(|_| is_found) {
             Some(mapping) if holds_item(mapping) || item.range.is_empty() => mapping,
             partly_in => {
                 self.allow_absence(item, Clause::Motion, partly_in.map(AsRef::as_ref))?;
