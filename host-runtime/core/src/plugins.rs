@@ -58,6 +58,7 @@ impl PluginKind {
         match self {
             Self::Cuda => ferry_plugin_cuda::discover(),
             Self::Host => ferry_plugin_host::discover(),
+            Self::Vgpu => ferry_plugin_vgpu::discover(),
             _ => Err(Error::Unavailable(format!("this build of Ferry has no {self} plugin"))),
         }
     }

@@ -17,6 +17,7 @@ use std::sync::{Mutex, PoisonError};
 
 use ferry_abi::extension::record::Kind;
 use ferry_settings::stderr;
+pub use printf::{PrintfArguments, format_printf};
 pub use settings::Settings;
 pub use trace::TraceSpan;
 
@@ -99,9 +100,9 @@ fn render_output(record: &Record) -> Vec<u8> {
     }
 }
 
-/// Goes through C's stream to keep the order of the program's own `printf`s, and flushes it
-/// because a failure may end the program next.
-fn write_stdout(text: &[u8]) {
+/// Prints a kernel's output. It goes through C's stream to keep the order of the program's own
+/// `printf`s, and flushes it because a failure may end the program next.
+pub fn write_stdout(text: &[u8]) {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
     }

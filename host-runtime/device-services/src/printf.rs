@@ -6,22 +6,45 @@ use ferry_abi::extension::printf::{Argument, Conversion, conversions};
 
 use crate::ring::Fields;
 
+/// The arguments of one `printf`, taken in order.
+pub trait PrintfArguments {
+    /// The bits of the next number, which the kernel passed in `bytes`.
+    fn next_number(&mut self, bytes: usize) -> u64;
+
+    /// The next string.
+    fn next_text(&mut self) -> Vec<u8>;
+}
+
+impl PrintfArguments for Fields<'_> {
+    fn next_number(&mut self, _bytes: usize) -> u64 {
+        self.number()
+    }
+
+    fn next_text(&mut self) -> Vec<u8> {
+        self.bytes()
+    }
+}
+
 /// The text of one `printf` record.
 pub fn render(mut fields: Fields<'_>) -> Vec<u8> {
-    let format = fields.bytes();
+    format_printf(&fields.bytes(), &mut fields)
+}
+
+/// The text that `printf` makes of `format` and its arguments.
+pub fn format_printf(format: &[u8], fields: &mut dyn PrintfArguments) -> Vec<u8> {
     let mut text = Vec::new();
     let mut done = 0;
-    for conversion in conversions(&format) {
+    for conversion in conversions(format) {
         text.extend(&format[done..conversion.start]);
-        text.extend(convert(&format[conversion.start..conversion.end], conversion, &mut fields));
+        text.extend(convert(&format[conversion.start..conversion.end], conversion, fields));
         done = conversion.end;
     }
     text.extend(&format[done..]);
     text
 }
 
-fn convert(source: &[u8], conversion: Conversion, fields: &mut Fields<'_>) -> Vec<u8> {
-    let stars: Vec<c_int> = (0..conversion.stars).map(|_| fields.number() as c_int).collect();
+fn convert(source: &[u8], conversion: Conversion, fields: &mut dyn PrintfArguments) -> Vec<u8> {
+    let stars: Vec<c_int> = (0..conversion.stars).map(|_| fields.next_number(4) as c_int).collect();
     let letter = source[source.len() - 1];
     let specification = host_specification(source, conversion.argument);
     macro_rules! print {
@@ -43,14 +66,14 @@ fn convert(source: &[u8], conversion: Conversion, fields: &mut Fields<'_>) -> Ve
         Argument::None => source.to_vec(),
         // The count cannot be stored back in a kernel that has finished.
         Argument::Long if letter == b'n' => {
-            fields.number();
+            fields.next_number(8);
             Vec::new()
         }
-        Argument::Int => print!(fields.number() as c_int),
-        Argument::Long => print!(fields.number()),
-        Argument::Double => print!(f64::from_bits(fields.number())),
+        Argument::Int => print!(fields.next_number(4) as c_int),
+        Argument::Long => print!(fields.next_number(8)),
+        Argument::Double => print!(f64::from_bits(fields.next_number(8))),
         Argument::Text => {
-            let text = CString::new(fields.bytes()).unwrap_or_default();
+            let text = CString::new(fields.next_text()).unwrap_or_default();
             print!(text.as_ptr())
         }
     }

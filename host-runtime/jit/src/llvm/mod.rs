@@ -1,6 +1,7 @@
 //! A thin layer over LLVM's C API. Making the first [`Context`] or [`TargetMachine`] opens libLLVM.
 
 mod context;
+pub mod ir;
 mod module;
 mod symbol;
 mod sys;

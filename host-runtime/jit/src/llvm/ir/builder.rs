@@ -1,0 +1,295 @@
+//! Making instructions.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use super::{Block, Function, Instruction, Opcode, Type, TypeKind, Value};
+use crate::llvm::Module;
+use crate::llvm::sys::Ref;
+
+const UNNAMED: *const c_char = c"".as_ptr();
+const SEQUENTIALLY_CONSISTENT: u32 = 7;
+
+/// A comparison of integers or pointers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Comparison {
+    /// `eq`.
+    Equal = 32,
+    /// `ne`.
+    NotEqual = 33,
+    /// `ult`.
+    Below = 36,
+    /// `ule`.
+    BelowOrEqual = 37,
+    /// `slt`.
+    Less = 40,
+    /// `sle`.
+    LessOrEqual = 41,
+}
+
+/// What an `atomicrmw` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AtomicOperation {
+    /// `xchg`.
+    Exchange = 0,
+    /// `add`.
+    Add = 1,
+    /// `and`.
+    And = 3,
+    /// `or`.
+    Or = 5,
+    /// `xor`.
+    Xor = 6,
+    /// `max`.
+    Max = 7,
+    /// `min`.
+    Min = 8,
+    /// `fadd`.
+    FloatAdd = 11,
+    /// `uinc_wrap`.
+    WrappingIncrement = 15,
+    /// `udec_wrap`.
+    WrappingDecrement = 16,
+}
+
+/// Inserts instructions at one place. Operations on constants give constants instead.
+pub struct Builder<'m> {
+    raw: Ref,
+    /// The module that it builds in.
+    pub module: &'m Module<'m>,
+}
+
+impl<'m> Builder<'m> {
+    fn new(module: &'m Module<'m>) -> Self {
+        Self { raw: llvm!(CreateBuilderInContext(module.context.raw)), module }
+    }
+
+    /// Builds at the end of `block`, with no source location.
+    pub fn at_end(module: &'m Module<'m>, block: Block<'m>) -> Self {
+        let builder = Self::new(module);
+        builder.move_to_end(block);
+        builder
+    }
+
+    /// Builds before `instruction`, with its source location.
+    pub fn before(module: &'m Module<'m>, instruction: Instruction<'m>) -> Self {
+        let builder = Self::new(module);
+        llvm!(PositionBuilderBefore(builder.raw, instruction.raw()));
+        builder.locate_at(Some(instruction));
+        builder
+    }
+
+    /// Builds after `instruction`, with its source location. It is no `phi` and ends no block.
+    pub fn after(module: &'m Module<'m>, instruction: Instruction<'m>) -> Self {
+        let builder = Self::before(module, instruction.next().expect("it ends no block"));
+        builder.locate_at(Some(instruction));
+        builder
+    }
+
+    /// Gives what follows the source location of `instruction`, or none.
+    pub fn locate_at(&self, instruction: Option<Instruction<'m>>) {
+        let location = instruction.map(|it| llvm!(InstructionGetDebugLoc(it.raw())));
+        llvm!(SetCurrentDebugLocation2(self.raw, location.unwrap_or(ptr::null_mut())));
+    }
+
+    /// Goes on at the end of `block`.
+    pub fn move_to_end(&self, block: Block<'m>) {
+        llvm!(PositionBuilderAtEnd(self.raw, block.0));
+    }
+
+    /// The block that it builds in.
+    pub fn block(&self) -> Block<'m> {
+        Block::new(llvm!(GetInsertBlock(self.raw)))
+    }
+
+    /// Moves an existing instruction here.
+    pub fn adopt(&self, instruction: Instruction<'m>) {
+        llvm!(InstructionRemoveFromParent(instruction.raw()));
+        llvm!(InsertIntoBuilder(self.raw, instruction.raw()));
+    }
+
+    /// An `i32` constant.
+    pub fn i32(&self, value: u32) -> Value<'m> {
+        self.module.integer_type(32).integer(value.into())
+    }
+
+    /// An `i64` constant.
+    pub fn i64(&self, value: u64) -> Value<'m> {
+        self.module.integer_type(64).integer(value)
+    }
+
+    /// `alloca`.
+    pub fn alloca(&self, ty: Type<'m>) -> Instruction<'m> {
+        Instruction::new(llvm!(BuildAlloca(self.raw, ty.0, UNNAMED)))
+    }
+
+    /// `load`.
+    pub fn load(&self, ty: Type<'m>, address: Value<'m>) -> Instruction<'m> {
+        Instruction::new(llvm!(BuildLoad2(self.raw, ty.0, address.0, UNNAMED)))
+    }
+
+    /// `store`.
+    pub fn store(&self, value: Value<'m>, address: Value<'m>) -> Instruction<'m> {
+        Instruction::new(llvm!(BuildStore(self.raw, value.0, address.0)))
+    }
+
+    /// Copies `bytes` between addresses of any alignment.
+    pub fn copy(&self, to: Value<'m>, from: Value<'m>, bytes: Value<'m>) {
+        llvm!(BuildMemCpy(self.raw, to.0, 1, from.0, 1, bytes.0));
+    }
+
+    /// `getelementptr`.
+    pub fn element(&self, ty: Type<'m>, base: Value<'m>, indices: &[Value<'m>]) -> Value<'m> {
+        let (start, count) = (indices.as_ptr().cast(), indices.len() as u32);
+        Value::new(llvm!(BuildGEP2(self.raw, ty.0, base.0, start, count, UNNAMED)))
+    }
+
+    /// The address `bytes` after `base`.
+    pub fn offset(&self, base: Value<'m>, bytes: Value<'m>) -> Value<'m> {
+        self.element(self.module.integer_type(8), base, &[bytes])
+    }
+
+    /// Arithmetic or logic.
+    pub fn binary(&self, opcode: Opcode, left: Value<'m>, right: Value<'m>) -> Value<'m> {
+        assert!(opcode.is_binary());
+        Value::new(llvm!(BuildBinOp(self.raw, opcode.0, left.0, right.0, UNNAMED)))
+    }
+
+    /// Arithmetic or logic with an integer constant on the right.
+    pub fn with_constant(&self, opcode: Opcode, left: Value<'m>, right: u64) -> Value<'m> {
+        self.binary(opcode, left, left.ty().integer(right))
+    }
+
+    /// A conversion.
+    pub fn cast(&self, opcode: Opcode, value: Value<'m>, ty: Type<'m>) -> Value<'m> {
+        assert!(opcode.is_cast());
+        Value::new(llvm!(BuildCast(self.raw, opcode.0, value.0, ty.0, UNNAMED)))
+    }
+
+    /// Converts an unsigned integer, a floating-point number or a pointer to another of its sort.
+    pub fn resize(&self, value: Value<'m>, ty: Type<'m>) -> Value<'m> {
+        Value::new(match ty.kind() {
+            TypeKind::Float(_) => llvm!(BuildFPCast(self.raw, value.0, ty.0, UNNAMED)),
+            TypeKind::Pointer(_) => llvm!(BuildPointerCast(self.raw, value.0, ty.0, UNNAMED)),
+            _ => llvm!(BuildIntCast2(self.raw, value.0, ty.0, 0, UNNAMED)),
+        })
+    }
+
+    /// Converts a signed integer to another width.
+    pub fn resize_signed(&self, value: Value<'m>, ty: Type<'m>) -> Value<'m> {
+        Value::new(llvm!(BuildIntCast2(self.raw, value.0, ty.0, 1, UNNAMED)))
+    }
+
+    /// `icmp`.
+    pub fn compare(&self, how: Comparison, left: Value<'m>, right: Value<'m>) -> Value<'m> {
+        Value::new(llvm!(BuildICmp(self.raw, how as u32, left.0, right.0, UNNAMED)))
+    }
+
+    /// `select`.
+    pub fn select(&self, condition: Value<'m>, then: Value<'m>, other: Value<'m>) -> Value<'m> {
+        Value::new(llvm!(BuildSelect(self.raw, condition.0, then.0, other.0, UNNAMED)))
+    }
+
+    /// A member of a structure, array or vector.
+    pub fn extract(&self, whole: Value<'m>, index: u32) -> Value<'m> {
+        Value::new(match whole.ty().kind() {
+            TypeKind::Vector(_) => {
+                llvm!(BuildExtractElement(self.raw, whole.0, self.i32(index).0, UNNAMED))
+            }
+            _ => llvm!(BuildExtractValue(self.raw, whole.0, index, UNNAMED)),
+        })
+    }
+
+    /// A structure, array or vector of `members`.
+    pub fn assemble(&self, ty: Type<'m>, members: &[Value<'m>]) -> Value<'m> {
+        members.iter().zip(0..).fold(ty.poison(), |whole, (member, index)| {
+            Value::new(match ty.kind() {
+                TypeKind::Vector(_) => {
+                    let index = self.i32(index);
+                    llvm!(BuildInsertElement(self.raw, whole.0, member.0, index.0, UNNAMED))
+                }
+                _ => llvm!(BuildInsertValue(self.raw, whole.0, member.0, index, UNNAMED)),
+            })
+        })
+    }
+
+    /// A call of `function`.
+    pub fn call(&self, function: Function<'m>, arguments: &[Value<'m>]) -> Value<'m> {
+        self.call_pointer(function.content_type(), function.value(), arguments)
+    }
+
+    /// A call of `callee`, which points at a function of type `ty`.
+    pub fn call_pointer(
+        &self,
+        ty: Type<'m>,
+        callee: Value<'m>,
+        arguments: &[Value<'m>],
+    ) -> Value<'m> {
+        let (start, count) = (arguments.as_ptr().cast(), arguments.len() as u32);
+        Value::new(llvm!(BuildCall2(self.raw, ty.0, callee.0, start, count, UNNAMED)))
+    }
+
+    /// A call of the intrinsic `name`, for the types that it is overloaded on.
+    pub fn intrinsic(&self, name: &str, types: &[Type<'m>], arguments: &[Value<'m>]) -> Value<'m> {
+        self.call(self.module.intrinsic(name, types), arguments)
+    }
+
+    /// A sequentially consistent `fence`.
+    pub fn fence(&self) -> Instruction<'m> {
+        Instruction::new(llvm!(BuildFence(self.raw, SEQUENTIALLY_CONSISTENT, 0, UNNAMED)))
+    }
+
+    /// A sequentially consistent `atomicrmw`.
+    pub fn atomic(&self, how: AtomicOperation, address: Value<'m>, value: Value<'m>) -> Value<'m> {
+        let order = SEQUENTIALLY_CONSISTENT;
+        Value::new(llvm!(BuildAtomicRMW(self.raw, how as u32, address.0, value.0, order, 0)))
+    }
+
+    /// A sequentially consistent `cmpxchg`.
+    pub fn compare_exchange(&self, at: Value<'m>, old: Value<'m>, new: Value<'m>) -> Value<'m> {
+        let order = SEQUENTIALLY_CONSISTENT;
+        Value::new(llvm!(BuildAtomicCmpXchg(self.raw, at.0, old.0, new.0, order, order, 0)))
+    }
+
+    /// A `phi` with no edges yet.
+    pub fn phi(&self, ty: Type<'m>) -> Instruction<'m> {
+        Instruction::new(llvm!(BuildPhi(self.raw, ty.0, UNNAMED)))
+    }
+
+    /// An unconditional branch.
+    pub fn jump(&self, to: Block<'m>) {
+        llvm!(BuildBr(self.raw, to.0));
+    }
+
+    /// A conditional branch.
+    pub fn branch(&self, condition: Value<'m>, then: Block<'m>, other: Block<'m>) {
+        llvm!(BuildCondBr(self.raw, condition.0, then.0, other.0));
+    }
+
+    /// Runs what `then` builds only if `condition` holds. The builder is at the end of a block.
+    pub fn when(&self, condition: Value<'m>, then: impl FnOnce()) {
+        let function = self.block().function();
+        let (inside, after) = (function.append_block(), function.append_block());
+        self.branch(condition, inside, after);
+        self.move_to_end(inside);
+        then();
+        self.jump(after);
+        self.move_to_end(after);
+    }
+
+    /// Returns `value`, or nothing.
+    pub fn ret(&self, value: Option<Value<'m>>) {
+        match value.filter(|value| value.ty().kind() != TypeKind::Void) {
+            Some(value) => llvm!(BuildRet(self.raw, value.0)),
+            None => llvm!(BuildRetVoid(self.raw)),
+        };
+    }
+}
+
+impl Drop for Builder<'_> {
+    fn drop(&mut self) {
+        llvm!(DisposeBuilder(self.raw));
+    }
+}

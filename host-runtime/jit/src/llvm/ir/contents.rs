@@ -1,0 +1,107 @@
+//! What a module holds, and the types that it can use.
+
+use std::ptr;
+
+use super::{Function, Layout, Symbol, Type, Value, Variable, list, non_null};
+use crate::llvm::Module;
+use crate::llvm::sys::c_string;
+
+impl Module<'_> {
+    /// Its functions, defined or declared.
+    pub fn functions(&self) -> Vec<Function<'_>> {
+        list(llvm!(GetFirstFunction(self.raw)), |it| llvm!(GetNextFunction(it)), Function::new)
+    }
+
+    /// Its global variables, defined or declared.
+    pub fn variables(&self) -> Vec<Variable<'_>> {
+        list(llvm!(GetFirstGlobal(self.raw)), |it| llvm!(GetNextGlobal(it)), Variable::new)
+    }
+
+    /// Its aliases.
+    pub fn aliases(&self) -> Vec<Symbol<'_>> {
+        list(llvm!(GetFirstGlobalAlias(self.raw)), |it| llvm!(GetNextGlobalAlias(it)), Symbol::new)
+    }
+
+    /// The function called `name`.
+    pub fn function(&self, name: &str) -> Option<Function<'_>> {
+        non_null(llvm!(GetNamedFunctionWithLength(self.raw, name.as_ptr().cast(), name.len())))
+            .map(Function::new)
+    }
+
+    /// The variable called `name`.
+    pub fn variable(&self, name: &str) -> Option<Variable<'_>> {
+        non_null(llvm!(GetNamedGlobalWithLength(self.raw, name.as_ptr().cast(), name.len())))
+            .map(Variable::new)
+    }
+
+    /// Declares a function. LLVM adds a suffix if the name is taken.
+    pub fn add_function(&self, name: &str, ty: Type<'_>) -> Function<'_> {
+        Function::new(llvm!(AddFunction(self.raw, c_string(name).as_ptr(), ty.0)))
+    }
+
+    /// Defines a variable. LLVM adds a suffix if the name is taken.
+    pub fn add_variable<'m>(&'m self, name: &str, initialiser: Value<'m>) -> Variable<'m> {
+        let ty = initialiser.ty();
+        let variable = Variable::new(llvm!(AddGlobal(self.raw, ty.0, c_string(name).as_ptr())));
+        variable.set_initialiser(initialiser);
+        variable
+    }
+
+    /// The intrinsic `name`, such as `llvm.sqrt`, for the types that it is overloaded on.
+    pub fn intrinsic(&self, name: &str, types: &[Type<'_>]) -> Function<'_> {
+        let id = llvm!(LookupIntrinsicID(name.as_ptr().cast(), name.len()));
+        assert_ne!(id, 0, "LLVM has no intrinsic `{name}`");
+        let (start, count) = (types.as_ptr().cast(), types.len());
+        Function::new(llvm!(GetIntrinsicDeclaration(self.raw, id, start, count)))
+    }
+
+    /// The nodes of the named metadata `!name`.
+    pub fn named_metadata(&self, name: &str) -> Vec<Value<'_>> {
+        let name = c_string(name);
+        let count = llvm!(GetNamedMetadataNumOperands(self.raw, name.as_ptr()));
+        let mut nodes = vec![ptr::null_mut(); count as usize];
+        llvm!(GetNamedMetadataOperands(self.raw, name.as_ptr(), nodes.as_mut_ptr()));
+        nodes.into_iter().map(Value::new).collect()
+    }
+
+    /// Drops the assembly text that stands outside all functions.
+    pub fn remove_top_level_assembly(&self) {
+        llvm!(SetModuleInlineAsm2(self.raw, c"".as_ptr(), 0));
+    }
+
+    /// A copy of its present data layout.
+    pub fn layout(&self) -> Layout {
+        Layout(llvm!(CreateTargetData(llvm!(GetDataLayoutStr(self.raw)))))
+    }
+
+    /// The type of no value.
+    pub fn void_type(&self) -> Type<'_> {
+        Type::new(llvm!(VoidTypeInContext(self.context.raw)))
+    }
+
+    /// The integer type of `bits`.
+    pub fn integer_type(&self, bits: u32) -> Type<'_> {
+        Type::new(llvm!(IntTypeInContext(self.context.raw, bits)))
+    }
+
+    /// `float`.
+    pub fn float_type(&self) -> Type<'_> {
+        Type::new(llvm!(FloatTypeInContext(self.context.raw)))
+    }
+
+    /// `double`.
+    pub fn double_type(&self) -> Type<'_> {
+        Type::new(llvm!(DoubleTypeInContext(self.context.raw)))
+    }
+
+    /// The type of pointers into `address_space`.
+    pub fn pointer_type(&self, address_space: u32) -> Type<'_> {
+        Type::new(llvm!(PointerTypeInContext(self.context.raw, address_space)))
+    }
+
+    /// A constant array that holds `bytes` and a NUL.
+    pub fn c_string(&self, bytes: &[u8]) -> Value<'_> {
+        let (start, length) = (bytes.as_ptr().cast(), bytes.len());
+        Value::new(llvm!(ConstStringInContext2(self.context.raw, start, length, 0)))
+    }
+}

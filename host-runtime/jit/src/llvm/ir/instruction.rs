@@ -1,0 +1,177 @@
+//! Instructions.
+
+use super::function::attribute_kind;
+use super::{Block, Function, Place, Type, Value, non_null};
+use crate::llvm::sys::Ref;
+
+value_class! {
+    /// An instruction.
+    Instruction: Value
+}
+
+/// What an instruction or constant expression does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Opcode(pub(super) u32);
+
+macro_rules! opcodes {
+    ($($name:ident = $number:literal),*) => {
+        impl Opcode {
+            $(#[doc = concat!("`LLVMOpcode` ", $number, ".")]
+            pub const $name: Self = Self($number);)*
+        }
+    };
+}
+
+opcodes! {
+    RET = 1, INVOKE = 5, UNREACHABLE = 7, ADD = 8, FADD = 9, SUB = 10, FSUB = 11, MUL = 12,
+    FMUL = 13, UDIV = 14, FDIV = 16, UREM = 17, SHL = 20, LSHR = 21, ASHR = 22, AND = 23, OR = 24,
+    XOR = 25, ALLOCA = 26, LOAD = 27, STORE = 28, GET_ELEMENT_PTR = 29, TRUNC = 30, UI_TO_FP = 35,
+    SI_TO_FP = 36, PTR_TO_INT = 39, INT_TO_PTR = 40, BITCAST = 41, PHI = 44, CALL = 45, FENCE = 55,
+    CMPXCHG = 56, ATOMIC_RMW = 57, ADDRSPACE_CAST = 60, PTR_TO_ADDR = 69
+}
+
+impl Opcode {
+    /// Whether it converts one operand to another type.
+    pub fn is_cast(self) -> bool {
+        matches!(self.0, 30..=41 | 60 | 69)
+    }
+
+    /// Whether it is arithmetic or logic on two operands.
+    pub fn is_binary(self) -> bool {
+        matches!(self.0, 8..=25)
+    }
+}
+
+impl<'m> Instruction<'m> {
+    /// Whether it does this.
+    pub fn is(self, opcode: Opcode) -> bool {
+        self.opcode() == Some(opcode)
+    }
+
+    fn is_call(self) -> bool {
+        self.is(Opcode::CALL) || self.is(Opcode::INVOKE)
+    }
+
+    fn is_load_or_store(self) -> bool {
+        self.is(Opcode::LOAD) || self.is(Opcode::STORE)
+    }
+
+    /// The block that holds it.
+    pub fn block(self) -> Block<'m> {
+        Block::new(llvm!(GetInstructionParent(self.raw())))
+    }
+
+    /// The function that holds it.
+    pub fn function(self) -> Function<'m> {
+        self.block().function()
+    }
+
+    /// The instruction that follows it in its block.
+    pub fn next(self) -> Option<Self> {
+        non_null(llvm!(GetNextInstruction(self.raw()))).map(Self::new)
+    }
+
+    /// Changes an operand.
+    pub fn set_operand(self, index: usize, value: Value<'m>) {
+        assert!(index < llvm!(GetNumOperands(self.raw())) as usize);
+        llvm!(SetOperand(self.raw(), index as u32, value.0));
+    }
+
+    /// What it calls, if it is a call.
+    pub fn callee(self) -> Option<Value<'m>> {
+        self.is_call().then(|| Value::new(llvm!(GetCalledValue(self.raw()))))
+    }
+
+    /// The function type with which it calls, if it is a call.
+    pub fn called_type(self) -> Option<Type<'m>> {
+        self.is_call().then(|| Type::new(llvm!(GetCalledFunctionType(self.raw()))))
+    }
+
+    /// The arguments of a call.
+    pub fn arguments(self) -> Vec<Value<'m>> {
+        let count = if self.is_call() { llvm!(GetNumArgOperands(self.raw())) } else { 0 };
+        self.operands().into_iter().take(count as usize).collect()
+    }
+
+    /// Makes a call use C's convention, and leave its caller's frame in place.
+    pub fn make_plain_call(self) {
+        const NO_TAIL: u32 = 3;
+        if self.is_call() {
+            llvm!(SetInstructionCallConv(self.raw(), Function::C_CONVENTION));
+        }
+        if self.is(Opcode::CALL) {
+            llvm!(SetTailCallKind(self.raw(), NO_TAIL));
+        }
+    }
+
+    /// Removes one of LLVM's own attributes from a call, if it is there.
+    pub fn remove_attribute(self, place: Place, name: &str) {
+        if self.is_call() {
+            llvm!(RemoveCallSiteEnumAttribute(self.raw(), place.index(), attribute_kind(name)));
+        }
+    }
+
+    /// Whether it is a volatile load or store.
+    pub fn is_volatile(self) -> bool {
+        self.is_load_or_store() && llvm!(GetVolatile(self.raw())) != 0
+    }
+
+    /// Makes a load or store volatile.
+    pub fn set_volatile(self) {
+        assert!(self.is_load_or_store());
+        llvm!(SetVolatile(self.raw(), 1));
+    }
+
+    /// Whether it is an atomic load or store.
+    pub fn is_atomic(self) -> bool {
+        self.is_load_or_store() && llvm!(GetOrdering(self.raw())) != 0
+    }
+
+    /// Gives this load or store the alignment, volatility and ordering of `other`.
+    pub fn access_like(self, other: Self) {
+        assert!(self.is_load_or_store() && other.is_load_or_store());
+        llvm!(SetAlignment(self.raw(), llvm!(GetAlignment(other.raw()))));
+        llvm!(SetVolatile(self.raw(), llvm!(GetVolatile(other.raw()))));
+        llvm!(SetOrdering(self.raw(), llvm!(GetOrdering(other.raw()))));
+    }
+
+    /// Sets the alignment of a load, store or `alloca`.
+    pub fn set_alignment(self, bytes: u64) {
+        assert!(self.is_load_or_store() || self.is(Opcode::ALLOCA));
+        llvm!(SetAlignment(self.raw(), bytes as u32));
+    }
+
+    /// Whether it is a fence or atomic access with this `syncscope`.
+    pub fn has_scope(self, scope: &str) -> bool {
+        let synchronises = [Opcode::FENCE, Opcode::CMPXCHG, Opcode::ATOMIC_RMW];
+        if !self.is_atomic() && !synchronises.into_iter().any(|opcode| self.is(opcode)) {
+            return false;
+        }
+        let context = llvm!(GetTypeContext(self.ty().0));
+        let scope = llvm!(GetSyncScopeID(context, scope.as_ptr().cast(), scope.len()));
+        llvm!(GetAtomicSyncScopeID(self.raw())) == scope
+    }
+
+    /// Lets a fence or atomic access order nothing but its own processor thread.
+    pub fn limit_to_thread(self) {
+        llvm!(SetAtomicSingleThread(self.raw(), 1));
+    }
+
+    /// Adds to a `phi` its value on the edge from `block`.
+    pub fn add_incoming(self, value: Value<'m>, block: Block<'m>) {
+        assert!(self.is(Opcode::PHI));
+        llvm!(AddIncoming(self.raw(), &raw const value.0, &raw const block.0, 1));
+    }
+
+    /// Deletes it. Nothing may still use it.
+    pub fn erase(self) {
+        assert!(!self.is_used());
+        llvm!(InstructionEraseFromParent(self.raw()));
+    }
+
+    /// Deletes it, and makes its users use `value`.
+    pub fn replace_with(self, value: Value<'m>) {
+        self.replace_uses_with(value);
+        self.erase();
+    }
+}

@@ -1,0 +1,158 @@
+//! What all values have in common.
+
+use super::{Function, Instruction, Opcode, Type, TypeKind, Variable, list, non_null, text};
+use crate::llvm::sys::Ref;
+
+handle! {
+    /// A constant, parameter, instruction, function, variable or piece of metadata.
+    Value
+}
+
+/// `LLVMValueKind`.
+mod kind {
+    pub const FUNCTION: u32 = 5;
+    pub const ALIAS: u32 = 6;
+    pub const VARIABLE: u32 = 8;
+    pub const EXPRESSION: u32 = 10;
+    pub const ARRAY: u32 = 11;
+    pub const VECTOR: u32 = 13;
+    pub const DATA_ARRAY: u32 = 16;
+    pub const INTEGER: u32 = 18;
+    pub const METADATA: u32 = 22;
+    pub const ASSEMBLY: u32 = 23;
+    pub const INSTRUCTION: u32 = 24;
+}
+
+impl<'m> Value<'m> {
+    pub(super) fn raw(self) -> Ref {
+        self.0
+    }
+
+    fn kind(self) -> u32 {
+        llvm!(GetValueKind(self.0))
+    }
+
+    /// This handle, for when one of a more special class is at hand.
+    pub fn value(self) -> Self {
+        self
+    }
+
+    /// Its type.
+    pub fn ty(self) -> Type<'m> {
+        Type::new(llvm!(TypeOf(self.0)))
+    }
+
+    /// Its name, which may be empty.
+    pub fn name(self) -> String {
+        let mut length = 0;
+        text(llvm!(GetValueName2(self.0, &raw mut length)), length)
+    }
+
+    /// Renames it. LLVM adds a suffix if the name is taken.
+    pub fn set_name(self, name: &str) {
+        llvm!(SetValueName2(self.0, name.as_ptr().cast(), name.len()));
+    }
+
+    /// Makes every user use `other`, which has the same type.
+    pub fn replace_uses_with(self, other: Self) {
+        assert_eq!(self.ty(), other.ty());
+        llvm!(ReplaceAllUsesWith(self.0, other.0));
+    }
+
+    /// Whatever has it as an operand, once for each use.
+    pub fn users(self) -> Vec<Self> {
+        let user = |it| Self::new(llvm!(GetUser(it)));
+        list(llvm!(GetFirstUse(self.0)), |it| llvm!(GetNextUse(it)), user)
+    }
+
+    /// Whether anything has it as an operand.
+    pub fn is_used(self) -> bool {
+        !llvm!(GetFirstUse(self.0)).is_null()
+    }
+
+    /// The operands of an instruction or constant.
+    pub fn operands(self) -> Vec<Self> {
+        if llvm!(IsAUser(self.0)).is_null() {
+            return Vec::new();
+        }
+        self.slots().into_iter().flatten().collect()
+    }
+
+    /// The operands of a metadata node, some of which may be empty.
+    pub fn node_operands(self) -> Vec<Option<Self>> {
+        if llvm!(IsAMDNode(self.0)).is_null() { Vec::new() } else { self.slots() }
+    }
+
+    fn slots(self) -> Vec<Option<Self>> {
+        let operand = |index| non_null(llvm!(GetOperand(self.0, index as u32))).map(Self::new);
+        (0..llvm!(GetNumOperands(self.0))).map(operand).collect()
+    }
+
+    /// What an instruction or constant expression does.
+    pub fn opcode(self) -> Option<Opcode> {
+        match self.kind() {
+            kind::INSTRUCTION => Some(Opcode(llvm!(GetInstructionOpcode(self.0)))),
+            kind::EXPRESSION => Some(Opcode(llvm!(GetConstOpcode(self.0)))),
+            _ => None,
+        }
+    }
+
+    /// The type that a `getelementptr` steps through.
+    pub fn stepped_type(self) -> Option<Type<'m>> {
+        (self.opcode() == Some(Opcode::GET_ELEMENT_PTR))
+            .then(|| Type::new(llvm!(GetGEPSourceElementType(self.0))))
+    }
+
+    /// Whether it is a constant made of other constants: an expression or an aggregate.
+    pub fn is_compound_constant(self) -> bool {
+        matches!(self.kind(), kind::EXPRESSION | kind::ARRAY..=kind::VECTOR)
+    }
+
+    /// Itself, if it is an instruction.
+    pub fn as_instruction(self) -> Option<Instruction<'m>> {
+        (self.kind() == kind::INSTRUCTION).then(|| Instruction::new(self.0))
+    }
+
+    /// The function that it is, or is an alias of.
+    pub fn as_function(self) -> Option<Function<'m>> {
+        match self.kind() {
+            kind::FUNCTION => Some(Function::new(self.0)),
+            kind::ALIAS => self.operands()[0].as_function(),
+            _ => None,
+        }
+    }
+
+    /// Itself, if it is a global variable.
+    pub fn as_variable(self) -> Option<Variable<'m>> {
+        (self.kind() == kind::VARIABLE).then(|| Variable::new(self.0))
+    }
+
+    /// The value of an integer constant of up to 64 bits.
+    pub fn as_integer(self) -> Option<u64> {
+        (self.kind() == kind::INTEGER && matches!(self.ty().kind(), TypeKind::Integer(..=64)))
+            .then(|| llvm!(ConstIntGetZExtValue(self.0)))
+    }
+
+    /// The text of a constant array of bytes or of a metadata string.
+    pub fn as_text(self) -> Option<String> {
+        match self.kind() {
+            kind::DATA_ARRAY if llvm!(IsConstantString(self.0)) != 0 => {
+                let mut length = 0;
+                Some(text(llvm!(GetAsString(self.0, &raw mut length)), length))
+            }
+            kind::METADATA => {
+                let mut length = 0;
+                let start = llvm!(GetMDString(self.0, &raw mut length));
+                (!start.is_null()).then(|| text(start, length as usize))
+            }
+            _ => None,
+        }
+    }
+
+    /// The text of inline assembly.
+    pub fn as_assembly(self) -> Option<String> {
+        let mut length = 0;
+        (self.kind() == kind::ASSEMBLY)
+            .then(|| text(llvm!(GetInlineAsmAsmString(self.0, &raw mut length)), length))
+    }
+}

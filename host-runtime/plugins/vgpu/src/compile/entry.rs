@@ -1,0 +1,151 @@
+//! Gives each kernel an entry point that unpacks its arguments, and a loop over threads.
+//!
+//! The loop is built into the kernel itself, so that its code keeps its debug information and the
+//! optimiser can lift out what is the same for all threads.
+
+use ferry_jit::llvm::Module;
+use ferry_jit::llvm::ir::{
+    Builder, Comparison, Function, Instruction, Layout, Opcode, Place, Type, Value,
+};
+
+use super::call_graph::CallGraph;
+use super::emit::{self, register};
+use super::exports::Exports;
+use super::kernels::Kernel;
+use super::retarget;
+use crate::manifest::KernelEntry;
+use crate::registers::ThreadId;
+use crate::services;
+
+pub fn add_all(
+    module: &Module<'_>,
+    layout: &Layout,
+    kernels: &[Kernel],
+    exports: &mut Exports,
+) -> Vec<KernelEntry> {
+    let meetings = [services::BARRIER, services::WARP, services::CONVERGE];
+    let meetings = meetings.into_iter().filter_map(|service| emit::thunk(module, service));
+    let synchronising = CallGraph::of(module, kernels).reaching(meetings);
+    let add = |kernel: &Kernel| {
+        let function = kernel.function(module);
+        let (entry, argument_bytes) = add_entry_point(module, layout, function, kernel.id);
+        loop_over_threads(module, layout, function);
+        KernelEntry {
+            name: kernel.name.clone(),
+            slot: exports.add(*entry),
+            argument_bytes: argument_bytes as usize,
+            max_threads: kernel.max_threads,
+            shared_bytes: kernel.shared_bytes,
+            synchronises: synchronising.contains(&function),
+            tracks_position: kernel.tracks_position,
+        }
+    };
+    kernels.iter().map(add).collect()
+}
+
+/// The type and alignment of a structure that a kernel takes in place of a pointer parameter.
+fn passed_in_memory<'m>(
+    kernel: Function<'m>,
+    index: usize,
+    layout: &Layout,
+) -> Option<(Type<'m>, u64)> {
+    let place = Place::Parameter(index);
+    let ty = kernel.type_attribute(place, "byval").or(kernel.type_attribute(place, "byref"))?;
+    Some((ty, kernel.number_attribute(place, "align").unwrap_or(layout.alignment(ty))))
+}
+
+/// Returns the entry point, and the bytes of arguments that it reads.
+fn add_entry_point<'m>(
+    module: &'m Module<'m>,
+    layout: &Layout,
+    kernel: Function<'m>,
+    id: u32,
+) -> (Function<'m>, u64) {
+    let ty = module.void_type().function(&[module.pointer_type(0)]);
+    let (entry, b) = emit::helper(module, &format!("entry.{}", kernel.name()), ty);
+    retarget::prepare_for_host(entry);
+    let mut end = 0u64;
+    let unpack = |(index, parameter): (usize, Value<'m>)| {
+        let in_memory = passed_in_memory(kernel, index, layout);
+        let (ty, alignment) =
+            in_memory.unwrap_or((parameter.ty(), layout.alignment(parameter.ty())));
+        let start = end.next_multiple_of(alignment);
+        end = start + layout.size(ty);
+        let address = b.offset(entry.parameters()[0], b.i64(start));
+        if in_memory.is_some() {
+            return b.resize(address, parameter.ty());
+        }
+        let value = b.load(ty, address);
+        value.set_alignment(1);
+        value.value()
+    };
+    let arguments: Vec<_> = kernel.parameters().into_iter().enumerate().map(unpack).collect();
+    emit::write(&b, register!(kernel_id), b.i32(id));
+    b.call(kernel, &arguments);
+    b.ret(None);
+    (entry, end)
+}
+
+fn loop_over_threads<'m>(module: &'m Module<'m>, layout: &Layout, kernel: Function<'m>) {
+    let (pointer, instructions, body) =
+        (module.pointer_type(0), kernel.instructions(), kernel.blocks()[0]);
+    let [start, header, latch, end] = [(); 4].map(|()| kernel.append_block());
+    start.move_before(body);
+    header.move_before(body);
+
+    let b = Builder::at_end(module, start);
+    let (fixed, dynamic): (Vec<Instruction<'_>>, Vec<_>) = instructions
+        .iter()
+        .filter(|it| it.is(Opcode::ALLOCA))
+        .partition(|it| it.block() == body && it.operands()[0].as_integer().is_some());
+    fixed.into_iter().for_each(|alloca| b.adopt(alloca));
+    let copies = separate_arguments(&b, layout, kernel);
+    let stack = (!dynamic.is_empty()).then(|| b.intrinsic("llvm.stacksave", &[pointer], &[]));
+    let first = emit::read_pointer(&b, register!(first_thread));
+    b.jump(header);
+
+    b.move_to_end(header);
+    let thread = b.phi(pointer);
+    emit::write(&b, register!(thread), b.load(module.integer_type(64), thread.value()).value());
+    emit::write(&b, register!(position), pointer.zero());
+    copies.into_iter().for_each(|(to, from, bytes)| b.copy(to, from, b.i64(bytes)));
+    b.jump(body);
+
+    for ret in instructions.into_iter().filter(|it| it.is(Opcode::RET)) {
+        Builder::before(module, ret).jump(latch);
+        ret.erase();
+    }
+    b.move_to_end(latch);
+    stack.inspect(|&stack| _ = b.intrinsic("llvm.stackrestore", &[pointer], &[stack]));
+    let next = b.offset(thread.value(), b.i64(size_of::<ThreadId>() as u64));
+    let last = emit::read_pointer(&b, register!(last_thread));
+    b.branch(b.compare(Comparison::Below, next, last), header, end);
+    thread.add_incoming(first, start);
+    thread.add_incoming(next, latch);
+    b.move_to_end(end);
+    b.ret(None);
+    kernel.remove_attribute(Place::Function, "noreturn");
+}
+
+/// Gives each thread its own copy of a `byval` argument. Returns what to copy: to, from and bytes.
+fn separate_arguments<'m>(
+    b: &Builder<'m>,
+    layout: &Layout,
+    kernel: Function<'m>,
+) -> Vec<(Value<'m>, Value<'m>, u64)> {
+    let separate = |(index, parameter): (usize, Value<'m>)| {
+        let place = Place::Parameter(index);
+        let in_memory = passed_in_memory(kernel, index, layout);
+        let is_copy = kernel.has_attribute(place, "byval");
+        // What held for one thread need not hold across them.
+        for name in ["byval", "byref", "noalias", "inreg", "writeonly", "readnone", "initializes"] {
+            kernel.remove_attribute(place, name);
+        }
+        let (ty, alignment) = in_memory.filter(|_| is_copy)?;
+        let copy = b.alloca(ty);
+        copy.set_alignment(alignment);
+        parameter.replace_uses_with(b.resize(copy.value(), parameter.ty()));
+        Some((copy.value(), parameter, layout.size(ty)))
+    };
+    kernel.parameters().into_iter().enumerate().filter_map(separate).collect()
+}

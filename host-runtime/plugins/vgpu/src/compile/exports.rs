@@ -1,0 +1,95 @@
+//! What the library shows its loader. Everything else becomes local, so that no symbol of an image
+//! can be confused with one of the host program.
+
+use ferry_jit::llvm::Module;
+use ferry_jit::llvm::ir::{Symbol, Value};
+use ferry_plugin::{Error, Result};
+
+use super::builtins::is_library_function;
+use super::emit::IMPORT;
+use super::kernels::Kernel;
+use super::shared::is_shared;
+use crate::manifest::{ADDRESSES_SYMBOL, Entry, MANIFEST_SYMBOL, Manifest};
+
+/// Keeps kernels and variables alive through passes, until the table of addresses does.
+const ROOTS: &str = "vgpu.roots";
+
+/// The name of the symbol in each slot.
+#[derive(Default)]
+pub struct Exports(Vec<String>);
+
+impl Exports {
+    pub fn add(&mut self, symbol: Symbol<'_>) -> usize {
+        self.0.push(symbol.name());
+        self.0.len() - 1
+    }
+
+    /// Exports the variables that the host may ask for, and so read or write.
+    pub fn variables(&mut self, module: &Module<'_>) -> Vec<Entry> {
+        for list in ["llvm.used", "llvm.compiler.used"] {
+            module.variable(list).inspect(|list| list.erase());
+        }
+        let layout = module.layout();
+        let variables = module.variables().into_iter().map(|it| *it);
+        let aliases = module.aliases().into_iter().filter(|it| it.as_function().is_none());
+        let visible = |it: &Symbol<'_>| !it.is_local() && !it.is_declaration() && !is_shared(**it);
+        let export = |symbol: Symbol<'_>| {
+            symbol.as_variable().inspect(|variable| variable.set_constant(false));
+            let (name, bytes) = (symbol.name(), layout.size(symbol.content_type()));
+            localise(symbol);
+            Entry { name, slot: self.add(symbol), bytes }
+        };
+        variables.chain(aliases).filter(visible).map(export).collect()
+    }
+
+    /// Lets `globaldce` remove whatever neither a kernel nor an exported variable needs.
+    pub fn keep_only_these(&self, module: &Module<'_>, kernels: &[Kernel]) {
+        symbols(module).filter(|it| !it.is_declaration()).for_each(localise);
+        let kernels = kernels.iter().map(|kernel| kernel.function(module).value());
+        let roots: Vec<_> = self.addresses(module).into_iter().chain(kernels).collect();
+        module.add_variable(ROOTS, module.pointer_type(0).array_of(&roots));
+    }
+
+    pub fn imports(&mut self, module: &Module<'_>) -> Vec<Entry> {
+        let import = |variable: ferry_jit::llvm::ir::Variable<'_>| {
+            let name = variable.name().strip_prefix(IMPORT)?.to_owned();
+            Some(Entry { name, slot: self.add(*variable), bytes: size_of::<usize>() as u64 })
+        };
+        module.variables().into_iter().filter_map(import).collect()
+    }
+
+    pub fn write(&self, module: &Module<'_>, manifest: &Manifest) -> Result<()> {
+        module.variable(ROOTS).inspect(|roots| roots.erase());
+        let json = serde_json::to_vec(manifest).map_err(|error| Error::Image(error.to_string()))?;
+        let table = module.pointer_type(0).array_of(&self.addresses(module));
+        for (name, contents) in
+            [(ADDRESSES_SYMBOL, table), (MANIFEST_SYMBOL, module.c_string(&json))]
+        {
+            module.add_variable(&name.to_string_lossy(), contents).set_constant(true);
+        }
+        Ok(())
+    }
+
+    fn addresses<'m>(&self, module: &'m Module<'_>) -> Vec<Value<'m>> {
+        let by_name: std::collections::HashMap<_, _> =
+            symbols(module).map(|it| (it.name(), it)).collect();
+        self.0.iter().map(|name| by_name[name].address_as(module.pointer_type(0))).collect()
+    }
+}
+
+fn symbols<'m>(module: &'m Module<'_>) -> impl Iterator<Item = Symbol<'m>> {
+    let functions = module.functions().into_iter().map(|it| *it);
+    functions.chain(module.variables().into_iter().map(|it| *it)).chain(module.aliases())
+}
+
+/// A local symbol called `sin` or `memcpy` would catch the calls that lowering makes.
+fn localise(symbol: Symbol<'_>) {
+    if !symbol.is_local() {
+        symbol.make_local();
+    }
+    let name = symbol.name();
+    let is_kernel = symbol.as_function().is_some_and(|it| super::kernels::is_kernel(&it));
+    if is_library_function(&name) && !is_kernel {
+        symbol.set_name(&format!("{name}.device"));
+    }
+}

@@ -1,0 +1,74 @@
+//! From GPU bitcode to a native library. Each step is one module, and [`lower`] gives their order.
+
+mod builtins;
+mod call_graph;
+mod emit;
+mod entry;
+mod exports;
+mod host;
+mod kernels;
+mod pointers;
+mod polling;
+mod positions;
+mod retarget;
+mod shared;
+
+use ferry_jit::llvm::{Context, FileKind, Module, OptLevel, TargetMachine};
+use ferry_jit::{Compiled, Options};
+use ferry_plugin::{Architecture, Image, Result};
+
+use crate::card::Vendor;
+use crate::manifest::Manifest;
+use exports::Exports;
+
+/// The GPU's optimiser has done the heavy work. This cleans up after lowering, and lifts out of the
+/// loop over threads what is the same for all.
+const CLEAN_UP: &str = "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
+                        loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
+
+/// The library for `image`, from the cache if it is there.
+pub fn compile(image: &Image<'_>) -> Result<Compiled> {
+    let options = Options::from_environment();
+    let processor = host::processor();
+    let vendor =
+        if image.architecture == Architecture::Amdgpu { Vendor::Amd } else { Vendor::Nvidia };
+    options.compile(&[b"vgpu", processor.as_bytes(), image.bytes], || {
+        let context = Context::new()?;
+        let mut module = options.read_module(&context, image.bytes)?;
+        let unoptimised = options.skip_opt || kernels::are_unoptimised(&module);
+        let level = if unoptimised { OptLevel::O0 } else { options.opt_level.min(OptLevel::O2) };
+        let machine = TargetMachine::new(host::TRIPLE, processor, "", level)?;
+        lower(&mut module, vendor, &machine)?;
+        module.verify()?;
+        if level != OptLevel::O0 {
+            module.run_passes(CLEAN_UP, Some(&machine))?;
+        }
+        options.dump_optimised(&module)?;
+        host::link(&module.emit(&machine, FileKind::Object)?)
+    })
+}
+
+/// Turns GPU code into code for `machine`, with the symbols that `library` looks for.
+fn lower(module: &mut Module<'_>, vendor: Vendor, machine: &TargetMachine) -> Result<()> {
+    let card = kernels::card(module, vendor);
+    let mut kernels = kernels::find(module);
+    let mut exports = Exports::default();
+    let variables = exports.variables(module);
+    exports.keep_only_these(module, &kernels);
+    // Variadic functions must be gone while the module still has the GPU's `va_list`.
+    module.run_passes("globaldce,expand-variadics", None)?;
+
+    let gpu_layout = module.layout();
+    module.retarget(machine);
+    builtins::define(module, &card)?;
+    polling::insert(module);
+    let shared = shared::relocate(module, &gpu_layout, &mut kernels);
+    pointers::widen(module, &gpu_layout);
+    retarget::forget_gpu(module, &card);
+    module.run_passes("always-inline,globaldce", None)?;
+
+    positions::track(module, &mut kernels);
+    let kernels = entry::add_all(module, &gpu_layout, &kernels, &mut exports);
+    let imports = exports.imports(module);
+    exports.write(module, &Manifest { card, kernels, variables, imports, shared })
+}

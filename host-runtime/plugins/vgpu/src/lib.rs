@@ -1,0 +1,32 @@
+//! The virtual GPU: a program's real NVPTX or AMDGPU bitcode, run on the CPU.
+//!
+//! - It knows GPUs, not OpenMP. The device runtime is part of the image, like any other code.
+//! - `compile` lowers the image to a native library, which the cache keeps. `run` spreads teams
+//!   over the cores. A team stays on one core, so its threads need no locks between them.
+//! - A team's threads run one after another in a plain loop. Only a thread that has to wait keeps
+//!   its stack and becomes a fiber, so code without barriers never pays for a switch.
+//! - Compiled code knows two things of this crate: the `registers`, and the `services` it calls.
+
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+compile_error!("the virtual GPU needs x86-64 Linux");
+
+mod card;
+mod compile;
+mod device;
+mod library;
+mod manifest;
+mod module;
+mod plugin;
+mod registers;
+mod run;
+mod services;
+mod settings;
+
+pub use plugin::discover;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No lock here guards data that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

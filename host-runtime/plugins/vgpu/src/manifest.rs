@@ -1,0 +1,67 @@
+//! What a compiled library says about itself, so that loading it needs no LLVM.
+//!
+//! The library exports two symbols: this manifest as JSON, and a table of addresses into which the
+//! manifest's `slot`s index. Only the build of Ferry that wrote a library reads it.
+
+use std::ffi::CStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::card::Card;
+
+pub const MANIFEST_SYMBOL: &CStr = c"__ferry_vgpu_manifest";
+pub const ADDRESSES_SYMBOL: &CStr = c"__ferry_vgpu_addresses";
+
+/// Starts the name of everything that the compiler adds to an image.
+pub const PREFIX: &str = "vgpu.";
+
+/// The kernels that run an image's constructors and destructors.
+pub const CONSTRUCTORS: &str = "vgpu.constructors";
+pub const DESTRUCTORS: &str = "vgpu.destructors";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub card: Card,
+    pub kernels: Vec<KernelEntry>,
+    pub variables: Vec<Entry>,
+    /// Pointers that the loader sets to the services of these names.
+    pub imports: Vec<Entry>,
+    pub shared: SharedLayout,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: String,
+    pub slot: usize,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KernelEntry {
+    pub name: String,
+    /// Holds its `registers::EntryPoint`.
+    pub slot: usize,
+    pub argument_bytes: usize,
+    pub max_threads: u32,
+    /// The shared variables that it can reach, packed as a card would.
+    pub shared_bytes: u64,
+    /// Whether its threads can meet at a barrier or in a warp.
+    pub synchronises: bool,
+    /// Whether it keeps `Registers::position` up to date.
+    pub tracks_position: bool,
+}
+
+/// One team's block of shared memory. It has a place for the variables of every kernel.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct SharedLayout {
+    pub variables: Vec<SharedVariable>,
+    /// Where dynamic shared memory starts.
+    pub dynamic_offset: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SharedVariable {
+    pub name: String,
+    pub offset: u64,
+    pub bytes: u64,
+}

@@ -1,0 +1,57 @@
+//! One of a team's barriers. As in hardware it counts warps, and lanes that have ended are no loss.
+
+use crate::card::MAX_THREADS;
+
+/// Barriers of one team. AMDGPU code uses only the first.
+pub const BARRIERS: usize = 16;
+const MAX_WARPS: usize = MAX_THREADS as usize / 32;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub barrier: u8,
+    /// Threads that make it complete; zero for all.
+    pub threads: u32,
+    /// Whether the thread goes on at once.
+    pub passes: bool,
+    pub predicate: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Barrier {
+    arrived: [u64; MAX_WARPS],
+    /// Those of them that wait.
+    pub waiting: [u64; MAX_WARPS],
+    /// The warps whose live lanes have all arrived.
+    pub full_warps: u64,
+    /// Warps that make it complete; zero for all.
+    pub wanted_warps: u32,
+    /// Arrivals in the high half, and those with a true predicate in the low half.
+    tally: u64,
+}
+
+impl Barrier {
+    pub fn arrive(&mut self, warp: usize, lane: u64, arrival: Arrival, warp_size: u32) {
+        self.arrived[warp] |= lane;
+        self.waiting[warp] |= if arrival.passes { 0 } else { lane };
+        self.wanted_warps = arrival.threads.div_ceil(warp_size);
+        self.tally += 1 << 32 | u64::from(arrival.predicate);
+    }
+
+    /// Takes note of a change in `warp`, and tells whether the barrier is now complete.
+    pub fn is_complete(&mut self, warp: usize, live_lanes: u64, live_warps: u64) -> bool {
+        if self.arrived[warp] != 0 && live_lanes & !self.arrived[warp] == 0 {
+            self.full_warps |= 1 << warp;
+        }
+        let enough = self.wanted_warps != 0 && self.full_warps.count_ones() >= self.wanted_warps;
+        self.full_warps != 0 && (enough || live_warps & !self.full_warps == 0)
+    }
+
+    /// Starts the next round. Calls `wake` with each full warp, its waiting lanes and the tally.
+    pub fn release(&mut self, mut wake: impl FnMut(usize, u64, u64)) {
+        for warp in super::warp::bits(self.full_warps) {
+            wake(warp, self.waiting[warp], self.tally);
+            (self.arrived[warp], self.waiting[warp]) = (0, 0);
+        }
+        (self.full_warps, self.tally) = (0, 0);
+    }
+}

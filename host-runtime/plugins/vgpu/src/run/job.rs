@@ -1,0 +1,160 @@
+//! One launch, as the cores that work on it see it.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use ferry_plugin::{Error, Grid, Launch, Result};
+
+use super::shuffle::Permutation;
+use super::{memory, pool};
+use crate::lock;
+use crate::module::LoadedKernel;
+
+/// About as many teams as a large card keeps resident, and so lets wait for each other.
+const MOST_RESIDENT_TEAMS: usize = 264;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Aligned([u8; 64]);
+
+pub struct Job {
+    pub kernel: Arc<LoadedKernel>,
+    pub grid: Grid,
+    pub dynamic_shared_bytes: u32,
+    /// How many should work on it.
+    pub cores: usize,
+    arguments: Vec<Aligned>,
+    order: Option<Permutation>,
+    progress: Mutex<Progress>,
+    finished: Condvar,
+    failed: AtomicBool,
+    /// Cores whose team has done nothing but poll for a while.
+    stalled: AtomicUsize,
+}
+
+struct Progress {
+    /// The turns that nobody has taken; the last range is taken first.
+    waiting: Vec<Range<u64>>,
+    active: usize,
+    joined: usize,
+    error: Option<Error>,
+}
+
+impl Job {
+    pub fn new(kernel: Arc<LoadedKernel>, launch: &Launch<'_>) -> Self {
+        let (grid, settings) = (launch.grid, kernel.machine.settings);
+        let teams: u64 = grid.teams.iter().map(|&extent| u64::from(extent)).product();
+        let arguments = launch.arguments.chunks(size_of::<Aligned>()).map(|bytes| {
+            let mut chunk = Aligned([0; _]);
+            chunk.0[..bytes.len()].copy_from_slice(bytes);
+            chunk
+        });
+        let order =
+            settings.seed.map(|seed| Permutation::new(teams, &mut fastrand::Rng::with_seed(seed)));
+        // Only one core can repeat its order of events.
+        let cores = if order.is_some() { 1 } else { settings.cores.min(teams as usize) };
+        let waiting = std::iter::once(0..teams).collect();
+        Self {
+            kernel,
+            grid,
+            dynamic_shared_bytes: launch.dynamic_shared_bytes,
+            cores: cores.min(most_resident_teams(grid)),
+            arguments: arguments.collect(),
+            order,
+            progress: Mutex::new(Progress { waiting, active: 0, joined: 0, error: None }),
+            finished: Condvar::new(),
+            failed: AtomicBool::new(false),
+            stalled: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn arguments(&self) -> *const u8 {
+        self.arguments.as_ptr().cast()
+    }
+
+    /// The team that runs in this turn.
+    pub fn team(&self, turn: u64) -> u64 {
+        self.order.as_ref().map_or(turn, |order| order.apply(turn))
+    }
+
+    /// Counts the caller in and gives it a number, unless nothing is left to do.
+    pub fn join(&self) -> Option<usize> {
+        let mut progress = lock(&self.progress);
+        if progress.waiting.is_empty() {
+            return None;
+        }
+        progress.active += 1;
+        progress.joined += 1;
+        Some(progress.joined - 1)
+    }
+
+    /// Takes some turns: many at first, to keep each core in one part of memory, and few at last.
+    pub fn claim(&self) -> Option<Range<u64>> {
+        let waiting = &mut lock(&self.progress).waiting;
+        let rest = waiting.pop()?;
+        let end = rest.start + (rest.end - rest.start).div_ceil(4 * self.cores as u64);
+        waiting.extend((end < rest.end).then_some(end..rest.end));
+        Some(rest.start..end)
+    }
+
+    pub fn leave(&self, outcome: Result<()>) {
+        let mut progress = lock(&self.progress);
+        progress.active -= 1;
+        if let Err(error) = outcome {
+            progress.error.get_or_insert(error);
+            self.stop(&mut progress);
+        }
+        if progress.active == 0 && progress.joined > 1 {
+            self.finished.notify_all();
+        }
+    }
+
+    /// Tells the other cores to stop. The caller will leave with the reason.
+    pub fn cancel(&self) {
+        self.stop(&mut lock(&self.progress));
+    }
+
+    fn stop(&self, progress: &mut Progress) {
+        progress.waiting.clear();
+        self.failed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+
+    /// Waits for the other cores, once the caller has left.
+    pub fn outcome(&self) -> Result<()> {
+        let waited = self.finished.wait_while(lock(&self.progress), |it| it.active > 0);
+        waited.unwrap_or_else(PoisonError::into_inner).error.take().map_or(Ok(()), Err)
+    }
+
+    pub fn set_stalled(&self, stalled: bool) {
+        self.stalled.fetch_add(if stalled { 1 } else { usize::MAX }, Ordering::Relaxed);
+    }
+
+    /// Called by a stalled core, which gives back its other `turns`. If every running team is
+    /// stalled, they may be waiting for one that has not started, so that gets a thread of its own.
+    /// Returns whether nothing is left that could end the stall.
+    pub fn relieve(self: &Arc<Self>, turns: Range<u64>) -> bool {
+        let mut progress = lock(&self.progress);
+        if !turns.is_empty() && !self.has_failed() {
+            progress.waiting.push(turns);
+        }
+        if self.stalled.load(Ordering::Relaxed) < progress.active {
+            return false;
+        }
+        let has_room = progress.active < MOST_RESIDENT_TEAMS.min(most_resident_teams(self.grid));
+        let can_grow = has_room && !progress.waiting.is_empty();
+        drop(progress);
+        if can_grow {
+            pool::reinforce(self);
+        }
+        !can_grow
+    }
+}
+
+fn most_resident_teams(grid: Grid) -> usize {
+    memory::most_resident_teams(grid.threads.iter().product::<u32>() as usize)
+}

@@ -1,0 +1,142 @@
+//! Turns a crash in a kernel into a failed launch. Any other crash goes to whoever had it before.
+
+use std::cell::{Cell, OnceCell};
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::{io, mem, ptr};
+
+use libc::{REG_ERR, REG_RBP, REG_RDI, REG_RIP, REG_RSP, sigaction, siginfo_t, stack_t};
+
+use super::failure::{Crash, Failure};
+use super::fiber;
+use super::memory::Guarded;
+use super::worker::Worker;
+
+const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+const SIGNAL_STACK_BYTES: usize = 128 << 10;
+
+static PREVIOUS: OnceLock<[sigaction; SIGNALS.len()]> = OnceLock::new();
+
+thread_local! {
+    static WATCHED: Cell<*mut Worker> = const { Cell::new(ptr::null_mut()) };
+    static SIGNAL_STACK: OnceCell<Option<SignalStack>> = const { OnceCell::new() };
+}
+
+/// While it lives, a crash on this thread resumes the worker's home.
+pub struct Watch(());
+
+pub(super) fn watch(worker: *mut Worker) -> io::Result<Watch> {
+    PREVIOUS.get_or_init(|| SIGNALS.map(install));
+    // A kernel that runs after this thread's locals are gone, as at exit, does without the stack.
+    let ensure = |stack: &OnceCell<_>| -> io::Result<()> {
+        if stack.get().is_none() {
+            let _ = stack.set(SignalStack::unless_present()?);
+        }
+        Ok(())
+    };
+    SIGNAL_STACK.try_with(ensure).unwrap_or(Ok(()))?;
+    WATCHED.set(worker);
+    Ok(Watch(()))
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        WATCHED.set(ptr::null_mut());
+    }
+}
+
+/// Where the handler runs when a fiber has overflowed its own stack.
+struct SignalStack(Guarded);
+
+impl SignalStack {
+    fn unless_present() -> io::Result<Option<Self>> {
+        if Self::present().ss_flags & libc::SS_DISABLE == 0 {
+            return Ok(None);
+        }
+        let memory = Guarded::new(SIGNAL_STACK_BYTES)?;
+        let (ss_sp, ss_size) = (memory.window.start as *mut c_void, memory.window.bytes);
+        // SAFETY: the memory stays mapped until `drop` has withdrawn it.
+        unsafe { libc::sigaltstack(&stack_t { ss_sp, ss_flags: 0, ss_size }, ptr::null_mut()) };
+        Ok(Some(Self(memory)))
+    }
+
+    fn present() -> stack_t {
+        let mut stack = stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+        // SAFETY: this only reads the thread's setting.
+        unsafe { libc::sigaltstack(ptr::null(), &mut stack) };
+        stack
+    }
+}
+
+impl Drop for SignalStack {
+    fn drop(&mut self) {
+        let present = Self::present();
+        if present.ss_sp as usize == self.0.window.start {
+            let none = stack_t { ss_flags: libc::SS_DISABLE, ..present };
+            // SAFETY: no handler is running on it, as we are not one.
+            unsafe { libc::sigaltstack(&none, ptr::null_mut()) };
+        }
+    }
+}
+
+type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+
+fn install(signal: c_int) -> sigaction {
+    // SAFETY: all zeroes is a valid `sigaction`, and `handle` has the type that `SA_SIGINFO` asks.
+    unsafe {
+        let (mut action, mut previous): (sigaction, sigaction) = mem::zeroed();
+        action.sa_sigaction = handle as Handler as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        sigaction(signal, &action, &mut previous);
+        previous
+    }
+}
+
+unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    const WRITE_ACCESS: i64 = 2;
+    let worker = WATCHED.get();
+    // SAFETY: Linux passes valid pointers. The interrupted fiber is abandoned, and with it any
+    // borrow of the worker. Home is suspended while the worker is watched.
+    unsafe {
+        let was_sent = (*info).si_code <= 0;
+        if worker.is_null() || was_sent {
+            return pass_on(signal, info, context);
+        }
+        let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
+        let register = |index: c_int| registers[index as usize] as usize;
+        let crash = Crash {
+            signal,
+            address: ((*info).si_code != libc::SI_KERNEL).then(|| (*info).si_addr() as usize),
+            is_write: registers[REG_ERR as usize] & WRITE_ACCESS != 0,
+            instruction: register(REG_RIP),
+            stack: register(REG_RSP),
+            frame: register(REG_RBP),
+        };
+        (&raw mut (*worker).failure).write(Some(Failure::Crash(crash)));
+        registers[REG_RDI as usize] = (*worker).home.0 as i64;
+        registers[REG_RIP as usize] = fiber::resume as unsafe extern "C" fn(_) -> ! as usize as i64;
+    }
+}
+
+/// # Safety
+/// The arguments are those of a running handler.
+unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    let index = SIGNALS.iter().position(|&it| it == signal);
+    let Some(previous) = PREVIOUS.get().zip(index).map(|(all, index)| &all[index]) else { return };
+    // SAFETY: the previous handler has the type that its flags say.
+    unsafe {
+        match previous.sa_sigaction {
+            libc::SIG_DFL | libc::SIG_IGN => {
+                sigaction(signal, previous, ptr::null_mut());
+                // A fault happens again when we return; a signal that was sent does not.
+                if (*info).si_code <= 0 {
+                    libc::raise(signal);
+                }
+            }
+            handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
+                mem::transmute::<usize, Handler>(handler)(signal, info, context);
+            }
+            handler => mem::transmute::<usize, unsafe extern "C" fn(c_int)>(handler)(signal),
+        }
+    }
+}

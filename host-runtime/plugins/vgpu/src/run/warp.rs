@@ -1,0 +1,161 @@
+//! Which lanes of a warp meet, and what they exchange.
+//!
+//! An operation with a mask waits for the live lanes that it names. One without takes the lanes
+//! that lock-step hardware would run together: once no lane can go on by itself, those that are
+//! earliest in the program, so that lanes which took a branch catch up with the others.
+
+/// What lanes do with their values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Operation {
+    /// Gives the mask of those who take part.
+    #[default]
+    Members,
+    /// Gives the value of lane `operand`, or zero if that takes no part.
+    Shuffle,
+    /// Sends the value to lane `operand`.
+    Send,
+    /// Gives the value of the lowest lane.
+    First,
+    /// Gives the mask of those whose value is not zero.
+    Ballot,
+    /// Gives the mask of those with the same value.
+    MatchAny,
+    /// Gives the mask of all if they have one value, or else zero.
+    MatchAll,
+    Add,
+    /// Of signed values.
+    Min,
+    /// Of signed values.
+    Max,
+    And,
+    Or,
+    Xor,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Exchange {
+    pub operation: Operation,
+    pub operand: u8,
+    /// The lanes to wait for; zero for whichever are active.
+    pub mask: u64,
+    pub value: u64,
+}
+
+pub struct Warp {
+    /// Lanes that have not ended, started or not.
+    pub live: u64,
+    /// Lanes that wait in an operation with a mask.
+    pub masked: u64,
+    /// Lanes that wait in an operation without one.
+    pub converging: u64,
+    pub at_barrier: u64,
+    pub polling: u64,
+    pub exchanges: [Exchange; 64],
+    /// What each lane's latest wait gave.
+    pub results: [u64; 64],
+    /// The position keys of each converging or polling lane, outermost first.
+    pub paths: [Vec<u64>; 64],
+}
+
+/// The numbers of the bits that are set.
+pub fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (mask != 0).then(|| mask.trailing_zeros() as usize % 64);
+        mask &= mask.wrapping_sub(1);
+        bit
+    })
+}
+
+fn select(mask: u64, keep: impl Fn(usize) -> bool) -> u64 {
+    bits(mask).fold(0, |kept, lane| kept | u64::from(keep(lane)) << lane)
+}
+
+impl Warp {
+    pub fn new() -> Self {
+        Self {
+            live: 0,
+            masked: 0,
+            converging: 0,
+            at_barrier: 0,
+            polling: 0,
+            exchanges: [Exchange::default(); 64],
+            results: [0; 64],
+            paths: std::array::from_fn(|_| Vec::new()),
+        }
+    }
+
+    pub fn reset(&mut self, live: u64) {
+        self.live = live;
+        (self.masked, self.converging, self.at_barrier, self.polling) = (0, 0, 0, 0);
+    }
+
+    /// Ends the masked operation of `lane` if all have come, and returns who may go on.
+    #[inline]
+    pub fn complete_masked(&mut self, lane: usize) -> u64 {
+        let mask = self.exchanges[lane].mask;
+        let group = (mask | 1 << lane) & self.live;
+        if group & !self.masked != 0 || bits(group).any(|it| self.exchanges[it].mask != mask) {
+            return 0;
+        }
+        self.masked &= !group;
+        self.exchange(group);
+        group
+    }
+
+    /// Ends the earliest operation without a mask if no more lanes can come, and returns who may
+    /// go on. Lanes that poll earlier in the program are waited for, if `patient`.
+    #[inline]
+    pub fn complete_converging(&mut self, patient: bool) -> u64 {
+        let stopped = self.converging | self.masked | self.at_barrier | self.polling;
+        if self.converging == 0 || self.live & !stopped != 0 {
+            return 0;
+        }
+        let path = |lane: usize| &self.paths[lane];
+        let earliest = bits(self.converging).map(path).min();
+        if patient && bits(self.polling).any(|lane| Some(path(lane)) < earliest) {
+            return 0;
+        }
+        let group = select(self.converging, |lane| Some(path(lane)) == earliest);
+        self.converging &= !group;
+        self.exchange(group);
+        group
+    }
+
+    fn exchange(&mut self, group: u64) {
+        let (exchanges, results) = (&self.exchanges, &mut self.results);
+        let value = |lane: usize| exchanges[lane].value;
+        let other = |lane: usize| usize::from(exchanges[lane].operand) % 64;
+        let values = || bits(group).map(value);
+        let first = group.trailing_zeros() as usize;
+        let common = match exchanges[first].operation {
+            Operation::Shuffle => {
+                return bits(group).for_each(|lane| {
+                    results[lane] =
+                        if group >> other(lane) & 1 == 1 { value(other(lane)) } else { 0 };
+                });
+            }
+            Operation::Send => {
+                bits(group).for_each(|lane| results[lane] = 0);
+                let senders = bits(group).filter(|&lane| group >> other(lane) & 1 == 1);
+                return senders.for_each(|lane| results[other(lane)] = value(lane));
+            }
+            Operation::MatchAny => {
+                return bits(group)
+                    .for_each(|lane| results[lane] = select(group, |it| value(it) == value(lane)));
+            }
+            Operation::Members => group,
+            Operation::First => value(first),
+            Operation::Ballot => select(group, |lane| value(lane) != 0),
+            Operation::MatchAll if values().all(|it| it == value(first)) => group,
+            Operation::MatchAll => 0,
+            Operation::Add => values().fold(0, u64::wrapping_add),
+            Operation::Min => values().min_by_key(|&it| it as i64).unwrap_or(0),
+            Operation::Max => values().max_by_key(|&it| it as i64).unwrap_or(0),
+            Operation::And => values().fold(!0, |all, it| all & it),
+            Operation::Or => values().fold(0, |all, it| all | it),
+            Operation::Xor => values().fold(0, |all, it| all ^ it),
+        };
+        bits(group).for_each(|lane| results[lane] = common);
+    }
+}

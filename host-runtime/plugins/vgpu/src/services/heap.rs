@@ -1,0 +1,70 @@
+//! The driver's `malloc` and `free`, for images that bring none of their own.
+
+use std::alloc::{self, Layout};
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use crate::lock;
+use crate::run::{self, Failure};
+
+/// As in CUDA.
+const ALIGNMENT: usize = 16;
+
+/// Keeps its books outside the blocks, where a kernel's stray writes do not reach.
+pub struct Heap(Mutex<Books>);
+
+struct Books {
+    room: u64,
+    blocks: HashMap<usize, Layout>,
+}
+
+impl Heap {
+    pub fn new(bytes: u64) -> Self {
+        Self(Mutex::new(Books { room: bytes, blocks: HashMap::new() }))
+    }
+
+    fn allocate(&self, bytes: usize) -> Option<usize> {
+        let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?.pad_to_align();
+        let mut books = lock(&self.0);
+        let room = books.room.checked_sub(layout.size() as u64)?;
+        // SAFETY: the layout is not empty.
+        let block = Some(unsafe { alloc::alloc(layout) } as usize).filter(|&it| it != 0)?;
+        books.room = room;
+        books.blocks.insert(block, layout);
+        Some(block)
+    }
+
+    /// Tells whether `block` was allocated.
+    fn release(&self, block: usize) -> bool {
+        let mut books = lock(&self.0);
+        let Some(layout) = books.blocks.remove(&block) else { return false };
+        books.room += layout.size() as u64;
+        // SAFETY: the books held this block with this layout.
+        unsafe { alloc::dealloc(block as *mut u8, layout) };
+        true
+    }
+}
+
+impl Drop for Heap {
+    fn drop(&mut self) {
+        for (block, layout) in lock(&self.0).blocks.drain() {
+            // SAFETY: as in `release`.
+            unsafe { alloc::dealloc(block as *mut u8, layout) };
+        }
+    }
+}
+
+pub unsafe extern "C" fn malloc(bytes: usize) -> usize {
+    // SAFETY: services run on a fiber.
+    unsafe { run::with_job(|job| job.kernel.machine.heap.allocate(bytes)) }.unwrap_or(0)
+}
+
+pub unsafe extern "C" fn free(block: usize) {
+    // SAFETY: services run on a fiber.
+    unsafe {
+        if block != 0 && !run::with_job(|job| job.kernel.machine.heap.release(block)) {
+            let what = format!("freed {block:#x}, which is no live result of `malloc`,");
+            run::fail(Failure::Raised(what));
+        }
+    }
+}

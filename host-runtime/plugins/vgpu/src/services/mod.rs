@@ -1,0 +1,105 @@
+//! What compiled code calls: the parts of a GPU and its driver that are not arithmetic.
+//!
+//! # Safety
+//! Only compiled code calls a service, so each runs on a fiber.
+
+mod heap;
+mod maths;
+mod output;
+
+use ferry_plugin::Timestamp;
+
+pub use heap::Heap;
+pub use maths::arity;
+
+use crate::run::{self, Arrival, BARRIERS, Exchange, Failure, Operation, Request};
+
+/// Ticks per second of every clock that a kernel can read.
+pub const CLOCK_HZ: u64 = 1_000_000_000;
+
+pub const BARRIER: &str = "barrier";
+/// A warp operation with a mask.
+pub const WARP: &str = "warp";
+/// A warp operation on whichever lanes are active.
+pub const CONVERGE: &str = "converge";
+pub const YIELD: &str = "yield";
+pub const EXIT: &str = "exit";
+pub const TRAP: &str = "trap";
+pub const UNREACHABLE: &str = "unreachable";
+pub const CLOCK: &str = "clock";
+
+/// The address of the service called `name`.
+pub fn find(name: &str) -> Option<usize> {
+    let service = match name {
+        BARRIER => barrier as *const (),
+        WARP => warp as *const (),
+        CONVERGE => converge as *const (),
+        YIELD => give_way as *const (),
+        EXIT => exit as *const (),
+        TRAP => trap as *const (),
+        UNREACHABLE => unreachable as *const (),
+        CLOCK => clock as *const (),
+        "malloc" => heap::malloc as *const (),
+        "free" => heap::free as *const (),
+        "vprintf" => output::vprintf as *const (),
+        "__assertfail" | "__assert_fail" => output::assert_fail as *const (),
+        _ => return maths::find(name),
+    };
+    Some(service as usize)
+}
+
+/// Gives the threads that arrived in the high half, and those with a true predicate in the low.
+unsafe extern "C" fn barrier(number: u32, threads: u32, passes: u32, predicate: u32) -> u64 {
+    let (passes, predicate) = (passes != 0, predicate != 0);
+    // SAFETY: see the module.
+    unsafe {
+        if number as usize >= BARRIERS {
+            run::fail(Failure::Raised(format!("used barrier {number} of {BARRIERS}")));
+        }
+        run::wait(Request::Barrier(Arrival { barrier: number as u8, threads, passes, predicate }))
+    }
+}
+
+unsafe extern "C" fn warp(operation: u32, value: u64, lane: u32, mask: u64) -> u64 {
+    // SAFETY: see the module. The compiler passes the number of an `Operation`.
+    unsafe {
+        if mask == 0 {
+            run::fail(Failure::Raised("gave a warp operation an empty mask".to_owned()));
+        }
+        let operation = std::mem::transmute::<u8, Operation>(operation as u8);
+        run::wait(Request::Warp(Exchange { operation, operand: lane as u8, mask, value }))
+    }
+}
+
+unsafe extern "C" fn converge(operation: u32, value: u64, lane: u32) -> u64 {
+    // SAFETY: as in `warp`.
+    unsafe {
+        let operation = std::mem::transmute::<u8, Operation>(operation as u8);
+        run::wait(Request::Warp(Exchange { operation, operand: lane as u8, mask: 0, value }))
+    }
+}
+
+unsafe extern "C" fn give_way() {
+    // SAFETY: see the module.
+    unsafe { run::wait(Request::Poll) };
+}
+
+unsafe extern "C" fn exit() -> ! {
+    // SAFETY: see the module.
+    unsafe { run::exit_thread() }
+}
+
+unsafe extern "C" fn trap() -> ! {
+    // SAFETY: see the module.
+    unsafe { run::fail(Failure::Raised("trapped".to_owned())) }
+}
+
+unsafe extern "C" fn unreachable() -> ! {
+    let what = "reached code that the compiler removed for its undefined behaviour";
+    // SAFETY: see the module.
+    unsafe { run::fail(Failure::Raised(what.to_owned())) }
+}
+
+extern "C" fn clock() -> u64 {
+    Timestamp::now().0
+}
