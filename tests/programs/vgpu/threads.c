@@ -178,4 +178,5 @@ int main(void) {
   threads_wait_for_later_ones();
   teams_wait_for_later_ones();
   lanes_share_a_lock();
+  return check_status();
 }
