@@ -128,7 +128,7 @@ pub(crate) fn compiler_for(source: &Path) -> Option<&'static str> {
 }
 
 /// Runs `make` unless `output` is up to date. Other threads and test binaries wait meanwhile.
-fn build_once(
+pub fn build_once(
     inputs: &Fingerprint,
     output: &Path,
     make: impl FnOnce() -> Result<()>,

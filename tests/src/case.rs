@@ -9,7 +9,7 @@ use ferry_builder::files;
 
 use crate::build::compiler_for;
 use crate::{
-    Binary, Build, Execution, Finish, Launches, Outcome, Pattern, Status, directives,
+    Binary, Build, Device, Execution, Finish, Launches, Outcome, Pattern, Status, directives,
     programs_folder,
 };
 
@@ -38,6 +38,8 @@ pub struct Case {
     pub timeout: Duration,
     /// Whether it must hold for any order of the device's threads and teams.
     pub any_schedule: bool,
+    /// Whether it must hold on a real GPU too.
+    pub on_hardware: bool,
     /// Why it cannot run today.
     pub skip: Option<String>,
 }
@@ -71,6 +73,16 @@ impl Case {
         outcome.matches("stderr", &outcome.stderr, &self.stderr)
     }
 
+    /// Whether it is one for the GPUs of which `device` is the virtual form.
+    pub fn suits_hardware(&self, device: Device) -> bool {
+        const VIRTUAL: [&str; 4] =
+            ["FERRY_DEVICE", "FERRY_VGPU_", "FERRY_CACHE_", "LIBOMPTARGET_JIT_"];
+        let is_virtual = |name: &str| VIRTUAL.iter().any(|start| name.starts_with(start));
+        (self.build.device, self.on_hardware, &self.skip) == (device, true, &None)
+            && !self.name.starts_with("vgpu/")
+            && !self.variables.iter().any(|(name, _)| is_virtual(name))
+    }
+
     /// This case under another schedule of the virtual GPU, where that makes sense.
     pub fn with_seed(&self, seed: u32) -> Option<Self> {
         const VARIABLE: &str = "FERRY_VGPU_SEED";
@@ -86,10 +98,14 @@ impl Case {
 
 /// Every case of every program. Sources in a folder called `support` are no tests by themselves.
 pub fn cases() -> Result<Vec<Case>> {
-    let root = programs_folder();
+    cases_in(&programs_folder())
+}
+
+/// As [`cases`], for a copy of the programs under `root`.
+pub fn cases_in(root: &Path) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
-    for source in files::walk(&root)? {
-        let relative = source.strip_prefix(&root)?;
+    for source in files::walk(root)? {
+        let relative = source.strip_prefix(root)?;
         if compiler_for(&source).is_some() && !relative.iter().any(|part| part == "support") {
             cases.extend(read(&source, relative).with_context(|| source.display().to_string())?);
         }

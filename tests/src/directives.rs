@@ -68,6 +68,7 @@ impl Section {
                 stderr: Vec::new(),
                 timeout: TIMEOUT,
                 any_schedule: true,
+                on_hardware: true,
                 skip: None,
             },
         }
@@ -104,6 +105,7 @@ impl Section {
             ("LAUNCHES", "none") => case.launches = Launches::None,
             ("TIMEOUT", _) => case.timeout = Duration::from_secs(value.parse()?),
             ("SEEDS", "no") => case.any_schedule = false,
+            ("HARDWARE", "no") => case.on_hardware = false,
             ("SKIP", _) => {
                 let (names, reason) = value.split_once(':').context("write DEVICES: reason")?;
                 self.skips.push((devices(names)?, reason.trim().into()));

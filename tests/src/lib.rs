@@ -21,8 +21,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-pub use build::{Binary, Build};
-pub use case::{Case, cases};
+pub use build::{Binary, Build, build_once};
+pub use case::{Case, cases, cases_in};
 pub use device::Device;
 pub use execution::{Execution, Launches};
 use ferry_builder::{Prefix, Profile, Workspace};
@@ -47,6 +47,11 @@ pub fn ferry(subcommand: &str) -> Command {
     ferry
 }
 
+/// The library of the stand-in driver in `package`, which cargo has built beside the running test.
+pub fn stand_in(package: &str) -> std::io::Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name(format!("lib{}.so", package.replace('-', "_"))))
+}
+
 /// The path of a file in the source tree, such as `examples/jacobi.c`.
 pub fn source_path(relative: &str) -> PathBuf {
     Workspace::locate().root().join(relative)
@@ -58,6 +63,6 @@ pub fn programs_folder() -> PathBuf {
 }
 
 /// Where binaries and compiled images are kept between test runs.
-fn cache_folder() -> PathBuf {
+pub fn cache_folder() -> PathBuf {
     Workspace::locate().target().join("test-cache")
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use llvm_bitcode::BitStreamReader;
 use llvm_bitcode::read::{BlockItem, BlockIter};
-use object::elf;
+use object::{Object, ObjectSection, elf};
 
 use crate::{Error, Result};
 
@@ -78,6 +78,16 @@ impl<'a> Image<'a> {
             ));
         };
         Ok(Self { bytes, format, architecture })
+    }
+
+    /// The images that the linker embedded in `binary`, a program or a shared library.
+    pub fn embedded_in(binary: &'a [u8]) -> Vec<Self> {
+        let file = object::File::parse(binary).ok();
+        let section = file.and_then(|file| file.section_by_name(".llvm.offloading")?.data().ok());
+        let section = section.unwrap_or_default();
+        let places = (0..section.len()).step_by(size_of::<u64>()).map(|at| &section[at..]);
+        let containers = places.filter(|bytes| bytes.starts_with(CONTAINER_MAGIC));
+        containers.filter_map(|bytes| Self::identify(bytes).ok()).collect()
     }
 }
 

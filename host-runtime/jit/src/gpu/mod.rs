@@ -36,6 +36,8 @@ impl Vendor {
         let context = Context::new()?;
         let mut module = options.read_module(&context, bitcode)?;
         module.retarget(machine);
+        // An unoptimised link keeps the whole device runtime, and all that it calls.
+        module.run_passes("globaldce", Some(machine))?;
         maths::link_adapters(self, &context, &mut module, machine)?;
         let needed = module.needed_functions();
         if let Some(function) = needed.iter().find(|name| name.starts_with(self.maths_prefix)) {

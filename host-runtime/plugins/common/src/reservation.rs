@@ -109,19 +109,28 @@ impl<V: VirtualMemory> Reservation for Reserved<V> {
 
 impl<V: VirtualMemory> Drop for Reserved<V> {
     fn drop(&mut self) {
-        self.pieces.clear();
-        // SAFETY: this is the whole reservation, and its pieces are gone.
-        released(unsafe { self.driver.free_addresses(self.base, self.bytes) });
+        let unmapped = self.pieces.iter_mut().try_for_each(Piece::unmap);
+        // SAFETY: this is the whole reservation, and nothing is mapped in it any more.
+        released(
+            unmapped.and_then(|()| unsafe { self.driver.free_addresses(self.base, self.bytes) }),
+        );
+    }
+}
+
+impl<V: VirtualMemory> Piece<V> {
+    fn unmap(&mut self) -> Result<()> {
+        if let Some(address) = self.mapped_at {
+            // SAFETY: work may use a reservation only while that lives.
+            unsafe { self.driver.unmap(address, self.bytes) }?;
+        }
+        self.mapped_at = None;
+        Ok(())
     }
 }
 
 impl<V: VirtualMemory> Drop for Piece<V> {
     fn drop(&mut self) {
-        if let Some(address) = self.mapped_at {
-            // SAFETY: work may use a reservation only while that lives.
-            released(unsafe { self.driver.unmap(address, self.bytes) });
-        }
         // SAFETY: the piece owns the memory, which is no longer mapped.
-        released(unsafe { self.driver.release_memory(self.memory) });
+        released(self.unmap().and_then(|()| unsafe { self.driver.release_memory(self.memory) }));
     }
 }

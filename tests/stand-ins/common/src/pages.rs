@@ -1,0 +1,90 @@
+//! The addresses behind a stand-in's allocations.
+
+use std::ptr;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+pub const PAGE_BYTES: usize = 4096;
+
+const ARENA_BYTES: usize = 256 << 30;
+
+/// Fresh memory on a GPU holds whatever was there before. This much of each allocation shows it.
+const SCRIBBLED_BYTES: usize = 64 << 10;
+
+pub const OPEN: i32 = libc::PROT_READ | libc::PROT_WRITE;
+
+/// Addresses that are handed out in order, and never again.
+pub struct Arena {
+    base: usize,
+    used: usize,
+}
+
+/// Closed to the host except while work runs.
+pub static HIDDEN: LazyLock<Mutex<Arena>> = LazyLock::new(Arena::new);
+
+/// Open to the host from allocation to release.
+pub static VISIBLE: LazyLock<Mutex<Arena>> = LazyLock::new(Arena::new);
+
+pub fn lock(arena: &'static Mutex<Arena>) -> MutexGuard<'static, Arena> {
+    arena.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Arena {
+    fn new() -> Mutex<Self> {
+        Mutex::new(Self { base: reserve(0, ARENA_BYTES).expect("addresses for memory"), used: 0 })
+    }
+
+    /// Takes `bytes`, and leaves them with `access`.
+    pub fn take(&mut self, bytes: usize, access: i32) -> Option<usize> {
+        let (address, span) = (self.base + self.used, bytes.checked_next_multiple_of(PAGE_BYTES)?);
+        self.used = self.used.checked_add(span).filter(|&used| used <= ARENA_BYTES)?;
+        protect(address, bytes, OPEN);
+        // SAFETY: the pages are open, and nobody else has them yet.
+        unsafe { pointer(address).write_bytes(0xa5, bytes.min(SCRIBBLED_BYTES)) };
+        protect(address, bytes, access);
+        Some(address)
+    }
+
+    pub fn contains(&self, address: usize) -> bool {
+        (self.base..self.base + ARENA_BYTES).contains(&address)
+    }
+}
+
+/// Runs `work` with device memory open.
+pub fn on_device<T>(work: impl FnOnce() -> T) -> T {
+    let arena = lock(&HIDDEN);
+    protect(arena.base, arena.used, OPEN);
+    let result = work();
+    protect(arena.base, arena.used, libc::PROT_NONE);
+    result
+}
+
+pub fn pointer(address: usize) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(address)
+}
+
+/// Closed addresses, at `hint` if that is free.
+pub fn reserve(hint: usize, bytes: usize) -> Option<usize> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: without `MAP_FIXED` no mapping is replaced.
+    let base = unsafe { libc::mmap(pointer(hint).cast(), bytes, libc::PROT_NONE, flags, -1, 0) };
+    (base != libc::MAP_FAILED).then(|| base.expose_provenance())
+}
+
+/// Gives back a range from [`reserve`].
+pub fn unreserve(address: usize, bytes: usize) {
+    // SAFETY: callers pass only ranges that they reserved, to which Rust holds no reference.
+    assert_eq!(unsafe { libc::munmap(pointer(address).cast(), bytes) }, 0);
+}
+
+/// Changes the access to a part of a range from [`reserve`].
+pub fn protect(address: usize, bytes: usize, access: i32) {
+    // SAFETY: as in `unreserve`.
+    assert_eq!(unsafe { libc::mprotect(pointer(address).cast(), bytes, access) }, 0);
+}
+
+/// Closes a part of a range from [`reserve`], and frees its pages.
+pub fn discard(address: usize, bytes: usize) {
+    protect(address, bytes, libc::PROT_NONE);
+    // SAFETY: as in `unreserve`.
+    assert_eq!(unsafe { libc::madvise(pointer(address).cast(), bytes, libc::MADV_DONTNEED) }, 0);
+}

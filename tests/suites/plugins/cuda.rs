@@ -1,0 +1,255 @@
+//! The CUDA plugin against its stand-in, `cuda.h`, and the output of NVIDIA's own tools.
+
+use std::ffi::c_void;
+use std::path::{Path, PathBuf};
+use std::{env, fs, ptr};
+
+use anyhow::{Context, Result, ensure};
+use ferry_builder::{files, vendor};
+use ferry_jit::gpu::{CudaVersion, PtxTarget};
+use ferry_plugin::{DeviceOptions, Image, MemoryKind};
+use ferry_tests::{Finish, cache_folder, command};
+use ferry_toolchain::{cuda, llvm};
+
+use crate::rig::{Buffer, Driver, QueueExt, Rig, Subject, capturing_stderr, refusal, same};
+use crate::{checks, code, images, stand_in};
+
+pub const SUBJECT: Subject = Subject {
+    name: "cuda",
+    // SAFETY: the stand-in implements the driver API.
+    discover: |stand_in| unsafe { ferry_plugin_cuda::discover_in(stand_in) },
+    image: images::nvptx,
+    is_gpu: true,
+    stand_in: Some(Driver {
+        package: "ferry-stand-in-cuda",
+        prepare: || vendor::cuda().and_then(|_| images::nvptx()),
+        failure: 999,
+        // The version is asked for again once the driver has started.
+        dispensable_calls: &[0],
+        own_checks: checks![
+            declarations_match_the_header,
+            the_stand_in_is_strict,
+            an_absent_driver_is_explained,
+            native_images_are_matched_to_the_card,
+            ptx_is_matched_to_the_driver,
+            a_rejected_image_comes_with_the_log,
+            maths_has_code_under_each_of_its_names,
+            undefined_symbols_are_named,
+            refused_limits_name_their_variable,
+            the_programs_own_context_stays_current,
+            a_forked_child_is_told_why,
+        ],
+    }),
+};
+
+/// A child of the suite has one thread, so nothing else can be reading variables.
+fn set_variable(name: &str, value: &str) {
+    // SAFETY: as above.
+    unsafe { env::set_var(name, value) };
+}
+
+fn declarations_match_the_header(_: &Rig) -> Result<()> {
+    let folder = vendor::cuda()?.join("include");
+    stand_in::check_header(&folder, &["cuda.h"], &ferry_plugin_cuda::header_check())
+}
+
+/// Calls a function of the stand-in that takes no more than four integers or pointers.
+fn call(rig: &Rig, function: &str, [a, b, c, d]: [usize; 4]) -> u32 {
+    type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> u32;
+    // SAFETY: these all go in registers, where a function ignores those that it does not take, and
+    // the stand-in checks every handle and device address.
+    unsafe { rig.stand_in().library.function::<Function>(function).expect(function)(a, b, c, d) }
+}
+
+fn the_stand_in_is_strict(rig: &Rig) -> Result<()> {
+    let plugin = rig.discover()?;
+    let open = |index| plugin.open(index, &DeviceOptions::default());
+    let (first, second) = (open(0)?.into(), open(1)?);
+    let buffer = Buffer::new(&first, 1, MemoryKind::Device)?;
+    let (mut queue, foreign) = (first.create_queue()?, second.create_queue()?);
+    let dropped = first.create_queue()?.native_handle();
+    let (address, stream) = (buffer.address.0 as usize, queue.native_handle());
+    // SAFETY: the buffer outlives the queue.
+    unsafe { queue.fill(buffer.address, 0, 8) }?;
+    let misuses = [
+        ("cuStreamQuery", [foreign.native_handle(), 0, 0, 0], "wrong context"),
+        ("cuStreamQuery", [dropped, 0, 0, 0], "no live Stream"),
+        ("cuMemsetD8Async", [address, 0, 9, stream], "overrun"),
+        ("cuMemFree_v2", [address, 0, 0, 0], "unfinished work"),
+        ("cuMemFreeHost", [address, 0, 0, 0], "is Device(0) memory"),
+    ];
+    for (function, arguments, rule) in misuses {
+        let (status, text) = capturing_stderr(|| call(rig, function, arguments))?;
+        ensure!(status != 0 && text.contains(rule), "{function} returned {status}: {text}");
+    }
+    Ok(())
+}
+
+fn an_absent_driver_is_explained(rig: &Rig) -> Result<()> {
+    let open = |library: &str| {
+        // SAFETY: one does not exist, and the other is already loaded and lacks every function.
+        unsafe { ferry_plugin_cuda::discover_in(Path::new(library)) }
+    };
+    refusal(open("/nonexistent/libcuda.so.1"), &["there is no NVIDIA driver", "help:"])?;
+    refusal(open("libc.so.6"), &["too old: it lacks cuInit", "help:"])?;
+    let causes = [(100, "sees no GPU"), (34, "link stub"), (803, "differ"), (999, "ERROR_UNKNOWN")];
+    for (status, cause) in causes {
+        rig.stand_in().fail(c"cuInit", 0, status);
+        refusal(rig.discover(), &[cause, "help:"])?;
+    }
+    set_variable("STAND_IN_CUDA", "10020");
+    refusal(rig.discover(), &["too old: it has CUDA 10.2", "help:"]).map(drop)
+}
+
+/// `kernels.c` as PTX 8.0 for `processor`.
+fn ptx(processor: &str) -> Result<PathBuf> {
+    let target = PtxTarget::new(processor, CudaVersion { major: 12, minor: 0 });
+    let path = cache_folder().join(format!("plugins/kernels-{processor}.ptx"));
+    files::write(&path, target.compile_ahead(&fs::read(images::nvptx()?)?)?)?;
+    Ok(path)
+}
+
+fn cubin(processor: &str) -> Result<PathBuf> {
+    let ptxas = cuda::toolkit()?.join("bin/ptxas");
+    let name = format!("kernels-{processor}.cubin");
+    images::made_by(&ptxas, &["-arch", processor], &ptx(processor)?, &name)
+}
+
+fn fatbin(parts: &[(&str, &str, PathBuf)]) -> Result<Vec<u8>> {
+    let output = tempfile::NamedTempFile::new()?;
+    let mut fatbinary = command(cuda::toolkit()?.join("bin/fatbinary"));
+    fatbinary.args(["-64", "--compress=false", "--create"]).arg(output.path());
+    for (kind, sm, file) in parts {
+        fatbinary.arg(format!("--image3=kind={kind},sm={sm},file={}", file.display()));
+    }
+    fatbinary.succeed()?;
+    Ok(fs::read(output)?)
+}
+
+fn native_images_are_matched_to_the_card(rig: &Rig) -> Result<()> {
+    const CARDS: [&str; 5] = ["75", "80", "86", "90", "120"];
+    set_variable("STAND_IN_GPUS", &CARDS.join(","));
+    let plugin = rig.discover()?;
+    let images = [
+        (fs::read(cubin("sm_80")?)?, "80 86"),
+        (fs::read(cubin("sm_90a")?)?, "90"),
+        (fs::read(ptx("sm_86")?)?, "86 90 120"),
+        (fs::read(ptx("sm_90a")?)?, "90"),
+        (fatbin(&[("elf", "80", cubin("sm_80")?), ("ptx", "90", ptx("sm_90")?)])?, "80 86 90 120"),
+    ];
+    for (bytes, suited) in &images {
+        let image = Image::identify(bytes)?;
+        for (index, card) in CARDS.into_iter().enumerate() {
+            let accepted = plugin.accepts(index, &image);
+            if suited.split(' ').any(|it| it == card) {
+                accepted?;
+                let device = plugin.open(index, &DeviceOptions::default())?;
+                code::run_both_lists(&*device, &*device.load(&image)?)
+                    .with_context(|| format!("{image} on sm_{card}"))?;
+            } else {
+                refusal(accepted, &["the image is for sm_", &format!("--offload-arch=sm_{card}")])?;
+            }
+        }
+    }
+    let cubin = Image::identify(&images[0].0)?;
+    let cut_short = Image { bytes: &cubin.bytes[..cubin.bytes.len() - 1], ..cubin };
+    refusal(plugin.accepts(1, &cut_short), &["cut short"]).map(drop)
+}
+
+fn ptx_is_matched_to_the_driver(rig: &Rig) -> Result<()> {
+    set_variable("STAND_IN_GPUS", "86");
+    set_variable("STAND_IN_CUDA", "11040");
+    let (device, newer) = (rig.device()?, fs::read(ptx("sm_80")?)?);
+    refusal(device.load(&Image::identify(&newer)?), &["PTX 8.0", "at most 7.4", "help:"])?;
+    let module = rig.load(&device)?;
+    let text = str::from_utf8(module.compiled_image().context("no PTX")?)?;
+    ensure!(text.contains(".version 7.4\n.target sm_86\n"), "{text}");
+    Ok(())
+}
+
+fn a_rejected_image_comes_with_the_log(rig: &Rig) -> Result<()> {
+    let text = b".version 8.0\n.target sm_80\n.address_size 64\n.entry k() { nonsense; }";
+    let loaded = rig.device()?.load(&Image::identify(text)?);
+    refusal(loaded, &["CUDA_ERROR_INVALID_PTX", "line 4"]).map(drop)
+}
+
+/// The bitcode of a kernel `k` that applies `function`, on `real`, to a value in memory.
+fn calling(functions: &[(&str, &str)]) -> Result<Vec<u8>> {
+    let (mut declarations, mut body) = (String::new(), String::new());
+    for (index, (real, function)) in functions.iter().enumerate() {
+        declarations += &format!("declare {real} @{function}({real})\n");
+        body += &format!(
+            "%in{index} = load volatile {real}, ptr %p\n\
+             %out{index} = call {real} @{function}({real} %in{index})\n\
+             store volatile {real} %out{index}, ptr %p\n"
+        );
+    }
+    let source = tempfile::NamedTempFile::new()?;
+    let kernel = format!("define ptx_kernel void @k(ptr %p) {{\n{body}ret void\n}}");
+    fs::write(&source, format!("target triple = \"nvptx64-nvidia-cuda\"\n{declarations}{kernel}"))?;
+    let bitcode = tempfile::NamedTempFile::new()?;
+    command(llvm::tool("llvm-as")?).arg(source.path()).arg("-o").arg(bitcode.path()).succeed()?;
+    Ok(fs::read(bitcode)?)
+}
+
+fn compile(bitcode: &[u8]) -> Result<String> {
+    let target = PtxTarget::new("sm_90", CudaVersion { major: 12, minor: 0 });
+    Ok(String::from_utf8(target.compile_ahead(bitcode)?)?)
+}
+
+fn maths_has_code_under_each_of_its_names(_: &Rig) -> Result<()> {
+    let from_libdevice = calling(&[
+        ("double", "__nv_erf"),
+        ("double", "cos"),
+        ("float", "expf"),
+        ("double", "llvm.cos.f64"),
+        ("<2 x float>", "llvm.log.v2f32"),
+    ])?;
+    let text = compile(&from_libdevice)?;
+    ensure!(!text.contains(".extern") && text.contains("fma.rn.f64"), "{text}");
+
+    set_variable(cuda::ROOT_VARIABLE, "/nonexistent");
+    refusal(compile(&from_libdevice), &["a kernel calls `__nv_", "libdevice", "help:"])?;
+    let exact = compile(&calling(&[("float", "__nv_sqrtf"), ("double", "fabs")])?)?;
+    ensure!(exact.contains("sqrt.rn.f32") && !exact.contains(".extern"), "{exact}");
+    Ok(())
+}
+
+fn undefined_symbols_are_named(_: &Rig) -> Result<()> {
+    refusal(compile(&calling(&[("i32", "solve")])?), &["`solve`", "declare target"]).map(drop)
+}
+
+fn refused_limits_name_their_variable(rig: &Rig) -> Result<()> {
+    let plugin = rig.discover()?;
+    let open = |stack, heap| {
+        plugin.open(0, &DeviceOptions { stack_bytes: Some(stack), heap_bytes: Some(heap) })
+    };
+    open(8 << 10, 1 << 20)?;
+    refusal(open(1 << 30, 1 << 20), &["LIBOMPTARGET_STACK_SIZE", "help:"])?;
+    refusal(open(8 << 10, 1 << 50), &["LIBOMPTARGET_HEAP_SIZE", "help:"]).map(drop)
+}
+
+fn the_programs_own_context_stays_current(rig: &Rig) -> Result<()> {
+    let device = rig.device()?;
+    let (mut own, mut current) = (ptr::null_mut::<c_void>(), ptr::null_mut::<c_void>());
+    let out = |context: &mut *mut c_void| ptr::from_mut(context).expose_provenance();
+    ensure!(call(rig, "cuDevicePrimaryCtxRetain", [out(&mut own), 1, 0, 0]) == 0);
+    ensure!(call(rig, "cuCtxSetCurrent", [own.addr(), 0, 0, 0]) == 0);
+    let buffer = Buffer::new(&device, 1, MemoryKind::Device)?;
+    device.create_queue()?.write(buffer.address, &[1])?;
+    ensure!(call(rig, "cuCtxGetCurrent", [out(&mut current), 0, 0, 0]) == 0);
+    ensure!(call(rig, "cuDevicePrimaryCtxRelease_v2", [1, 0, 0, 0]) == 0);
+    same(&[current], &[own])
+}
+
+fn a_forked_child_is_told_why(rig: &Rig) -> Result<()> {
+    let (device, mut status) = (rig.device()?, 0);
+    // SAFETY: this process has one thread, and the child leaves without running any exit handler.
+    unsafe {
+        match libc::fork() {
+            0 => libc::_exit(refusal(device.create_queue(), &["forked child"]).is_err().into()),
+            child => ensure!(libc::waitpid(child, &raw mut status, 0) == child),
+        }
+    }
+    same(&[status], &[0])
+}
