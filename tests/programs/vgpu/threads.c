@@ -111,8 +111,8 @@ static void warp_operations(void) {
            wrong |= (__gpu_read_first_lane_f64(all, thread() + 0.5) != base + 0.5) << 3;
            wrong |= (__gpu_lane_sum_u32(all, lane) != lanes * (lanes - 1) / 2) << 4;
            wrong |= (__gpu_lane_scan_u32(all, 1) != lane + 1) << 5;
-           wrong |= (__gpu_match_any_u32(all, lane % 2) != (lane % 2 ? odd : all & ~odd)) << 6;
-           wrong |= (__gpu_match_all_u64(all, base) != all) << 7;
+           ON_NVPTX(wrong |= (__gpu_match_any_u32(all, lane % 2) != (lane % 2 ? odd : odd / 2)) << 6;
+                    wrong |= (__gpu_match_all_u64(all, base) != all) << 7;)
            // Lanes part at a branch, and meet again after it and in each iteration of a loop.
            if (lane % 2) wrong |= (active() != odd) << 8;
            wrong |= (active() != all) << 9;

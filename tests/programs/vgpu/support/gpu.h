@@ -22,5 +22,5 @@
 #endif
 
 #define PRAGMA(...) _Pragma(#__VA_ARGS__)
-#define KERNEL(teams, threads, ...)                                                                \
-  PRAGMA(omp target teams ompx_bare num_teams(teams) thread_limit(threads) __VA_ARGS__)
+#define KERNEL(groups, threads, ...)                                                                \
+  PRAGMA(omp target teams ompx_bare num_teams(groups) thread_limit(threads) __VA_ARGS__)

@@ -38,6 +38,7 @@ struct Progress {
     waiting: Vec<Range<u64>>,
     active: usize,
     joined: usize,
+    is_awaited: bool,
     error: Option<Error>,
 }
 
@@ -62,7 +63,13 @@ impl Job {
             cores: cores.min(most_resident_teams(grid)),
             arguments: arguments.collect(),
             order,
-            progress: Mutex::new(Progress { waiting, active: 0, joined: 0, error: None }),
+            progress: Mutex::new(Progress {
+                waiting,
+                active: 0,
+                joined: 0,
+                is_awaited: false,
+                error: None,
+            }),
             finished: Condvar::new(),
             failed: AtomicBool::new(false),
             stalled: AtomicUsize::new(0),
@@ -105,7 +112,7 @@ impl Job {
             progress.error.get_or_insert(error);
             self.stop(&mut progress);
         }
-        if progress.active == 0 && progress.joined > 1 {
+        if progress.active == 0 && progress.is_awaited {
             self.finished.notify_all();
         }
     }
@@ -126,7 +133,9 @@ impl Job {
 
     /// Waits for the other cores, once the caller has left.
     pub fn outcome(&self) -> Result<()> {
-        let waited = self.finished.wait_while(lock(&self.progress), |it| it.active > 0);
+        let mut progress = lock(&self.progress);
+        progress.is_awaited = true;
+        let waited = self.finished.wait_while(progress, |it| it.active > 0);
         waited.unwrap_or_else(PoisonError::into_inner).error.take().map_or(Ok(()), Err)
     }
 
