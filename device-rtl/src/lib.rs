@@ -13,7 +13,7 @@
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(
     any(target_arch = "nvptx64", target_arch = "amdgpu"),
-    feature(abi_unadjusted, link_llvm_intrinsics),
+    feature(abi_unadjusted, core_intrinsics, link_llvm_intrinsics),
     allow(internal_features)
 )]
 

@@ -34,7 +34,10 @@ pub fn lint(workspace: &Workspace) -> Result<()> {
     setup::cargo_subcommand("fmt", "rustfmt")?;
     setup::cargo_subcommand("clippy", "clippy")?;
     workspace.cargo("fmt").args(["--all", "--check"]).run()?;
-    workspace.cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]).run()?;
+    workspace
+        .cargo("clippy")
+        .args(["--workspace", "--all-targets", "--", "-D", "warnings"])
+        .run()?;
     ferry_builder::device::lint(workspace)
 }
 

@@ -17,6 +17,7 @@ use super::team::Width;
 use super::{Location, Opaque, nesting};
 use crate::arch;
 use crate::portable::fold::{Lanes, fold};
+use crate::portable::schedule::Member;
 
 shared! {
     static LAUNCH: *mut LaunchEnvironment;
@@ -125,44 +126,76 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
     if width == Width::ONE && !kernel::is_initial_thread() {
         return 0;
     }
-    let (member, values) = (width.member(), Values { list, shuffle, gather });
-    if defers() {
-        fold(&values, member.rank, member.size);
+    let member = width.member();
+    let buffer = Buffer { start: buffer, slots, list };
+    let (mut values, mut has_all_teams) = (if defers() { member.size } else { 1 }, false);
+    // A loop, so that both rounds share their code.
+    loop {
+        fold(&Values { list, shuffle, gather }, member.rank, values);
+        if has_all_teams {
+            return (member.rank == 0).into();
+        }
+        if member.rank == 0 {
+            // SAFETY: the compiler made the functions for this list and buffer.
+            IS_LAST_TEAM.set(unsafe { buffer.deposit(copy_to_slot, add_to_slot) });
+        }
+        width.barrier();
+        if !IS_LAST_TEAM.get() {
+            return 0;
+        }
+        // SAFETY: as above, and every team has made its deposit.
+        values = unsafe { buffer.collect(member, copy_from_slot, add_from_slot) };
+        has_all_teams = true;
     }
-    // SAFETY: the host gives each kernel with a teams reduction a launch environment.
-    let progress = unsafe { Progress::of(LAUNCH.get()) };
-    if member.rank == 0 {
-        let (slot, is_empty) = progress.take_slot(slots);
-        // SAFETY: the slot is ours for now, and the compiler made the functions for this list.
-        unsafe {
-            if is_empty {
-                copy_to_slot(buffer, slot, list)
-            } else {
-                add_to_slot(buffer, slot, list)
-            }
-        };
-        IS_LAST_TEAM.set(progress.finish());
-    }
-    width.barrier();
-    if !IS_LAST_TEAM.get() {
-        return 0;
+}
+
+/// The slots of a teams reduction, and one thread's list of values.
+struct Buffer {
+    start: Opaque,
+    slots: u32,
+    list: Opaque,
+}
+
+impl Buffer {
+    /// Leaves the list's values in a slot, and says whether this team was the last to do so.
+    ///
+    /// # Safety
+    /// The functions suit the list and the buffer.
+    #[inline(always)]
+    unsafe fn deposit(&self, copy: Transfer, add: Transfer) -> bool {
+        // SAFETY: the host gives each kernel with a teams reduction a launch environment.
+        let progress = unsafe { Progress::of(LAUNCH.get()) };
+        let (slot, is_empty) = progress.take_slot(self.slots);
+        if is_empty {
+            // SAFETY: the slot is ours for now.
+            unsafe { copy(self.start, slot, self.list) };
+        } else {
+            // SAFETY: the slot is ours for now, and holds values.
+            unsafe { add(self.start, slot, self.list) };
+        }
+        progress.finish()
     }
 
-    arch::fence_device();
-    let filled = arch::grid_size().min(slots);
-    if member.rank < filled {
-        // SAFETY: every team has finished with the buffer, and these slots hold values.
-        unsafe {
-            copy_from_slot(buffer, member.rank, list);
+    /// Shares out the slots among a team's lists, and returns how many of those got any.
+    ///
+    /// # Safety
+    /// The functions suit the list and the buffer, with which every team has finished.
+    #[inline(always)]
+    unsafe fn collect(&self, member: Member, copy: Transfer, add: Transfer) -> u32 {
+        arch::fence_device();
+        let filled = arch::grid_size().min(self.slots);
+        if member.rank < filled {
+            // SAFETY: the slots below `filled` hold values.
+            unsafe { copy(self.start, member.rank, self.list) };
             let mut slot = member.rank + member.size;
             while slot < filled {
-                add_from_slot(buffer, slot, list);
+                // SAFETY: as above.
+                unsafe { add(self.start, slot, self.list) };
                 slot += member.size;
             }
         }
+        filled.min(member.size)
     }
-    fold(&values, member.rank, filled.min(member.size));
-    (member.rank == 0).into()
 }
 
 /// How far the teams of a launch have got with their reduction.

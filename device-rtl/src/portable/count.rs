@@ -19,8 +19,10 @@ pub trait Count:
 {
     const ZERO: Self;
     const ONE: Self;
+    const MAX: Self;
 
     fn truncate(wide: u64) -> Self;
+    fn wrapping_add(self, other: Self) -> Self;
     fn saturating_add(self, other: Self) -> Self;
     fn saturating_mul(self, other: Self) -> Self;
 }
@@ -30,9 +32,14 @@ macro_rules! count {
         impl Count for $type {
             const ZERO: Self = 0;
             const ONE: Self = 1;
+            const MAX: Self = <$type>::MAX;
 
             fn truncate(wide: u64) -> Self {
                 wide as Self
+            }
+
+            fn wrapping_add(self, other: Self) -> Self {
+                self.wrapping_add(other)
             }
 
             fn saturating_add(self, other: Self) -> Self {

@@ -29,7 +29,7 @@ pub fn fold(lanes: &impl Lanes, rank: u32, mut values: u32) {
         if values <= warp {
             return;
         }
-        values = (values + warp - 1) / warp;
+        values = values.div_ceil(warp);
         lanes.gather(values);
     }
 }

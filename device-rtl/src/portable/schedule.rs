@@ -62,34 +62,33 @@ impl<N: Count> Span<N> {
         }
     }
 
-    /// `schedule(static, chunk)`: chunks dealt in turn. `limit` is the largest value of the loop's
-    /// type, which the additions in compiled code must not pass.
+    /// `schedule(static, chunk)`: chunks dealt in turn.
+    ///
+    /// Compiled code adds the stride to the start of its last chunk too, and must not pass `limit`,
+    /// the largest value of the loop's type. Where it would, fewer members take part. That changes
+    /// who runs what only in loops that use more than half of the type's range.
     pub fn deal(self, member: Member, chunk: N, limit: N) -> Share<N> {
-        let (rank, size) = (N::from(member.rank), N::from(member.size));
-        let round = size.saturating_mul(chunk);
-        if round > limit - self.upper {
-            return self.deal_near_limit(member.rank, chunk, round);
-        }
-        let lower = self.lower + rank * chunk;
+        let (rank, room) = (N::from(member.rank), limit - self.upper);
+        let (size, chunk) = if chunk == N::ONE {
+            (N::from(member.size).min(room), chunk)
+        } else {
+            let size = N::from(member.size).min(room / chunk).max(N::ONE);
+            (size, if chunk <= room { chunk } else { self.extent() + N::ONE })
+        };
+        let lower = if rank < size { self.lower + rank * chunk } else { limit };
         Share {
-            first: Self { lower, upper: lower + (chunk - N::ONE) },
-            stride: round,
-            has_last: self.extent() / chunk % size.max(N::ONE) == rank,
+            first: Self { lower, upper: lower.wrapping_add(chunk - N::ONE) },
+            stride: size * chunk,
+            has_last: self.extent() / chunk.max(N::ONE) % size.max(N::ONE) == rank,
         }
     }
 
-    /// No stride of a whole round is safe here. If one round covers the loop, each member steps just
-    /// past its end. Otherwise the first member runs all of it.
-    fn deal_near_limit(self, rank: u32, chunk: N, round: N) -> Share<N> {
-        if self.extent() >= round {
-            return self.all_to_first(rank, chunk);
-        }
-        let first = self.chunk(rank.into(), chunk).unwrap_or(self.beyond());
-        Share {
-            first,
-            stride: self.upper + N::ONE - first.lower,
-            has_last: first.lower <= self.upper && first.upper == self.upper,
-        }
+    /// Chunks of 1, for a counter that has room for one more round beyond the loop's end.
+    pub fn cycle(self, member: Member) -> Share<N> {
+        let (rank, size) = (N::from(member.rank), N::from(member.size));
+        let lower = self.lower + rank;
+        let has_last = self.extent() % size.max(N::ONE) == rank;
+        Share { first: Self { lower, upper: lower }, stride: size, has_last }
     }
 
     /// Gives the whole loop to the first member.

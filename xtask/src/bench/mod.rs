@@ -3,6 +3,7 @@
 //! Figures are compared only with others from the same minutes on the same machine: contenders
 //! take turns, and each figure is a median.
 
+mod device;
 mod host;
 mod measure;
 mod report;
@@ -22,12 +23,15 @@ use ferry_builder::{Prefix, Profile, Run, Workspace, files, status};
 enum Section {
     /// The host runtime against LLVM's, on the host device
     Host,
+    /// What the device runtime adds to a kernel, against LLVM's
+    Device,
 }
 
 impl Section {
     fn run(self, bench: &Bench) -> Result<()> {
         match self {
             Self::Host => host::run(bench),
+            Self::Device => device::run(bench),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{is_doacross, kind};
 use crate::arch;
 use crate::gpu::Location;
 use crate::gpu::icv::{Icvs, schedule};
-use crate::gpu::storage::shared;
+use crate::gpu::storage::{Shared, shared};
 use crate::gpu::team::Width;
 use crate::portable::count::Count;
 use crate::portable::schedule::{Member, Span};
@@ -19,13 +19,31 @@ use crate::portable::schedule::{Member, Span};
 shared! {
     static POLICY: Policy;
     static IS_ORDERED: bool;
-    static LOWER: u64;
-    static UPPER: u64;
-    static CHUNK: u64;
+    static NARROW_SPAN: Span<u32>;
+    static NARROW_CHUNK: u32;
+    static WIDE_SPAN: Span<u64>;
+    static WIDE_CHUNK: u64;
     /// How many chunks of a dynamic loop have been asked for.
     static TAKEN: u32;
     /// How many chunks of an ordered loop have been finished.
     static FINISHED: u64;
+}
+
+/// Where a loop of this type is described. A kernel pays only for the types that it uses.
+trait Described: Count + 'static {
+    fn variables() -> (&'static Shared<Span<Self>>, &'static Shared<Self>);
+}
+
+impl Described for u32 {
+    fn variables() -> (&'static Shared<Span<Self>>, &'static Shared<Self>) {
+        (&NARROW_SPAN, &NARROW_CHUNK)
+    }
+}
+
+impl Described for u64 {
+    fn variables() -> (&'static Shared<Span<Self>>, &'static Shared<Self>) {
+        (&WIDE_SPAN, &WIDE_CHUNK)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,7 +76,7 @@ fn policy<N: Count>(kind: i32, chunk: N) -> (Policy, N) {
 }
 
 #[inline(always)]
-fn begin<N: Count>(schedule: i32, span: Span<N>, chunk: N) {
+fn begin<N: Described>(schedule: i32, span: Span<N>, chunk: N) {
     let width = Width::current();
     if width == Width::ONE {
         return;
@@ -70,9 +88,9 @@ fn begin<N: Count>(schedule: i32, span: Span<N>, chunk: N) {
     width.barrier();
     POLICY.set(policy);
     IS_ORDERED.set(is_ordered || is_doacross());
-    LOWER.set(span.lower.into());
-    UPPER.set(span.upper.into());
-    CHUNK.set(if policy == Policy::OnDemand { span.countable_chunk(chunk) } else { chunk }.into());
+    let (shared_span, shared_chunk) = N::variables();
+    shared_span.set(span);
+    shared_chunk.set(if policy == Policy::OnDemand { span.countable_chunk(chunk) } else { chunk });
     TAKEN.set(0);
     FINISHED.set(0);
     width.barrier();
@@ -81,14 +99,13 @@ fn begin<N: Count>(schedule: i32, span: Span<N>, chunk: N) {
 /// A chunk for this thread, and whether it ends the loop. `held` is what the previous call returned,
 /// or the whole loop if this is the first.
 #[inline(always)]
-fn next<N: Count>(held: Span<N>, is_first: bool) -> Option<(Span<N>, bool)> {
+fn next<N: Described>(held: Span<N>, is_first: bool) -> Option<(Span<N>, bool)> {
     let width = Width::current();
     if width == Width::ONE {
         return is_first.then_some((held, true));
     }
     let member = width.member();
-    let span = Span { lower: N::truncate(LOWER.get()), upper: N::truncate(UPPER.get()) };
-    let chunk = N::truncate(CHUNK.get());
+    let (span, chunk) = (N::variables().0.get(), N::variables().1.get());
     let found = match POLICY.get() {
         _ if IS_ORDERED.get() => in_turn(span, chunk, member, !is_first && !held.is_empty()),
         Policy::OnDemand => span.chunk(TAKEN.atomic().fetch_add(1, Relaxed).into(), chunk),

@@ -1,10 +1,21 @@
 //! Static schedules, as clang asks for them: one call gives a thread or team all its chunks.
 
+use core::intrinsics::is_val_statically_known;
+
 use super::{across_teams, is_doacross, kind, league};
 use crate::gpu::team::Width;
 use crate::gpu::{Location, reduction};
 use crate::portable::count::Count;
 use crate::portable::schedule::{Share, Span};
+
+/// Whether this is the inner loop of `distribute parallel for`, with a signed counter. clang compares
+/// that one without its sign, so the commonest loop of all needs no guard against overflow. It is
+/// also the only loop that does not start at a constant.
+#[inline(always)]
+fn may_pass_limit<N: Count>(span: Span<N>, chunk: N, limit: N) -> bool {
+    let is_optimised = is_val_statically_known(chunk);
+    limit != N::MAX && chunk == N::ONE && is_optimised && !is_val_statically_known(span.lower)
+}
 
 #[inline(always)]
 fn share_of_thread<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N) -> Share<N> {
@@ -12,6 +23,7 @@ fn share_of_thread<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N) -
     match kind::without_modifiers(schedule) {
         kind::STATIC if is_doacross() => span.all_to_first(member.rank, limit),
         _ if is_doacross() => span.all_to_first(member.rank, chunk),
+        kind::STATIC_CHUNKED if may_pass_limit(span, chunk, limit) => span.cycle(member),
         kind::STATIC_CHUNKED | kind::STATIC_SIMD => span.deal(member, chunk, limit),
         kind::GRID_CHUNKED => span.deal(across_teams(member), chunk, limit),
         kind::DISTRIBUTE | kind::DISTRIBUTE_CHUNKED => share_of_team(span, schedule, chunk, limit),
@@ -47,15 +59,14 @@ macro_rules! static_init {
             chunk: $signed,
         ) {
             trace!();
-            // SAFETY: the compiler passes four variables of its own.
+            let limit = <$index>::MAX as $count;
+            // SAFETY: the compiler passes four variables of its own, and bounds within the limit.
             unsafe {
-                check!(step == 1 && *lower as $count <= <$index>::MAX as $count);
-                if *lower <= *upper {
-                    let span = Span { lower: *lower as $count, upper: *upper as $count };
-                    let share = $share(span, schedule, chunk.max(1) as $count, <$index>::MAX as $count);
-                    (*lower, *upper) = (share.first.lower as $index, share.first.upper as $index);
-                    (*stride, *is_last) = (share.stride as $signed, share.has_last.into());
-                }
+                let span = Span { lower: *lower as $count, upper: *upper as $count };
+                check!(step == 1 && span.lower <= limit && span.upper != limit);
+                let share = $share(span, schedule, chunk.max(1) as $count, limit);
+                (*lower, *upper) = (share.first.lower as $index, share.first.upper as $index);
+                (*stride, *is_last) = (share.stride as $signed, share.has_last.into());
             }
         }
     )*};

@@ -1,9 +1,9 @@
 //! OpenMP's allocators. Every memory space is the device heap; alignment, pool size and fallback
 //! work as specified.
 
+use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::{ptr, slice};
 
 use ferry_abi::extension::record::{Problem, Purpose};
 
@@ -66,9 +66,8 @@ impl Handle {
             fallback_allocator: Self::DEFAULT_MEMORY,
         };
         // SAFETY: the caller vouches for the array.
-        let traits =
-            if count > 0 { unsafe { slice::from_raw_parts(traits, count as usize) } } else { &[] };
-        for &Trait { key, value } in traits.iter().filter(|it| it.value != usize::MAX) {
+        let traits = (0..count).map(|index| unsafe { &*traits.offset(index as isize) });
+        for &Trait { key, value } in traits.filter(|it| it.value != usize::MAX) {
             match key {
                 key::ALIGNMENT if !value.is_power_of_two() => return Self::NULL,
                 key::ALIGNMENT => custom.alignment = value,

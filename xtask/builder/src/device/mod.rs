@@ -127,7 +127,7 @@ fn compile(gpu: Gpu, workspace: &Workspace, bitcode: &Path) -> Result<()> {
     files::write(&amended, amend::library(&read(&from_rustc)?, &by_hand))?;
     // Vectors of state would hide its fields from OpenMPOpt, and unrolling is for the final link.
     let mut opt = Command::new(llvm::tool("opt")?);
-    opt.args(["-passes=lto-pre-link<O2>,strip-dead-prototypes", "-vectorize-slp=false"]);
+    opt.args(["-passes=thinlto-pre-link<O2>,strip-dead-prototypes", "-vectorize-slp=false"]);
     opt.arg("-disable-loop-unrolling");
     files::replace(bitcode, |draft| opt.arg(&amended).arg("-o").arg(draft).run())
 }
