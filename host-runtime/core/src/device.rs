@@ -83,11 +83,12 @@ impl Device {
         matches!(self.started.get(), Some(Ok(_)))
     }
 
-    /// The device's name for `address`, if that is mapped.
+    /// The device's name for `address`, if that is mapped. Observers hear that the program has it.
     #[inline]
     pub fn translate(&'static self, address: HostAddr) -> Result<Option<DeviceAddr>> {
         self.load_variables()?;
-        Ok(self.table.translate(address))
+        let taken = |&it: &_| observer::notify(&Context::of(self), || Event::AddressTaken(it));
+        Ok(self.table.translate(address).inspect(taken))
     }
 
     /// Whether `address` is mapped.

@@ -93,6 +93,8 @@ pub enum Event<'a> {
     },
     /// The device runtime's traced calls, in the kernel that has just finished on this queue.
     DeviceTrace(&'a [TraceSpan]),
+    /// `omp_get_mapped_ptr` gave the program this address.
+    AddressTaken(DeviceAddr),
     /// The program freed an address that it did not own. Nothing was freed.
     BadFree(&'a crate::FreeError),
 }
@@ -198,8 +200,23 @@ pub struct Transfer {
     pub bytes: usize,
     /// Why they are copied.
     pub purpose: Purpose,
-    /// Their name.
+    /// Their name. For mapped data it is the one under which they were first mapped.
     pub variable: &'static Variable,
+    /// Their name in the clause that asks for the copy.
+    pub written_as: &'static Variable,
+}
+
+impl Transfer {
+    #[inline]
+    pub(crate) fn new(
+        host: HostAddr,
+        device: DeviceAddr,
+        bytes: usize,
+        purpose: Purpose,
+        variable: &'static Variable,
+    ) -> Self {
+        Self { host, device, bytes, purpose, variable, written_as: variable }
+    }
 }
 
 /// A launch as the device gets it.

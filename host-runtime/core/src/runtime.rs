@@ -13,7 +13,7 @@ use crate::{
     lock, memory, observer,
 };
 
-const MAX_DEVICES: usize = 256;
+pub(crate) const MAX_DEVICES: usize = 256;
 
 /// The one runtime of the process.
 pub struct Runtime {

@@ -15,6 +15,8 @@ pub struct Transfer {
     pub device: DeviceAddr,
     /// The mapping's name.
     pub variable: &'static Variable,
+    /// The name in the clause that asks for the copy.
+    pub written_as: &'static Variable,
 }
 
 /// A pointer whose device copy points at device memory. No transfer changes it, on either side.

@@ -139,7 +139,7 @@ impl Arguments {
         let request = Allocation { host, variable, ..Allocation::new(bytes, Purpose::Private) };
         let device = self.allocate(request, stream)?;
         if kind.contains(MapType::TO) {
-            let transfer = Transfer { host, device, bytes, purpose: Purpose::Private, variable };
+            let transfer = Transfer::new(host, device, bytes, Purpose::Private, variable);
             // SAFETY: the caller vouches for the item, and the block is freed only after the wait.
             unsafe { stream.send(transfer, &[])? };
         }

@@ -161,7 +161,7 @@ fn can_copy_between(to: &'static Device, from: &'static Device) -> Result<bool> 
 
 unsafe fn enqueue(stream: &mut Stream, to: Place, from: Place, bytes: usize) -> Result<()> {
     let (purpose, variable) = (Purpose::Explicit, Variable::UNKNOWN);
-    let transfer = |host, device| Transfer { host, device, bytes, purpose, variable };
+    let transfer = |host, device| Transfer::new(host, device, bytes, purpose, variable);
     // SAFETY: the caller vouches for both ranges until the stream has waited.
     unsafe {
         match (to, from) {

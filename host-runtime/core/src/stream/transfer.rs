@@ -83,7 +83,7 @@ impl Stream {
             host = HostAddr::of(staged);
         }
         // SAFETY: the source lasts as long as the copy does.
-        unsafe { self.send(Transfer { host, device, bytes: bytes.len(), purpose, variable }, &[]) }
+        unsafe { self.send(Transfer::new(host, device, bytes.len(), purpose, variable), &[]) }
     }
 
     /// Copies to the host.
@@ -172,12 +172,12 @@ fn gaps(range: HostRange, attached: &[AttachedPointer]) -> impl Iterator<Item = 
 }
 
 fn mapped(transfer: ferry_mapping::Transfer, attached: &[AttachedPointer]) -> Transfer {
-    let ferry_mapping::Transfer { host, device, variable } = transfer;
+    let ferry_mapping::Transfer { host, device, variable, written_as } = transfer;
     let purpose = match attached {
         [pointer] if pointer.host == host => Purpose::Attachment,
         _ => Purpose::Mapping,
     };
-    Transfer { host: host.begin, device, bytes: host.bytes(), purpose, variable }
+    Transfer { host: host.begin, device, bytes: host.bytes(), purpose, variable, written_as }
 }
 
 /// Only the `unsafe` methods of a construct hand the stream to the mapping rules. Their callers

@@ -104,7 +104,7 @@ impl Region<'_> {
         let is_descriptor = pointer.host.bytes() > size_of::<HostAddr>();
         if holder.attach(pointer) || is_descriptor {
             backend.notify(|| MappingEvent::Attached { pointer, holder });
-            copy(Direction::ToDevice, pointer.host, holder, backend)?;
+            copy(Direction::ToDevice, pointer.host, holder.variable, holder, backend)?;
         }
         Ok(())
     }

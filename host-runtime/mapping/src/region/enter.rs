@@ -98,7 +98,7 @@ impl Region<'_> {
         if item.kind.contains(MapType::TO)
             && (lacks_contents || item.kind.contains(MapType::ALWAYS))
         {
-            copy(Direction::ToDevice, item.range, mapping, backend)?;
+            copy(Direction::ToDevice, item.range, item.variable, mapping, backend)?;
         }
         Ok(true)
     }
@@ -133,7 +133,7 @@ impl Region<'_> {
         let mapping = self.slots[index].mapping.insert(mapping);
         backend.notify(|| MappingEvent::Created(mapping));
         if item.kind.contains(MapType::TO) {
-            copy(Direction::ToDevice, item.range, mapping, backend)?;
+            copy(Direction::ToDevice, item.range, item.variable, mapping, backend)?;
         }
         Ok(true)
     }

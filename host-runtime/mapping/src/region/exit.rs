@@ -64,7 +64,7 @@ impl Region<'_> {
                 continue;
             }
             if item.kind.contains(MapType::ALWAYS) || mapping.is_removed_by(self.id) {
-                copy(Direction::ToHost, item.range, mapping, backend)?;
+                copy(Direction::ToHost, item.range, item.variable, mapping, backend)?;
             } else {
                 (slot.awaits_removal, any_waiting) = (true, true);
             }
@@ -76,7 +76,7 @@ impl Region<'_> {
         for (item, slot) in self.items.iter().zip(&self.slots).rev() {
             match &slot.mapping {
                 Some(mapping) if slot.awaits_removal && mapping.is_removed_by(self.id) => {
-                    copy(Direction::ToHost, item.range, mapping, backend)?;
+                    copy(Direction::ToHost, item.range, item.variable, mapping, backend)?;
                 }
                 _ => {}
             }

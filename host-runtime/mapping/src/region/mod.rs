@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 use crate::mapping::{FIRST_REGION, RegionId};
 use crate::{
     Backend, Clause, CountChange, Counter, Counts, HostRange, Item, MapError, Mapping,
-    MappingEvent, Role, SourceLocation, Table, Transfer, Use,
+    MappingEvent, Role, SourceLocation, Table, Transfer, Use, Variable,
 };
 
 /// The items of a construct and the mappings that they use. It is reused for construct after
@@ -224,12 +224,13 @@ enum Direction {
 fn copy<B: Backend>(
     direction: Direction,
     range: HostRange,
+    written_as: &'static Variable,
     mapping: &Mapping,
     backend: &mut B,
 ) -> Result<(), B::Error> {
     let Some(host) = range.intersection(mapping.host) else { return Ok(()) };
     let device = mapping.translate(host.begin);
-    let transfer = Transfer { host, device, variable: mapping.variable };
+    let transfer = Transfer { host, device, variable: mapping.variable, written_as };
     let attached = mapping.attachments_in(host);
     match direction {
         Direction::ToDevice => backend.copy_to_device(transfer, &attached),

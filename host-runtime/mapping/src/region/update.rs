@@ -35,10 +35,10 @@ impl Region<'_> {
             mapping.wait_until_ready()?;
         }
         if item.kind.contains(MapType::TO) {
-            copy(Direction::ToDevice, item.range, mapping, backend)?;
+            copy(Direction::ToDevice, item.range, item.variable, mapping, backend)?;
         }
         if item.kind.contains(MapType::FROM) {
-            copy(Direction::ToHost, item.range, mapping, backend)?;
+            copy(Direction::ToHost, item.range, item.variable, mapping, backend)?;
         }
         Ok(())
     }
