@@ -1,5 +1,6 @@
 // `target update` with strides moves exactly the elements that it names.
 // DEVICES: host
+// FLAGS: -g
 //
 // RUN: from-the-start
 // DEVICES: host llvm
@@ -8,6 +9,12 @@
 // LLVM 22 moves the wrong elements.
 // RUN: with-offsets
 // ARGS: with_offsets
+//
+// RUN: outer-steps
+// ARGS: outer_steps
+//
+// RUN: variable-lengths
+// ARGS: variable_lengths
 #include "support/host.h"
 
 #define PRAGMA(...) _Pragma(#__VA_ARGS__)
@@ -46,8 +53,6 @@ static void from_the_start(void) {
                 selects(i / 8, 0, 3, 2) && selects(i % 8, 0, 2, 3));
 }
 
-// For an outer dimension with both a stride and a lower bound, clang 22 passes too little to tell
-// where the section starts.
 static void with_offsets(void) {
   CHECK_UPDATES(int, plane, [1 : 3][2 : 4], selects(i / 8, 1, 3, 1) && selects(i % 8, 2, 4, 1));
   CHECK_UPDATES(int, line, [1 : 3 : 2], selects(i, 1, 3, 2));
@@ -62,10 +67,33 @@ static void with_offsets(void) {
                 selects(i / 8, 1, 2, 1) && selects(i % 8, 2, 3, 2));
 }
 
+// clang 22 does not pass the step of an outer dimension, which Ferry reads from the section's name.
+static void outer_steps(void) {
+  CHECK_UPDATES(int, plane, [1 : 2 : 2][1 : 2 : 3],
+                selects(i / 8, 1, 2, 2) && selects(i % 8, 1, 2, 3));
+  CHECK_UPDATES(int, plane, [3 : 2 : 4][0 : 8], selects(i / 8, 3, 2, 4));
+}
+
+// For these it passes a size in bytes where the number of dimensions belongs.
+static void variable_lengths(void) {
+  for (int n = 0; n <= 4; n++) {
+    CHECK_UPDATES(int, line, [1 : n : 3], selects(i, 1, n, 3));
+    CHECK_UPDATES(int, line, [2 : 2 : n + 1], selects(i, 2, 2, n + 1));
+    CHECK_UPDATES(int, plane, [2 : 3][1 : n : 2], selects(i / 8, 2, 3, 1) && selects(i % 8, 1, n, 2));
+    CHECK_UPDATES(int, plane, [0 : n : 2][1 : 4], selects(i / 8, 0, n, 2) && selects(i % 8, 1, 4, 1));
+    CHECK_UPDATES(int, plane, [1 : n][n : n], selects(i / 8, 1, n, 1) && selects(i % 8, n, n, 1));
+    CHECK_UPDATES(char, text, [1 : 2][0 : n : 2], selects(i / 8, 1, 2, 1) && selects(i % 8, 0, n, 2));
+    CHECK_UPDATES(double, cube, [1 : 2][0 : 1][1 : n],
+                  selects(i / 30, 1, 2, 1) && i / 6 % 5 == 0 && selects(i % 6, 1, n, 1));
+  }
+}
+
 int main(int argc, char **argv) {
 #pragma omp target
   {}
   SCENARIO(from_the_start);
   SCENARIO(with_offsets);
+  SCENARIO(outer_steps);
+  SCENARIO(variable_lengths);
   return 2;
 }

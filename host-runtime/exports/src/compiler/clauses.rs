@@ -9,7 +9,7 @@ use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Error, Result};
 use smallvec::SmallVec;
 
-use super::strided::Section;
+use super::strided::{self, Section};
 use super::{labels, slice};
 
 /// Each array has `count` elements; the last two may be null.
@@ -90,12 +90,13 @@ impl Clauses {
     /// The item there has [`MapType::NON_CONTIGUOUS`].
     #[cold]
     pub unsafe fn section(&self, position: usize) -> Result<Section> {
-        // SAFETY: such an item's size counts the dimensions that it points at. Its base is the
-        // array, or a pointer to it, and any parent comes before it.
+        // SAFETY: such an item points at its dimensions, and `rank` stops at the last. Its base is
+        // the array, or a pointer to it, and any parent comes before it.
         unsafe {
             let (kind, base) = (*self.types.add(position), *self.bases.add(position));
-            let rank = usize::try_from(*self.sizes.add(position)).unwrap_or(0);
-            let dimensions = slice((*self.begins.add(position)).cast::<Dimension>(), rank);
+            let first = (*self.begins.add(position)).cast::<Dimension>();
+            let rank = strided::rank(*self.sizes.add(position), |index| first.add(index).read());
+            let dimensions = slice(first, rank);
             let variable = labels::variable(element(self.names, position));
             if kind.contains(MapType::POINTER_AND_OBJECT) {
                 return Section::of_array(

@@ -86,6 +86,25 @@ impl Section {
     }
 }
 
+/// How many triples a descriptor has, or 0 if none of them can be the last.
+///
+/// The item's `size` should be that number. But where the innermost length is no constant, clang 22
+/// leaves that length there, in bytes. So this reads triples until one is an element that fits.
+pub fn rank(size: i64, triple: impl Fn(usize) -> Dimension) -> usize {
+    const MOST: usize = 32;
+    let size = size.cast_unsigned();
+    let ends_at = |&rank: &usize| {
+        let (inner, element) = (triple(rank - 2), triple(rank - 1));
+        let is_element = element.offset == 0 && (element.count == 1 || element.stride == 1);
+        let is_length = size == inner.count.wrapping_mul(element.stride);
+        // With no length given, it is the bytes to the array's end.
+        let is_rest = size.abs_diff(inner.count.wrapping_mul(inner.stride)) < inner.stride;
+        let is_bytes = element.count == 1 && (is_length || (is_rest && size > MOST as u64));
+        is_element && (size == rank as u64 || is_bytes)
+    };
+    (2..=MOST).find(ends_at).unwrap_or(0)
+}
+
 /// The bytes from one index of an outer dimension to the next. A row holds at least `inner_bytes`.
 fn row_bytes(
     dimension: &Dimension,
