@@ -26,6 +26,7 @@ impl Config {
         Self {
             forced_plugin: read("FERRY_DEVICE"),
             device_options: DeviceOptions {
+                number: 0,
                 stack_bytes: size("LIBOMPTARGET_STACK_SIZE"),
                 heap_bytes: size("LIBOMPTARGET_HEAP_SIZE"),
             },

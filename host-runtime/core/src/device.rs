@@ -118,7 +118,9 @@ impl Device {
     fn start(&'static self) -> Result<Started> {
         let runtime = Runtime::get();
         let Candidate { plugin, index, .. } = self.candidate;
-        let driver = Arc::from(plugin.open(index, &runtime.config.device_options)?);
+        let options =
+            ferry_plugin::DeviceOptions { number: self.number(), ..runtime.config.device_options };
+        let driver = Arc::from(plugin.open(index, &options)?);
         let offers = runtime.interceptors().into_iter();
         let interceptor = offers.filter_map(|factory| factory(self, &driver).transpose()).next();
         Ok(Started {

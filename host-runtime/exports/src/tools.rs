@@ -21,7 +21,7 @@ extern "C" fn __tgt_set_info_flag(flags: u32) {
 extern "C" fn ompx_dump_mapping_tables() {
     gate::enter(|| {
         for device in Runtime::get().devices() {
-            fatal::write_stdout(&describe_mappings(device, SourceLocation::UNKNOWN));
+            fatal::write_stdout(&describe_mappings(device, SourceLocation::RUNTIME));
         }
     });
 }

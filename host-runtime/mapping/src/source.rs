@@ -22,6 +22,9 @@ impl SourceLocation {
     pub const UNKNOWN: &'static Self =
         &Self { file: UNKNOWN, function: UNKNOWN, line: 0, column: 0 };
 
+    /// What LLVM's logs give for something that no directive asked for.
+    pub const RUNTIME: &'static Self = &Self { file: "libomptarget", ..*Self::UNKNOWN };
+
     /// Reads `;file;function;line;column;;`.
     pub fn parse(text: &'static str) -> Option<Self> {
         let (names, line, column) = split_position(text)?;

@@ -45,6 +45,8 @@ pub struct DeviceInfo {
 /// Choices made before a device starts. `None` keeps the driver's default.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DeviceOptions {
+    /// The number by which the program knows the device.
+    pub number: usize,
     /// `LIBOMPTARGET_STACK_SIZE`: bytes of stack per thread.
     pub stack_bytes: Option<u64>,
     /// `LIBOMPTARGET_HEAP_SIZE`: bytes available to `malloc` in kernels, where the driver has one.

@@ -12,6 +12,12 @@
 // ENV: FERRY_VGPU_DEVICES=4 OMP_DEFAULT_DEVICE=2
 // STDOUT: ^4 devices; mapped on 2; ran on a device$
 //
+// On LLVM 22's host devices a kernel gets the host's number.
+// RUN: numbers
+// DEVICES: host amdgpu
+// ARGS: numbers
+// ENV: FERRY_VGPU_DEVICES=2
+//
 // RUN: mandatory
 // ARGS: where
 // ENV: OMP_TARGET_OFFLOAD=Mandatory
@@ -85,6 +91,14 @@ static void host_by_number(void) {
   CHECK(x == 2 && !is_present(&x));
 }
 
+static void numbers(void) {
+  for (int device = 0, seen; device < omp_get_num_devices(); device++) {
+#pragma omp target map(from : seen) device(device)
+    seen = omp_get_device_num();
+    CHECK_EQ(seen, device);
+  }
+}
+
 static void several(void) {
   int x, count = omp_get_num_devices();
   CHECK_EQ(count, 4);
@@ -107,6 +121,7 @@ static void several(void) {
 int main(int argc, char **argv) {
   SCENARIO(where);
   SCENARIO(host_by_number);
+  SCENARIO(numbers);
   SCENARIO(several);
   return 2;
 }

@@ -7,35 +7,35 @@
 // RUN: extends
 // ARGS: extends
 // STDERR: `field\[0:100\]` .* overlaps .* `field\[0:50\]`
-// STDERR: wanted: .*800 bytes.* errors.c:1002
-// STDERR: mapped: .*400 bytes.* errors.c:1001
-// STDERR: ^help:
+// STDERR: wanted: .*800 bytes.*errors.c:1002
+// STDERR: mapped: .*400 bytes.*errors.c:1001
+// STDERR: help: a mapping cannot grow
 // STDERR: ^errors.c:1002:1: omptarget fatal error 1: failure of target construct while offloading
 //
 // RUN: starts-before
 // ARGS: starts_before
 // STDERR: `field\[30:20\]` .* overlaps .* `field\[40:20\]`
-// STDERR: wanted: .* errors.c:2002.*\n.*mapped: .* errors.c:2001
+// STDERR: wanted: .*errors.c:2002.*\n.*mapped: .*errors.c:2001
 //
 // RUN: present-after-unmapping
 // ARGS: present_after_unmapping
 // STDERR: `field\[10:10\]` must be `present`
-// STDERR: wanted: .*80 bytes.* errors.c:3003
-// STDERR: mapped: .*800 bytes.* errors.c:3001
-// STDERR: unmapped by .* errors.c:3002
+// STDERR: wanted: .*80 bytes.*errors.c:3003
+// STDERR: mapped: .*800 bytes.*errors.c:3001
+// STDERR: unmapped by .*errors.c:3002
 //
 // RUN: present-in-part
 // ARGS: present_in_part
 // STDERR: `field\[40:20\]` .* `field\[0:50\]`
-// STDERR: wanted: .* errors.c:4002.*\n.*mapped: .* errors.c:4001
+// STDERR: wanted: .*errors.c:4002.*\n.*mapped: .*errors.c:4001
 //
 // RUN: present-on-update
 // ARGS: present_on_update
-// STDERR: `field` must be `present`.*\n.* errors.c:5001.*\nhelp: map it first
+// STDERR: `field` must be `present`.*\n.*errors.c:5001.*\n.*help: map it first
 //
 // RUN: present-on-exit
 // ARGS: present_on_exit
-// STDERR: `field` must be `present`.*\n.* errors.c:6001
+// STDERR: `field` must be `present`.*\n.*errors.c:6001
 //
 // RUN: too-large
 // ARGS: too_large

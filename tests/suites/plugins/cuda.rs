@@ -222,7 +222,8 @@ fn undefined_symbols_are_named(_: &Rig) -> Result<()> {
 fn refused_limits_name_their_variable(rig: &Rig) -> Result<()> {
     let plugin = rig.discover()?;
     let open = |stack, heap| {
-        plugin.open(0, &DeviceOptions { stack_bytes: Some(stack), heap_bytes: Some(heap) })
+        plugin
+            .open(0, &DeviceOptions { number: 0, stack_bytes: Some(stack), heap_bytes: Some(heap) })
     };
     open(8 << 10, 1 << 20)?;
     refusal(open(1 << 30, 1 << 20), &["LIBOMPTARGET_STACK_SIZE", "help:"])?;

@@ -93,7 +93,7 @@ impl Observer for Log {
                 .map(|device| describe_mappings(device, context.location()))
                 .collect(),
             Event::DeviceStopped if flags.contains(InfoFlags::TABLE) => {
-                describe_mappings(context.device, context.location())
+                describe_mappings(context.device, ferry_mapping::SourceLocation::RUNTIME)
             }
             _ => lines::describe(flags, context, event),
         };

@@ -21,7 +21,7 @@ pub struct Interop {
     callbacks: Mutex<Vec<(Callback, *mut c_void)>>,
 }
 
-type Callback = unsafe extern "C" fn(*mut c_void);
+type Callback = unsafe extern "C" fn(&Interop, *mut c_void);
 type Handle = Option<Box<Interop>>;
 
 /// The dependences of a directive.
@@ -55,7 +55,7 @@ impl Interop {
         let callbacks =
             std::mem::take(&mut *self.callbacks.lock().unwrap_or_else(PoisonError::into_inner));
         // SAFETY: the program gave each function with its argument.
-        callbacks.into_iter().for_each(|(callback, data)| unsafe { callback(data) });
+        callbacks.into_iter().for_each(|(callback, data)| unsafe { callback(self, data) });
         Ok(())
     }
 }

@@ -4,6 +4,7 @@
 //! launch is one team of one thread. There are four devices, as in LLVM.
 
 mod call;
+mod device_number;
 mod library;
 
 use ferry_plugin::cpu::{CpuDevice, Executor, physical_memory_bytes};
@@ -50,16 +51,18 @@ impl Plugin for HostPlugin {
         }
     }
 
-    fn open(&self, _device: usize, _options: &DeviceOptions) -> Result<Box<dyn Device>> {
-        Ok(Box::new(CpuDevice::new(HostExecutor)))
+    fn open(&self, _device: usize, options: &DeviceOptions) -> Result<Box<dyn Device>> {
+        Ok(Box::new(CpuDevice::new(HostExecutor { number: options.number })))
     }
 }
 
-struct HostExecutor;
+struct HostExecutor {
+    number: usize,
+}
 
 impl Executor for HostExecutor {
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>> {
-        Ok(Box::new(Library::load(image.bytes)?))
+        Ok(Box::new(Library::load(image.bytes, self.number)?))
     }
 
     unsafe fn run(&self, launch: &Launch<'_>) -> Result<()> {

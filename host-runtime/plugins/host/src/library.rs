@@ -5,12 +5,15 @@ use std::ffi::{CStr, CString, c_void};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::FileExt;
 
 use ferry_plugin::{
     DeviceAddr, Error, Global, HostAddr, Kernel, KernelHandle, KernelLimits, Module, Result,
 };
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol, SymbolKind};
+
+use crate::device_number::{self, Edit};
 
 const ONE_THREAD: KernelLimits = KernelLimits {
     warp_size: 1,
@@ -25,10 +28,12 @@ const ONE_THREAD: KernelLimits = KernelLimits {
 pub struct Library {
     handle: HostAddr,
     /// Unlike `dlsym`, this knows sizes and never answers from a library that the image links.
-    symbols: HashMap<Vec<u8>, Symbol>,
+    symbols: Symbols,
     /// Debuggers read the image through it.
     _file: File,
 }
+
+type Symbols = HashMap<Vec<u8>, Symbol>;
 
 struct Symbol {
     is_code: bool,
@@ -36,10 +41,11 @@ struct Symbol {
 }
 
 impl Library {
-    pub fn load(image: &[u8]) -> Result<Self> {
-        let symbols = read_symbols(image)
+    /// Loads `image` for the device that the program knows by `number`.
+    pub fn load(image: &[u8], number: usize) -> Result<Self> {
+        let (symbols, edit) = read(image, number)
             .map_err(|cause| Error::Image(format!("the x86-64 image is damaged: {cause}")))?;
-        let (file, path) = store(image).map_err(|cause| {
+        let (file, path) = store(image, edit).map_err(|cause| {
             Error::Driver(format!("cannot hand the x86-64 image to the dynamic loader: {cause}"))
         })?;
         // SAFETY: the image is the program's own code, which asked to be loaded.
@@ -62,21 +68,22 @@ impl Library {
     }
 }
 
-fn read_symbols(image: &[u8]) -> object::Result<HashMap<Vec<u8>, Symbol>> {
+fn read(image: &[u8], number: usize) -> object::Result<(Symbols, Option<Edit>)> {
     // The parser needs aligned headers, which the allocator's own alignment gives.
     let copy = (!image.as_ptr().cast::<u64>().is_aligned()).then(|| image.to_vec());
     let file = ElfFile64::<Endianness>::parse(copy.as_deref().unwrap_or(image))?;
     let defined = file.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
-    defined
+    let symbols = defined
         .map(|symbol| {
             let (is_code, bytes) = (symbol.kind() == SymbolKind::Text, symbol.size() as usize);
             Ok((symbol.name_bytes()?.to_vec(), Symbol { is_code, bytes }))
         })
-        .collect()
+        .collect::<object::Result<_>>()?;
+    Ok((symbols, device_number::edit(&file, number)))
 }
 
 /// A file that holds `image`, and a path to it that no loaded library has.
-fn store(image: &[u8]) -> io::Result<(File, CString)> {
+fn store(image: &[u8], edit: Option<Edit>) -> io::Result<(File, CString)> {
     // SAFETY: the name is a C string.
     let mut file = match unsafe { libc::memfd_create(c"ferry-image".as_ptr(), libc::MFD_CLOEXEC) } {
         -1 => return Err(io::Error::last_os_error()),
@@ -84,6 +91,7 @@ fn store(image: &[u8]) -> io::Result<(File, CString)> {
         descriptor => unsafe { File::from_raw_fd(descriptor) },
     };
     file.write_all(image)?;
+    edit.iter().try_for_each(|edit| file.write_all_at(&edit.bytes, edit.offset))?;
     // A debugger would take `/proc/self` to mean itself.
     let process = fs::read_link("/proc/self")?;
     let mut taken = Vec::new();
