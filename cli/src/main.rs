@@ -2,6 +2,7 @@
 
 mod child;
 mod compile;
+mod devices;
 mod installation;
 mod launch;
 mod run;
@@ -34,8 +35,13 @@ enum Cli {
     Fortran(compile::Options),
     /// Print the flags that `ferry cc` adds, for build systems that call clang themselves
     Flags(compile::FlagsOptions),
+    /// List the devices, and say why each absent kind is absent
+    Devices(devices::Options),
     /// Run a program on Ferry, even one that was linked against LLVM's runtime
     Run(Box<run::Options>),
+    /// Print the folder that holds Ferry's `include` and `lib`
+    #[command(after_help = "Example:\n  export PKG_CONFIG_PATH=\"$(ferry prefix)/lib/pkgconfig\"")]
+    Prefix,
     /// Print the script that completes Ferry's commands and options in a shell
     #[command(after_help = "Example:\n  source <(ferry completions bash)")]
     Completions {
@@ -62,6 +68,11 @@ fn execute(command: Cli) -> Result<ExitCode> {
         Cli::Cxx(options) => compile::compile(Language::Cxx, options),
         Cli::Fortran(options) => compile::compile(Language::Fortran, options),
         Cli::Flags(options) => compile::print_flags(options),
+        Cli::Devices(options) => Ok(devices::list(&options)),
+        Cli::Prefix => {
+            println!("{}", installation::locate()?.root().display());
+            Ok(ExitCode::SUCCESS)
+        }
         Cli::Run(options) => run::run(&options),
         Cli::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "ferry", &mut std::io::stdout());

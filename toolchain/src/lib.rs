@@ -19,9 +19,17 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 
 /// Ferry's folder in the user's cache, shared by all checkouts and installations.
 pub fn user_cache() -> Option<PathBuf> {
+    user_folder("XDG_CACHE_HOME", ".cache")
+}
+
+/// Ferry's folder for what must outlast the user's cache.
+pub fn user_data() -> Option<PathBuf> {
+    user_folder("XDG_DATA_HOME", ".local/share")
+}
+
+fn user_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
-    Some(cache.join("ferry"))
+    Some(absolute(variable).or_else(|| Some(absolute("HOME")?.join(in_home)))?.join("ferry"))
 }
 
 /// Where a tool that no system package supplies is installed for this user.

@@ -1,7 +1,9 @@
 //! The LLVM installation: clang, flang, lld, the bitcode tools and libLLVM.
 
-use std::env;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::chosen_folder;
 
 /// The LLVM release whose programs Ferry runs.
 pub const MAJOR_VERSION: u32 = 22;
@@ -12,15 +14,26 @@ pub const ROOT_VARIABLE: &str = "FERRY_LLVM_DIR";
 /// A part of LLVM that is not installed.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "cannot find `{name}` of LLVM {MAJOR_VERSION}\n\
+    "cannot find `{name}` of LLVM {MAJOR_VERSION}{}\n\
      help: run `sudo apt-get install {package}`, or set {ROOT_VARIABLE} to the folder that holds \
-     LLVM {MAJOR_VERSION}'s `bin` and `lib`"
+     LLVM {MAJOR_VERSION}'s `bin` and `lib`",
+    .detail
 )]
 pub struct Missing {
     /// The file looked for.
     pub name: String,
     /// The Debian package that has it.
     pub package: String,
+    /// Where it was looked for, if the user chose that.
+    detail: String,
+}
+
+/// Fails if [`ROOT_VARIABLE`] names another release, which no package would mend.
+pub fn check_chosen_version() -> Result<(), Missing> {
+    match chosen_folder(ROOT_VARIABLE).and_then(|root| other_version(&root)) {
+        Some(_) => tool("clang").map(drop),
+        None => Ok(()),
+    }
 }
 
 /// The path of a program such as `clang`, `opt` or `ld.lld`.
@@ -58,15 +71,34 @@ const RUNTIME_FOLDERS: &[&str] =
 fn find(folders: &[&str], name: &str, package: String) -> Result<PathBuf, Missing> {
     roots()
         .iter()
+        .filter(|root| other_version(root).is_none())
         .flat_map(|root| folders.iter().map(move |folder| root.join(folder).join(name)))
         .find(|path| path.exists())
-        .ok_or_else(|| Missing { name: name.to_owned(), package })
+        .ok_or_else(|| Missing { name: name.to_owned(), package, detail: describe_choice() })
+}
+
+fn describe_choice() -> String {
+    let Some(root) = chosen_folder(ROOT_VARIABLE) else { return String::new() };
+    let place = format!(" in {ROOT_VARIABLE}={}", root.display());
+    match other_version(&root) {
+        Some(version) => format!("{place}, which holds LLVM {version}"),
+        None => place,
+    }
+}
+
+/// The release in `root`, if it is not ours. Clang keeps its headers in a folder named for it.
+fn other_version(root: &Path) -> Option<String> {
+    let folders = ["lib/clang", "lib64/clang"].map(|folder| fs::read_dir(root.join(folder)));
+    let entries = folders.into_iter().flatten().flatten().flatten();
+    let versions = Vec::from_iter(entries.filter_map(|entry| entry.file_name().into_string().ok()));
+    let has_ours = versions.contains(&MAJOR_VERSION.to_string());
+    versions.into_iter().max().filter(|_| !has_ours)
 }
 
 /// Installations to search, best first. A chosen one is the only one, so versions never mix.
 fn roots() -> Vec<PathBuf> {
-    if let Some(chosen) = env::var_os(ROOT_VARIABLE).filter(|root| !root.is_empty()) {
-        return vec![chosen.into()];
+    if let Some(chosen) = chosen_folder(ROOT_VARIABLE) {
+        return vec![chosen];
     }
     let path = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&path)

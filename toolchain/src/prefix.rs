@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! bin/ferry, bin/ferry-cc, bin/ferry-c++, bin/ferry-fortran
-//! include/
+//! include/ferry.h
+//! lib/cmake/Ferry/, lib/pkgconfig/ferry.pc
 //! lib/libomptarget.so.22.1, lib/libomptarget.so
 //! lib/libomptarget-nvptx.bc
 //! lib/<triple>/libompdevice.a

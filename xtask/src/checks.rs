@@ -9,8 +9,17 @@ use ferry_toolchain::llvm;
 use crate::ProfileChoice;
 
 /// What the tests need besides [`setup::BUILD_NEEDS`].
-const TEST_NEEDS: &[Need] =
-    &[Need::LlvmLibrary(llvm::libomptarget), Need::LlvmTool("flang"), Need::Program("g++", "g++")];
+const TEST_NEEDS: &[Need] = &[
+    Need::LlvmLibrary(llvm::libomptarget),
+    Need::LlvmTool("flang"),
+    Need::Program("g++", "g++"),
+    Need::Program("cmake", "cmake"),
+    Need::Program("git", "git"),
+    Need::Program("make", "make"),
+    Need::Program("mpicc.mpich", "mpich"),
+    Need::File("/usr/include/x86_64-linux-gnu/mpich/mpi.h", "libmpich-dev"),
+    Need::Program("pkg-config", "pkgconf"),
+];
 
 #[derive(Args)]
 pub struct TestOptions {

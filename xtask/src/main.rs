@@ -2,6 +2,7 @@
 
 mod bench;
 mod checks;
+mod demo;
 mod vendor;
 
 use std::path::PathBuf;
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser};
-use ferry_builder::{Prefix, Profile, Workspace, files, setup, status};
+use ferry_builder::{Prefix, Profile, Workspace, package, setup, status};
 
 /// Ferry's chores. Each first installs or builds whatever it lacks.
 #[derive(Parser)]
@@ -21,9 +22,13 @@ enum Task {
     Build(ProfileChoice),
     /// Build the device runtime for NVPTX and AMDGPU into target/ferry
     BuildDevice,
+    /// Show Ferry at work: a solver, its transfers, a function trace and a caught fault
+    Demo(ProfileChoice),
+    /// Make a tarball in target/dist that runs wherever it is unpacked
+    Dist(ProfileChoice),
     /// Build Ferry and copy it to a folder, from where it can be moved freely
     Install {
-        /// The folder that gets `bin`, `include` and `lib`
+        /// The folder that gets `bin`, `include`, `lib` and `share`
         #[arg(long, value_name = "DIR")]
         prefix: PathBuf,
         #[command(flatten)]
@@ -71,9 +76,17 @@ fn run(task: Task, workspace: &Workspace) -> Result<()> {
             setup::packages(setup::BUILD_NEEDS)?;
             ferry_builder::build_device(workspace, &workspace.prefix())
         }
+        Task::Demo(profile) => demo::run(workspace, &build(workspace, profile.into())?),
+        Task::Dist(profile) => {
+            let built = build(workspace, profile.into())?;
+            let tarball = package::tarball(workspace, &built, &workspace.target().join("dist"))?;
+            status("Packed", tarball.display());
+            Ok(())
+        }
         Task::Install { prefix, profile } => {
-            files::copy_tree(build(workspace, profile.into())?.root(), &prefix)?;
-            status("Installed", Prefix::new(prefix).ferry().display());
+            let prefix = Prefix::new(prefix);
+            package::copy(workspace, &build(workspace, profile.into())?, &prefix)?;
+            status("Installed", prefix.ferry().display());
             Ok(())
         }
         Task::Lint => checks::lint(workspace),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use ferry_runtime::PluginKind;
 
 /// Sets the GPUs to build for when the command line names none.
 const DEFAULT_VARIABLE: &str = "FERRY_OFFLOAD_ARCH";
@@ -156,5 +157,7 @@ fn or_default(
 }
 
 fn present_gpus() -> BTreeSet<(Vendor, String)> {
-    BTreeSet::new()
+    let plugins = [PluginKind::Cuda, PluginKind::Amdgpu].map(PluginKind::plugin);
+    let devices = plugins.into_iter().flatten().flat_map(|plugin| plugin.devices());
+    devices.filter_map(|it| Some((Vendor::of_gpu(&it.processor)?, it.processor.clone()))).collect()
 }

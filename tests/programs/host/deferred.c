@@ -12,6 +12,7 @@
 // RUN: interop
 // ARGS: interop
 #include "support/host.h"
+#include <ferry.h>
 #include <unistd.h>
 
 static int device, host;
@@ -83,8 +84,6 @@ static void tasks(void) {
 #pragma omp single
   each_kind_of_task();
 }
-
-int ompx_interop_add_completion_callback(omp_interop_t, void (*)(omp_interop_t, void *), void *);
 
 static void count_completion(omp_interop_t object, void *count) { ++*(int *)count; }
 

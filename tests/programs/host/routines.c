@@ -26,12 +26,7 @@
 // STDERR: ^interior\n.*omp_target_free
 // STDERR: ^mapped\n.*omp_target_free
 #include "support/host.h"
-#include <stdint.h>
-
-void *llvm_omp_target_alloc_device(size_t, int), llvm_omp_target_free_device(void *, int);
-void *llvm_omp_target_alloc_host(size_t, int), llvm_omp_target_free_host(void *, int);
-void *llvm_omp_target_alloc_shared(size_t, int), llvm_omp_target_free_shared(void *, int);
-void *llvm_omp_target_lock_mem(void *, size_t, int), llvm_omp_target_unlock_mem(void *, int);
+#include <ferry.h>
 
 static int device, host;
 
@@ -155,7 +150,7 @@ static void pinned(void) {
 
 static void bad_arguments(void) {
   int x = 1, y = 2, *memory = omp_target_alloc(sizeof x, device), numbers[] = {99, host + 1, -7};
-  size_t one = 1, zero = 0, two = 2;
+  size_t one = 1, zero = 0, zeros[] = {0, 0}, ones[] = {1, 1}, too_wide[] = {1, 2};
   for (int i = 0; i < 3; i++) {
     int bad = numbers[i];
     CHECK(!omp_target_alloc(8, bad) && !llvm_omp_target_alloc_shared(8, bad));
@@ -172,7 +167,7 @@ static void bad_arguments(void) {
   }
   CHECK(omp_target_memcpy(NULL, &x, sizeof x, 0, 0, device, host) != 0);
   CHECK(omp_target_memcpy_rect(&y, &x, sizeof x, 0, &one, &zero, &zero, &one, &one, host, host));
-  CHECK(omp_target_memcpy_rect(&y, &x, sizeof x, 1, &two, &zero, &zero, &one, &one, host, host));
+  CHECK(omp_target_memcpy_rect(&y, &x, sizeof x, 2, too_wide, zeros, zeros, ones, ones, host, host));
   CHECK(!omp_target_alloc(SIZE_MAX, device) && !omp_target_alloc(SIZE_MAX / 4, device));
   CHECK_EQ(y, 2);
   omp_target_memcpy(memory, &x, sizeof x, 0, 0, device, host);

@@ -9,27 +9,18 @@ use regex_lite::Regex;
 /// The lines that `logged.c` prints, with `P` for each address.
 fn log(device: Device, info: &str, scenario: &str) -> Result<Vec<String>> {
     let binary = Build::new("host/support/logged.c", device).flags(["-g"]).compile()?;
-    let stderr = binary.run()?.args([scenario]).env("LIBOMPTARGET_INFO", info).succeed()?.stderr;
-    let masked = Regex::new("0x[0-9a-f]{16}")?.replace_all(&stderr, "P");
+    let outcome = binary.run()?.args([scenario]).env("LIBOMPTARGET_INFO", info).succeed()?;
+    let output = outcome.stderr + &outcome.stdout;
+    let masked = Regex::new("0x[0-9a-f]{16}")?.replace_all(&output, "P");
     // The libraries need not have the same number of devices.
     let idle_device = Regex::new("^omptarget device [1-9].* table empty$")?;
     Ok(masked.lines().filter(|line| !idle_device.is_match(line)).map(String::from).collect())
 }
 
-/// The lines for `info`, apart from the table that the program itself asks for.
-fn lines(device: Device, info: &str) -> Result<Vec<String>> {
-    let mut lines = log(device, info, "")?;
-    for unconditional in log(device, "0", "")? {
-        let at = lines.iter().rposition(|line| *line == unconditional);
-        lines.remove(at.expect("the program's own table is always printed"));
-    }
-    Ok(lines)
-}
-
 #[test]
 fn arguments_entries_launches_and_copies_are_llvms_line_for_line() -> Result<()> {
     for bit in ["1", "8", "16", "32"] {
-        let mut logs = [lines(Device::Host, bit)?, lines(Device::Llvm, bit)?];
+        let mut logs = [log(Device::Host, bit, "")?, log(Device::Llvm, bit, "")?];
         logs.iter_mut().for_each(|log| log.sort());
         assert!(!logs[1].is_empty());
         assert_eq!(logs[0], logs[1], "LIBOMPTARGET_INFO={bit}");
@@ -39,10 +30,10 @@ fn arguments_entries_launches_and_copies_are_llvms_line_for_line() -> Result<()>
 
 #[test]
 fn tables_are_llvms() -> Result<()> {
-    for info in ["0", "4"] {
-        let mut logs = [log(Device::Host, info, "")?, log(Device::Llvm, info, "")?];
-        logs.iter_mut().for_each(|log| log.sort());
-        assert_eq!(logs[0], logs[1], "LIBOMPTARGET_INFO={info}");
+    for (info, scenario) in [("4", ""), ("0", "dump")] {
+        let expected = log(Device::Llvm, info, scenario)?;
+        assert!(expected.len() > 4);
+        assert_eq!(log(Device::Host, info, scenario)?, expected, "LIBOMPTARGET_INFO={info}");
     }
     Ok(())
 }
@@ -51,7 +42,7 @@ fn tables_are_llvms() -> Result<()> {
 #[test]
 fn changes_of_reference_counts_are_llvms() -> Result<()> {
     let changes = |device| -> Result<BTreeSet<String>> {
-        let mut lines = lines(device, "2")?;
+        let mut lines = log(device, "2", "")?;
         lines.retain(|line| !line.contains("update suppressed"));
         Ok(lines.into_iter().collect())
     };
@@ -75,7 +66,7 @@ fn flags_can_be_hex_or_names() -> Result<()> {
 
 #[test]
 fn a_bad_value_draws_one_warning_with_the_valid_forms() -> Result<()> {
-    let warnings = lines(Device::Host, "transfres")?;
+    let warnings = log(Device::Host, "transfres", "")?;
     let names_forms = |line: &str| line.contains("LIBOMPTARGET_INFO") && line.contains("transfers");
     assert!(matches!(&warnings[..], [only] if names_forms(only)), "{warnings:?}");
     Ok(())

@@ -1,5 +1,7 @@
 //! Tests that take more than one run of one program. They share a binary, which is linked once.
 
+mod commands;
 mod drop_in;
 mod harness;
+mod install;
 mod logs;

@@ -6,23 +6,41 @@ use std::process::Command;
 use anyhow::Result;
 use ferry_toolchain::{COMPILERS, SONAME, llvm};
 
-use crate::{Fingerprint, Prefix, Profile, Run, Workspace, files, shell_line, status};
+use crate::{
+    BUNDLE_VARIABLE, Fingerprint, Prefix, Profile, Run, Workspace, files, shell_line, status,
+};
 
 /// Builds the host runtime and the `ferry` command into `prefix`.
 pub fn build(workspace: &Workspace, profile: Profile, prefix: &Prefix) -> Result<()> {
-    let mut cargo = workspace.cargo("build");
-    cargo.args(["--profile", profile.name(), "--package", "ferry"]);
-    let has_exports = workspace.root().join("host-runtime/exports/Cargo.toml").exists();
-    if has_exports {
-        cargo.args(["--package", "ferry-exports"]);
+    let mut cargo = compile_library(workspace, profile);
+    if profile == Profile::Release {
+        cargo.env(BUNDLE_VARIABLE, "no");
     }
-    cargo.run()?;
+    cargo.args(["--package", "ferry"]).run()?;
     files::copy(&workspace.artifacts(profile).join("ferry"), &prefix.ferry())?;
-    files::symlink(Path::new("../../bin/ferry"), &prefix.cubin_linker())?;
+    link_command_names(prefix)?;
+    link(workspace, profile, prefix)
+}
+
+/// Builds all that [`build`] does, apart from the command itself.
+pub fn build_library(workspace: &Workspace, prefix: &Prefix) -> Result<()> {
+    compile_library(workspace, Profile::Release).arg("--locked").run()?;
+    link_command_names(prefix)?;
+    link(workspace, Profile::Release, prefix)
+}
+
+fn compile_library(workspace: &Workspace, profile: Profile) -> Command {
+    let mut cargo = workspace.cargo("build");
+    cargo.args(["--profile", profile.name(), "--package", "ferry-exports"]);
+    cargo
+}
+
+/// Makes the other names under which `ferry` is started.
+fn link_command_names(prefix: &Prefix) -> Result<()> {
     for compiler in COMPILERS {
         files::symlink(Path::new("ferry"), &prefix.bin().join(format!("ferry-{compiler}")))?;
     }
-    if has_exports { link(workspace, profile, prefix) } else { Ok(()) }
+    files::symlink(Path::new("../../bin/ferry"), &prefix.cubin_linker())
 }
 
 /// Links the library by hand, because a `cdylib` cannot give its symbols a version.

@@ -1,7 +1,6 @@
 //! Installs what is missing, and says so. Without the rights to, it gives the exact command.
 
 use std::collections::BTreeSet;
-use std::env;
 use std::fs::File;
 use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
@@ -10,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use ferry_toolchain::{find_program, llvm, user_tool};
 
-use crate::{Fingerprint, Run, files, shell_line, status};
+use crate::{Fingerprint, Run, files, rustc, shell_line, status};
 
 /// Something that comes from a Debian package.
 #[derive(Clone, Copy, Debug)]
@@ -46,10 +45,27 @@ impl Need {
     }
 }
 
+fn missing_packages(needs: &[Need]) -> Result<BTreeSet<String>> {
+    llvm::check_chosen_version()?;
+    Ok(needs.iter().filter_map(|need| need.missing_package()).collect())
+}
+
+/// Fails unless all `needs` are met, with the one command that installs the rest.
+pub fn require(needs: &[Need]) -> Result<()> {
+    let list = Vec::from_iter(missing_packages(needs)?).join(" ");
+    ensure!(
+        list.is_empty(),
+        "this system lacks {list}\n\
+         help: run `sudo apt-get update && sudo apt-get install --no-install-recommends {list}`, \
+         or set {} if LLVM is somewhere unusual",
+        llvm::ROOT_VARIABLE
+    );
+    Ok(())
+}
+
 /// Installs the packages of those `needs` that are not met.
 pub fn packages(needs: &[Need]) -> Result<()> {
-    let missing = || needs.iter().filter_map(|need| need.missing_package());
-    let packages: BTreeSet<String> = missing().collect();
+    let packages = missing_packages(needs)?;
     if packages.is_empty() {
         return Ok(());
     }
@@ -78,7 +94,7 @@ pub fn packages(needs: &[Need]) -> Result<()> {
         status("Warning", error);
     }
     apt().args(["install", "--no-install-recommends"]).args(&packages).read()?;
-    match missing().next() {
+    match missing_packages(needs)?.first() {
         None => Ok(()),
         Some(package) => bail!(
             "{package} is installed, but its files are not where Ferry looks\n\
@@ -109,12 +125,12 @@ pub fn cargo_subcommand(subcommand: &str, component: &str) -> Result<()> {
 /// The folder with the source of Rust's `core`, installed if need be.
 pub fn rust_src() -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    let rustc = || Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
-    let in_sysroot = PathBuf::from(rustc().args(["--print", "sysroot"]).read()?).join(LIBRARY);
+    let in_sysroot =
+        PathBuf::from(rustc::command().args(["--print", "sysroot"]).read()?).join(LIBRARY);
     if in_sysroot.exists() {
         return Ok(in_sysroot);
     }
-    let banner = rustc().arg("--version").read()?;
+    let banner = rustc::command().arg("--version").read()?;
     let version = banner.split(' ').nth(1).context("`rustc --version` gave no version")?;
     let name = format!("rust-src-{version}");
     let cached = user_tool(&name).is_some_and(|folder| folder.join(LIBRARY).exists());

@@ -33,11 +33,13 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// The checkout that this crate was compiled from.
+    /// The checkout in which cargo is running us, or else the one that this crate was compiled from.
     pub fn locate() -> Self {
-        let mut root = PathBuf::from(env!("CARGO_MANIFEST_DIR"));
-        root.pop();
-        root.pop();
+        let compiled_in = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
+        let mut folders = package.ancestors().chain(compiled_in.ancestors());
+        let root = folders.find(|at| at.is_absolute() && at.join("xtask/builder").is_dir());
+        let root = root.unwrap_or(compiled_in).to_owned();
         let target = root.join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
         Self { root, target }
     }
@@ -74,6 +76,12 @@ impl Workspace {
     pub fn cargo(&self, subcommand: &str) -> Command {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.current_dir(&self.root).env("CARGO_TARGET_DIR", &self.target).arg(subcommand);
+        // Under a build script, sharing the outer cargo's folder would wait for its lock for ever.
+        cargo.env("CARGO_BUILD_BUILD_DIR", &self.target);
+        // Cargo gives build scripts an empty one, which would hide RUSTFLAGS.
+        if env::var_os("CARGO_ENCODED_RUSTFLAGS").is_some_and(|flags| flags.is_empty()) {
+            cargo.env_remove("CARGO_ENCODED_RUSTFLAGS");
+        }
         // These describe the package that cargo is running. Build scripts watch some of them, so
         // passing them on would rebuild dependencies whenever the caller changes.
         for (name, _) in env::vars_os() {

@@ -1,9 +1,7 @@
 // Makes the runtime log each kind of line. With the argument `threads`, many threads log at once.
-// With `switch`, the program sets the flags itself.
+// With `switch`, the program sets the flags itself; with `dump`, it asks for the table.
 #include <check.h>
-#include <stdint.h>
-
-void __tgt_set_info_flag(uint32_t);
+#include <ferry.h>
 
 int global = 1;
 #pragma omp declare target to(global)
@@ -13,7 +11,7 @@ static struct {
   int array[8], held, scalar;
 } data;
 
-static void each_kind_of_line(void) {
+static void each_kind_of_line(int dump) {
   int *array = data.array, *held = &data.held, *scalar = &data.scalar, step = 2;
 #pragma omp target enter data map(to : array[0 : 8]) map(alloc : scalar[0 : 1])
 #pragma omp target data map(ompx_hold, tofrom : held[0 : 1])
@@ -21,7 +19,8 @@ static void each_kind_of_line(void) {
 #pragma omp target map(tofrom : array[2 : 2]) map(always, from : scalar[0 : 1])
     *scalar = array[2] + step + *held;
 #pragma omp target update from(array[4 : 2]) to(global)
-    ompx_dump_mapping_tables();
+    if (dump)
+      ompx_dump_mapping_tables();
   }
 #pragma omp target exit data map(from : array[0 : 8]) map(delete : scalar[0 : 1])
 #pragma omp target update to(array[0 : 1])
@@ -39,10 +38,10 @@ int main(int argc, char **argv) {
       copy(&value);
   } else if (run_is(argc, argv, "switch")) {
     for (int i = 0; i < 3; i++) {
-      __tgt_set_info_flag(i == 1 ? 0x20 : 0);
+      __tgt_set_info_flag(i == 1 ? FERRY_INFO_TRANSFERS : 0);
       copy(&data.scalar);
     }
   } else {
-    each_kind_of_line();
+    each_kind_of_line(run_is(argc, argv, "dump"));
   }
 }

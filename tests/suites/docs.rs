@@ -1,0 +1,26 @@
+//! Runs the commands that the README and the pages of `docs` show.
+
+use std::fs;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use ferry_builder::files;
+use ferry_tests::{Page, source_path};
+use libtest_mimic::{Arguments, Trial};
+
+fn main() -> Result<ExitCode> {
+    let mut paths = files::walk(&source_path("docs"))?;
+    paths.extend(Some(source_path("README.md")).filter(|path| path.exists()));
+    let mut trials = Vec::new();
+    for path in paths.iter().filter(|path| path.extension().is_some_and(|end| end == "md")) {
+        let name = path.strip_prefix(source_path(""))?.display().to_string();
+        let page = Page::parse(&fs::read_to_string(path).context(name.clone())?);
+        let page = page.context(name.clone())?;
+        if page.has_commands() {
+            trials.push(Trial::test(name, move || {
+                page.follow().map_err(|e| format!("{e:#}").into())
+            }));
+        }
+    }
+    Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
+}

@@ -1,0 +1,93 @@
+//! The `ferry` command as a newcomer meets it: help, devices, and tools that are missing or wrong.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use anyhow::Result;
+use ferry_tests::{Build, Device, Finish, Launches, Status, command, ferry, source_path};
+use ferry_toolchain::llvm;
+use tempfile::TempDir;
+
+#[test]
+fn every_command_has_an_example_and_is_completed() -> Result<()> {
+    let help = ferry("--help").succeed()?.stdout;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let rows = listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+    let names = Vec::from_iter(rows.filter_map(|row| row.split_whitespace().next()));
+    assert!(names.contains(&"c++") && names.contains(&"devices"), "{help}");
+    for name in names.iter().filter(|name| **name != "help") {
+        let example = format!("^Examples?:\n(.*\n)*.*ferry {}", regex_lite::escape(name));
+        ferry(name).arg("--help").succeed()?.stdout_has(&[&example])?;
+    }
+
+    let script = ferry("completions").arg("bash").succeed()?.stdout;
+    let complete = "COMP_WORDS=(ferry run --hea) COMP_CWORD=2; _ferry ferry --hea run";
+    let mut bash = command("bash");
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("script"), format!("{script}\n{complete}; echo $COMPREPLY"))?;
+    bash.arg(folder.path().join("script")).succeed()?.stdout_is("--heap-size\n")?;
+    Ok(())
+}
+
+#[test]
+fn each_kind_of_device_is_listed_or_explained() -> Result<()> {
+    let listing = ferry("devices").env("FERRY_VGPU_DEVICES", "3").succeed()?.quiet()?;
+    assert_eq!(listing.stdout.matches("\nvgpu ").count(), 3, "{listing}");
+    let json = ferry("devices").arg("--json").succeed()?;
+    for kind in ["cuda", "amdgpu", "level-zero", "host", "vgpu"] {
+        listing.clone().stdout_has(&[&format!(r"^{kind} |^No {kind} device: \w")])?;
+        json.clone().stdout_has(&[&format!(r#""kind": "{kind}""#)])?;
+    }
+    Ok(())
+}
+
+/// An LLVM installation that has all of the real one but the file called `lacking`.
+fn llvm_without(lacking: &str) -> Result<TempDir> {
+    let (root, real) = (tempfile::tempdir()?, llvm::tool("clang")?.with_file_name(".."));
+    for folder in ["bin", "lib"] {
+        fs::create_dir(root.path().join(folder))?;
+        for entry in fs::read_dir(real.join(folder))? {
+            let name = Path::new(folder).join(entry?.file_name());
+            if !name.ends_with(lacking) {
+                symlink(real.join(&name), root.path().join(name))?;
+            }
+        }
+    }
+    Ok(root)
+}
+
+fn compile_with(root: &Path, message: &str) -> Result<()> {
+    let mut cc = ferry("cc");
+    cc.arg(Device::Amdgpu.flag()).arg(source_path("examples/scratch.c")).current_dir(root);
+    cc.env(llvm::ROOT_VARIABLE, root).finish()?.ended(Status::Code(1))?.stderr_has(&[message])?;
+    Ok(())
+}
+
+#[test]
+fn a_missing_compiler_or_linker_is_named_with_its_package() -> Result<()> {
+    for (tool, package) in
+        [("clang", "clang"), ("clang-linker-wrapper", "clang-tools"), ("ld.lld", "lld")]
+    {
+        let message = format!("cannot find `{tool}`.*\nhelp: .*apt-get install {package}-22`");
+        compile_with(llvm_without(tool)?.path(), &message)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn another_release_of_llvm_is_refused() -> Result<()> {
+    let root = llvm_without("lib/clang")?;
+    fs::create_dir_all(root.path().join("lib/clang/19"))?;
+    compile_with(root.path(), "which holds LLVM 19\nhelp: ")
+}
+
+#[test]
+fn a_missing_libllvm_is_named_when_an_image_needs_compiling() -> Result<()> {
+    let root = llvm_without("libLLVM.so.22.1")?;
+    let mut run = Build::new("host/devices.c", Device::Amdgpu).compile()?.run()?;
+    run.args(["where"]).launches(Launches::None);
+    run.env(llvm::ROOT_VARIABLE, root.path()).env("FERRY_CACHE_DIR", root.path().join("cache"));
+    run.finish()?.ended(Status::Failure)?.stderr_has(&["apt-get install libllvm22"])?;
+    Ok(())
+}
