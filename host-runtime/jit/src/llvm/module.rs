@@ -45,6 +45,11 @@ impl Module<'_> {
         })
     }
 
+    /// Adds what the IR `text` defines. It is taken to be for this module's target.
+    pub fn link_text(&mut self, text: &str) -> Result<()> {
+        self.link(self.context.parse(text.as_bytes(), "added code")?)
+    }
+
     /// Checks that the module is well formed, as passes and code generators assume.
     pub fn verify(&self) -> Result<()> {
         const RETURN_STATUS: u32 = 2;

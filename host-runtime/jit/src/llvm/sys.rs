@@ -82,6 +82,8 @@ functions! {
     GetNextGlobal(Ref) -> Ref;
     GetNamedGlobalWithLength(Ref, Text, usize) -> Ref;
     AddGlobal(Ref, Ref, Text) -> Ref;
+    AddGlobalInAddressSpace(Ref, Ref, Text, c_uint) -> Ref;
+    AddAlias2(Ref, Ref, c_uint, Ref, Text) -> Ref;
     DeleteGlobal(Ref);
     GetFirstGlobalAlias(Ref) -> Ref;
     GetNextGlobalAlias(Ref) -> Ref;
@@ -93,6 +95,7 @@ functions! {
     GetDataLayoutStr(Ref) -> Text;
     CreateTargetData(Text) -> Ref;
     ABISizeOfType(Ref, Ref) -> u64;
+    StoreSizeOfType(Ref, Ref) -> u64;
     ABIAlignmentOfType(Ref, Ref) -> c_uint;
     OffsetOfElement(Ref, Ref, c_uint) -> u64;
 
@@ -118,6 +121,8 @@ functions! {
     GetPoison(Ref) -> Ref;
     ConstArray2(Ref, *const Ref, u64) -> Ref;
     ConstStringInContext2(Ref, Text, usize, Bool) -> Ref;
+    ConstStructInContext(Ref, *const Ref, c_uint, Bool) -> Ref;
+    ConstGEP2(Ref, Ref, *const Ref, c_uint) -> Ref;
     ConstIntToPtr(Ref, Ref) -> Ref;
     ConstPointerCast(Ref, Ref) -> Ref;
 
@@ -205,6 +210,17 @@ functions! {
     GetSyncScopeID(Ref, Text, usize) -> c_uint;
     GetAtomicSyncScopeID(Ref) -> c_uint;
     SetAtomicSingleThread(Ref, Bool);
+    GetAtomicRMWBinOp(Ref) -> c_uint;
+    GetAllocatedType(Ref) -> Ref;
+    GetNumIndices(Ref) -> c_uint;
+    GetIndices(Ref) -> *const c_uint;
+    GetNumMaskElements(Ref) -> c_uint;
+    GetMaskValue(Ref, c_uint) -> c_int;
+    GetMetadata(Ref, c_uint) -> Ref;
+    GetDebugLocLine(Ref) -> c_uint;
+    GetCallSiteEnumAttribute(Ref, c_uint, c_uint) -> Ref;
+    GetCallSiteStringAttribute(Ref, c_uint, Text, c_uint) -> Ref;
+    GetIncomingBlock(Ref, c_uint) -> Ref;
     AddIncoming(Ref, *const Ref, *const Ref, c_uint);
 
     CreateBuilderInContext(Ref) -> Ref;

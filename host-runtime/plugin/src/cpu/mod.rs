@@ -23,6 +23,12 @@ pub trait Executor: Send + Sync + 'static {
     /// # Safety
     /// As for [`Queue::launch`].
     unsafe fn run(&self, launch: &Launch<'_>) -> Result<()>;
+
+    /// The device has handed out these bytes.
+    fn on_allocate(&self, _address: HostAddr, _bytes: usize) {}
+
+    /// It is about to take them back.
+    fn on_free(&self, _address: HostAddr, _bytes: usize) {}
 }
 
 /// A synchronous [`Device`] whose addresses are host addresses.
@@ -41,10 +47,13 @@ impl<E: Executor> Device for CpuDevice<E> {
     }
 
     fn allocate(&self, bytes: usize, _kind: MemoryKind) -> Result<DeviceAddr> {
-        memory::allocate(bytes).map(DeviceAddr::shared)
+        let address = memory::allocate(bytes)?;
+        self.0.on_allocate(address, bytes);
+        Ok(DeviceAddr::shared(address))
     }
 
     unsafe fn free(&self, address: DeviceAddr, bytes: usize, _kind: MemoryKind) -> Result<()> {
+        self.0.on_free(address.on_host(), bytes);
         // SAFETY: the caller gives back what `allocate` returned, with the same size.
         unsafe { memory::free(address.on_host(), bytes) }
     }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use ferry_plugin::cpu::Executor;
-use ferry_plugin::{DeviceOptions, Image, Launch, Module, Result};
+use ferry_plugin::{DeviceOptions, HostAddr, Image, Launch, Module, Result};
 
 use crate::module::{LoadedImage, LoadedKernel};
 use crate::plugin::check_image;
-use crate::run;
 use crate::services::Heap;
 use crate::settings::Settings;
+use crate::{monitor, run};
 
 /// As in CUDA.
 const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
@@ -46,5 +46,13 @@ impl Executor for VirtualGpu {
     unsafe fn run(&self, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: the caller says that the kernel's module is live and the arguments suit it.
         unsafe { run::launch(LoadedKernel::of(launch.kernel), launch) }
+    }
+
+    fn on_allocate(&self, address: HostAddr, bytes: usize) {
+        monitor::installed().iter().for_each(|it| it.on_allocate(address.0..address.0 + bytes));
+    }
+
+    fn on_free(&self, address: HostAddr, bytes: usize) {
+        monitor::installed().iter().for_each(|it| it.on_free(address.0..address.0 + bytes));
     }
 }

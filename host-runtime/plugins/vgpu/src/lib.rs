@@ -6,6 +6,7 @@
 //! - A team's threads run one after another in a plain loop. Only a thread that has to wait keeps
 //!   its stack and becomes a fiber, so code without barriers never pays for a switch.
 //! - Compiled code knows two things of this crate: the `registers`, and the `services` it calls.
+//! - It checks nothing that a GPU would not. Tools that do are [`monitor`]s.
 
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 compile_error!("the virtual GPU needs x86-64 Linux");
@@ -16,6 +17,7 @@ mod device;
 mod library;
 mod manifest;
 mod module;
+pub mod monitor;
 mod plugin;
 mod registers;
 mod run;

@@ -11,9 +11,10 @@ use std::{mem, process};
 use ferry_jit::{Compiled, memory_file};
 use ferry_plugin::{Error, Result};
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSegment};
 
 use crate::manifest::{ADDRESSES_SYMBOL, MANIFEST_SYMBOL, Manifest};
+use crate::monitor::{Monitor, SYMBOL_PREFIX};
 use crate::{lock, services};
 
 pub struct Library {
@@ -24,6 +25,10 @@ pub struct Library {
     pub base: usize,
     /// The addresses of its code.
     pub code: Range<usize>,
+    /// Those that it was compiled for.
+    pub monitors: Vec<&'static dyn Monitor>,
+    /// All its addresses.
+    memory: Range<usize>,
     table: usize,
     _handle: Handle,
     /// A debugger reads a private copy through its descriptor, which also keeps its name unique.
@@ -32,7 +37,7 @@ pub struct Library {
 
 impl Library {
     /// Loads `compiled`, with variables of its own.
-    pub fn open(compiled: Compiled) -> Result<Self> {
+    pub fn open(compiled: Compiled, monitors: Vec<&'static dyn Monitor>) -> Result<Self> {
         let (handle, copy) = match compiled.path.as_deref().and_then(open_once) {
             Some(handle) => (handle, None),
             None => open_copy(&compiled.bytes).map(|(handle, file)| (handle, Some(file)))?,
@@ -45,9 +50,23 @@ impl Library {
         let file = object::File::parse(&compiled.bytes[..]).map_err(unloadable)?;
         let text = file.section_by_name(".text").map_or((0, 0), |it| (it.address(), it.size()));
         let code = base + text.0 as usize..base + (text.0 + text.1) as usize;
-        let bytes = compiled.bytes;
-        let library = Self { manifest, bytes, base, code, table, _handle: handle, _copy: copy };
+        let end = file.segments().map(|it| it.address() + it.size()).max().unwrap_or(0);
+        let (bytes, memory) = (compiled.bytes, base..base + end as usize);
+        let library = Self {
+            manifest,
+            bytes,
+            base,
+            code,
+            monitors,
+            memory,
+            table,
+            _handle: handle,
+            _copy: copy,
+        };
         library.bind_imports()?;
+        for monitor in &library.monitors {
+            monitor.on_load(library.memory.clone(), &library.variables());
+        }
         Ok(library)
     }
 
@@ -57,14 +76,29 @@ impl Library {
         unsafe { (self.table as *const usize).add(slot).read() }
     }
 
+    fn variables(&self) -> Vec<(&str, Range<usize>)> {
+        let extent = |slot, bytes| self.address(slot)..self.address(slot) + bytes as usize;
+        self.manifest.variables.iter().map(|it| (&*it.name, extent(it.slot, it.bytes))).collect()
+    }
+
     fn bind_imports(&self) -> Result<()> {
+        let find = |name: &str| match name.strip_prefix(SYMBOL_PREFIX) {
+            Some(name) => self.monitors.iter().find_map(|monitor| monitor.symbol(name)),
+            None => services::find(name),
+        };
         for import in &self.manifest.imports {
-            let service = services::find(&import.name)
+            let service = find(&import.name)
                 .ok_or_else(|| unloadable(format_args!("it needs `{}`", import.name)))?;
             // SAFETY: an import is a writable pointer, and none of the library's code has run.
             unsafe { (self.address(import.slot) as *mut usize).write(service) };
         }
         Ok(())
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        self.monitors.iter().for_each(|monitor| monitor.on_unload(self.memory.clone()));
     }
 }
 

@@ -15,7 +15,7 @@ use crate::device::Machine;
 use crate::library::Library;
 use crate::manifest::{CONSTRUCTORS, DESTRUCTORS, KernelEntry};
 use crate::registers::EntryPoint;
-use crate::run;
+use crate::{monitor, run};
 
 pub struct LoadedImage {
     kernels: HashMap<String, Arc<LoadedKernel>>,
@@ -32,7 +32,8 @@ pub struct LoadedKernel {
 
 impl LoadedImage {
     pub fn load(machine: &Arc<Machine>, image: &Image<'_>) -> Result<Self> {
-        let library = Arc::new(Library::open(compile(image)?)?);
+        let monitors = monitor::installed();
+        let library = Arc::new(Library::open(compile(image, &monitors)?, monitors)?);
         let kernels = library.manifest.kernels.iter().map(|about| {
             // SAFETY: a kernel's slot holds its entry point.
             let entry = unsafe { mem::transmute::<usize, EntryPoint>(library.address(about.slot)) };

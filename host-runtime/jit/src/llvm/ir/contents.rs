@@ -47,6 +47,39 @@ impl Module<'_> {
         variable
     }
 
+    /// Defines a variable in `address_space`. LLVM adds a suffix if the name is taken.
+    pub fn add_variable_in<'m>(
+        &'m self,
+        address_space: u32,
+        name: &str,
+        initialiser: Value<'m>,
+    ) -> Variable<'m> {
+        let (ty, name) = (initialiser.ty().0, c_string(name));
+        let variable = llvm!(AddGlobalInAddressSpace(self.raw, ty, name.as_ptr(), address_space));
+        Variable::new(variable).set_initialiser(initialiser);
+        Variable::new(variable)
+    }
+
+    /// Gives the name `name` to the `ty` that lies `offset` bytes into `variable`.
+    pub fn add_alias<'m>(
+        &'m self,
+        name: &str,
+        ty: Type<'m>,
+        variable: Variable<'m>,
+        offset: u64,
+    ) -> Symbol<'m> {
+        let (byte, offset) = (self.integer_type(8), self.integer_type(64).integer(offset));
+        let address = llvm!(ConstGEP2(byte.0, variable.raw(), &raw const offset.0, 1));
+        let space = llvm!(GetPointerAddressSpace(variable.ty().0));
+        Symbol::new(llvm!(AddAlias2(self.raw, ty.0, space, address, c_string(name).as_ptr())))
+    }
+
+    /// A constant structure of `members`, with no padding between them.
+    pub fn packed_structure<'m>(&'m self, members: &[Value<'m>]) -> Value<'m> {
+        let (start, count) = (members.as_ptr().cast(), members.len() as u32);
+        Value::new(llvm!(ConstStructInContext(self.context.raw, start, count, 1)))
+    }
+
     /// The intrinsic `name`, such as `llvm.sqrt`, for the types that it is overloaded on.
     pub fn intrinsic(&self, name: &str, types: &[Type<'_>]) -> Function<'_> {
         let id = llvm!(LookupIntrinsicID(name.as_ptr().cast(), name.len()));

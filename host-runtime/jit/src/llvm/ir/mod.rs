@@ -59,6 +59,7 @@ macro_rules! value_class {
 
 mod builder;
 mod contents;
+mod details;
 mod function;
 mod instruction;
 mod symbol;

@@ -87,6 +87,11 @@ impl<'m> Variable<'m> {
         llvm!(GetAlignment(self.raw())).into()
     }
 
+    /// Changes that.
+    pub fn set_alignment(self, bytes: u64) {
+        llvm!(SetAlignment(self.raw(), bytes as u32));
+    }
+
     /// Deletes it, and makes its users use poison.
     pub fn erase(self) {
         self.replace_uses_with(self.ty().poison());

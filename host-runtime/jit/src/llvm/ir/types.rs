@@ -114,6 +114,11 @@ impl Layout {
         llvm!(ABISizeOfType(self.0, ty.0))
     }
 
+    /// The bytes that a load or store of `ty` touches.
+    pub fn stored_size(&self, ty: Type<'_>) -> u64 {
+        llvm!(StoreSizeOfType(self.0, ty.0))
+    }
+
     /// The alignment of `ty`.
     pub fn alignment(&self, ty: Type<'_>) -> u64 {
         llvm!(ABIAlignmentOfType(self.0, ty.0)).into()

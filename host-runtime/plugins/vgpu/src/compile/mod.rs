@@ -7,6 +7,7 @@ mod entry;
 mod exports;
 mod host;
 mod kernels;
+mod monitors;
 mod pointers;
 mod polling;
 mod positions;
@@ -19,6 +20,7 @@ use ferry_plugin::{Architecture, Image, Result};
 
 use crate::card::Vendor;
 use crate::manifest::Manifest;
+use crate::monitor::Monitor;
 use exports::Exports;
 
 /// The GPU's optimiser has done the heavy work. This cleans up after lowering, and lifts out of the
@@ -27,18 +29,20 @@ const CLEAN_UP: &str = "function(sroa,early-cse<memssa>,instcombine<no-verify-fi
                         loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
 /// The library for `image`, from the cache if it is there.
-pub fn compile(image: &Image<'_>) -> Result<Compiled> {
+pub fn compile(image: &Image<'_>, monitors: &[&dyn Monitor]) -> Result<Compiled> {
     let options = Options::from_environment();
     let processor = host::processor();
     let vendor =
         if image.architecture == Architecture::Amdgpu { Vendor::Amd } else { Vendor::Nvidia };
-    options.compile(&[b"vgpu", processor.as_bytes(), image.bytes], || {
+    let mut inputs = vec![b"vgpu", processor.as_bytes(), image.bytes];
+    inputs.extend(monitors.iter().map(|monitor| monitor.name().as_bytes()));
+    options.compile(&inputs, || {
         let context = Context::new()?;
         let mut module = options.read_module(&context, image.bytes)?;
         let unoptimised = options.skip_opt || kernels::are_unoptimised(&module);
         let level = if unoptimised { OptLevel::O0 } else { options.opt_level.min(OptLevel::O2) };
         let machine = TargetMachine::new(host::TRIPLE, processor, "", level)?;
-        lower(&mut module, vendor, &machine)?;
+        lower(&mut module, vendor, &machine, monitors)?;
         module.verify()?;
         if level != OptLevel::O0 {
             module.run_passes(CLEAN_UP, Some(&machine))?;
@@ -49,9 +53,15 @@ pub fn compile(image: &Image<'_>) -> Result<Compiled> {
 }
 
 /// Turns GPU code into code for `machine`, with the symbols that `library` looks for.
-fn lower(module: &mut Module<'_>, vendor: Vendor, machine: &TargetMachine) -> Result<()> {
+fn lower(
+    module: &mut Module<'_>,
+    vendor: Vendor,
+    machine: &TargetMachine,
+    monitors: &[&dyn Monitor],
+) -> Result<()> {
     let card = kernels::card(module, vendor);
     let mut kernels = kernels::find(module);
+    monitors.iter().try_for_each(|monitor| monitor.instrument(module))?;
     let mut exports = Exports::default();
     let variables = exports.variables(module);
     exports.keep_only_these(module, &kernels);
@@ -60,6 +70,7 @@ fn lower(module: &mut Module<'_>, vendor: Vendor, machine: &TargetMachine) -> Re
 
     let gpu_layout = module.layout();
     module.retarget(machine);
+    monitors::import(module);
     builtins::define(module, &card)?;
     polling::insert(module);
     let shared = shared::relocate(module, &gpu_layout, &mut kernels);

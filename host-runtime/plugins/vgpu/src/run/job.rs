@@ -10,6 +10,7 @@ use super::shuffle::Permutation;
 use super::{memory, pool};
 use crate::lock;
 use crate::module::LoadedKernel;
+use crate::monitor::LaunchMonitor;
 
 /// About as many teams as a large card keeps resident, and so lets wait for each other.
 const MOST_RESIDENT_TEAMS: usize = 264;
@@ -24,6 +25,7 @@ pub struct Job {
     pub dynamic_shared_bytes: u32,
     /// How many should work on it.
     pub cores: usize,
+    pub monitors: Vec<Arc<dyn LaunchMonitor>>,
     arguments: Vec<Aligned>,
     order: Option<Permutation>,
     progress: Mutex<Progress>,
@@ -57,6 +59,7 @@ impl Job {
         let cores = if order.is_some() { 1 } else { settings.cores.min(teams as usize) };
         let waiting = std::iter::once(0..teams).collect();
         Self {
+            monitors: kernel.library.monitors.iter().map(|it| it.on_launch()).collect(),
             kernel,
             grid,
             dynamic_shared_bytes: launch.dynamic_shared_bytes,

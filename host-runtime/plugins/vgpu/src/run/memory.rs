@@ -115,6 +115,10 @@ impl Stacks {
         &self.all[usize::from(stack)]
     }
 
+    pub fn all(&self) -> impl Iterator<Item = Window> {
+        self.all.iter().map(|stack| stack.window)
+    }
+
     /// Where a fiber starts. It differs from stack to stack, or all would share a few cache sets.
     pub fn top(&self, stack: u16) -> usize {
         self.get(stack).end() - usize::from(stack) * 7 % 64 * 64

@@ -12,6 +12,7 @@ mod signals;
 mod source;
 mod stall;
 mod team;
+mod view;
 mod warp;
 mod worker;
 
@@ -21,6 +22,7 @@ use ferry_plugin::{Error, Launch, Result};
 
 pub use barrier::{Arrival, BARRIERS};
 pub use failure::Failure;
+pub use view::{Backtrace, Core};
 pub use warp::{Exchange, Operation};
 pub use worker::{Request, exit_thread, fail, wait, with_job};
 
@@ -38,6 +40,7 @@ pub unsafe fn launch(kernel: Arc<LoadedKernel>, launch: &Launch<'_>) -> Result<(
     worker::take_part(&job);
     let outcome = job.outcome();
     pool::withdraw(&job);
+    job.monitors.iter().for_each(|monitor| monitor.on_end(outcome.is_err()));
     outcome
 }
 

@@ -15,7 +15,7 @@ use super::job::Job;
 use super::memory::{Guarded, Stacks};
 use super::stall::Stall;
 use super::team::{Step, Team};
-use super::{Arrival, Exchange, signals};
+use super::{Arrival, Core, Exchange, signals};
 use crate::card::MAX_THREADS;
 use crate::lock;
 use crate::registers::{DispatchPacket, ImplicitArguments, Position, Registers, ThreadId};
@@ -88,7 +88,9 @@ unsafe fn run(worker: *mut Worker, job: &Arc<Job>, core: usize) -> Result<()> {
         if (*worker).begin_team() {
             let _watch = signals::watch(worker).map_err(unable)?;
             let top = (*worker).take_stack().map_err(unable)?;
+            job.monitors.iter().for_each(|it| Arc::clone(it).on_core_begin(Core(&*worker)));
             fiber::start(&raw mut (*worker).home, top, run_threads);
+            job.monitors.iter().for_each(|it| it.on_core_end(Core(&*worker)));
         }
         match (*worker).failure.take() {
             None | Some(Failure::Cancelled) => Ok(()),
@@ -103,7 +105,7 @@ unsafe fn run(worker: *mut Worker, job: &Arc<Job>, core: usize) -> Result<()> {
 /// # Safety
 /// The caller runs on a fiber, and drops the borrow before it switches or runs compiled code.
 #[inline(always)]
-unsafe fn current<'a>() -> &'a mut Worker {
+pub(super) unsafe fn current<'a>() -> &'a mut Worker {
     let worker: *mut Worker;
     // SAFETY: GS starts at the worker's registers, whose first field is their own address.
     unsafe {
@@ -139,7 +141,7 @@ unsafe fn end_thread() {
         let worker = current();
         let next = match worker.end_thread() {
             Step::Start => return,
-            Step::Done if worker.begin_team() => return,
+            Step::Done if worker.end_team() => return,
             Step::Done => {
                 worker.stacks.give_back(worker.stack);
                 worker.home
@@ -222,7 +224,7 @@ pub unsafe fn wait(request: Request) -> u64 {
 }
 
 impl Worker {
-    fn job(&self) -> &Arc<Job> {
+    pub(super) fn job(&self) -> &Arc<Job> {
         self.job.as_ref().expect("a worker runs only while it has a job")
     }
 
@@ -270,6 +272,12 @@ impl Worker {
         self.turns = 0..0;
         self.job = Some(Arc::clone(job));
         Ok(())
+    }
+
+    /// As [`Worker::begin_team`], once a team has ended.
+    fn end_team(&mut self) -> bool {
+        self.job().monitors.iter().for_each(|monitor| monitor.on_team_end(Core(self)));
+        self.begin_team()
     }
 
     /// Moves on to another team, if there is one.

@@ -1,0 +1,70 @@
+//! What instructions hold beside their operands.
+
+use super::function::attribute_kind;
+use super::{AtomicOperation, Block, Instruction, Opcode, Place, Type, Value, non_null};
+
+impl<'m> Instruction<'m> {
+    /// The alignment that an access states; for a call, that of its first argument.
+    pub fn alignment(self) -> u64 {
+        if self.callee().is_some() {
+            let (place, kind) = (Place::Parameter(0).index(), attribute_kind("align"));
+            let attribute = non_null(llvm!(GetCallSiteEnumAttribute(self.raw(), place, kind)));
+            return attribute.map_or(1, |it| llvm!(GetEnumAttributeValue(it)));
+        }
+        let accesses = [Opcode::LOAD, Opcode::STORE, Opcode::ATOMIC_RMW, Opcode::CMPXCHG];
+        assert!(accesses.into_iter().any(|opcode| self.is(opcode)));
+        llvm!(GetAlignment(self.raw())).into()
+    }
+
+    /// What it makes room for, if it is an `alloca`.
+    pub fn allocated_type(self) -> Option<Type<'m>> {
+        self.is(Opcode::ALLOCA).then(|| Type::new(llvm!(GetAllocatedType(self.raw()))))
+    }
+
+    /// Whether it is an `atomicrmw` that does this.
+    pub fn is_atomic_operation(self, operation: AtomicOperation) -> bool {
+        self.is(Opcode::ATOMIC_RMW) && llvm!(GetAtomicRMWBinOp(self.raw())) == operation as u32
+    }
+
+    /// The way to the member that an `extractvalue` or `insertvalue` names.
+    pub fn member_path(self) -> Vec<u32> {
+        assert!(self.is(Opcode::EXTRACT_VALUE) || self.is(Opcode::INSERT_VALUE));
+        let (start, count) = (llvm!(GetIndices(self.raw())), llvm!(GetNumIndices(self.raw())));
+        // SAFETY: the instruction holds that many indices, and at least one.
+        unsafe { std::slice::from_raw_parts(start, count as usize) }.to_vec()
+    }
+
+    /// The lane from which a `shufflevector` takes each of its own, if any.
+    pub fn shuffled_lanes(self) -> Vec<Option<usize>> {
+        assert!(self.is(Opcode::SHUFFLE_VECTOR));
+        let lane = |index| usize::try_from(llvm!(GetMaskValue(self.raw(), index))).ok();
+        (0..llvm!(GetNumMaskElements(self.raw()))).map(lane).collect()
+    }
+
+    /// The value of a `phi` on each edge, and the block that the edge leaves.
+    pub fn incoming(self) -> Vec<(Value<'m>, Block<'m>)> {
+        assert!(self.is(Opcode::PHI));
+        let edge = |(value, index)| (value, Block::new(llvm!(GetIncomingBlock(self.raw(), index))));
+        self.operands().into_iter().zip(0..).map(edge).collect()
+    }
+
+    /// Whether a node is attached as `!kind`.
+    pub fn has_metadata(self, kind: &str) -> bool {
+        let context = llvm!(GetTypeContext(self.ty().0));
+        let kind = llvm!(GetMDKindIDInContext(context, kind.as_ptr().cast(), kind.len() as u32));
+        !llvm!(GetMetadata(self.raw(), kind)).is_null()
+    }
+
+    /// Whether it is a call with the attribute `"key"`.
+    pub fn has_setting(self, key: &str) -> bool {
+        let (place, start) = (Place::Function.index(), key.as_ptr().cast());
+        self.callee().is_some()
+            && !llvm!(GetCallSiteStringAttribute(self.raw(), place, start, key.len() as u32))
+                .is_null()
+    }
+
+    /// Its line in the source, or zero.
+    pub fn line(self) -> u32 {
+        llvm!(GetDebugLocLine(self.raw()))
+    }
+}

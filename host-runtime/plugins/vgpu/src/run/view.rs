@@ -1,0 +1,125 @@
+//! What a monitor sees of a core.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Failure;
+use super::source::callers;
+use super::worker::{self, Worker};
+use crate::library::Library;
+use crate::registers::Window;
+
+/// One core's part in a launch: its team, and the thread whose turn it is.
+#[derive(Clone, Copy)]
+pub struct Core<'a>(pub(super) &'a Worker);
+
+fn addresses(window: Window) -> Range<usize> {
+    window.start..window.start + window.bytes
+}
+
+impl<'a> Core<'a> {
+    /// The caller's core.
+    ///
+    /// # Safety
+    /// Compiled code called the caller, which drops the result before it returns.
+    #[inline]
+    pub unsafe fn current() -> Self {
+        // SAFETY: compiled code runs on a fiber, and nothing switches until the caller returns.
+        Self(unsafe { worker::current() })
+    }
+
+    /// Ends the launch as a fault. `what` follows the kernel's name in the message.
+    ///
+    /// # Safety
+    /// As for [`Core::current`], and nothing on the stack needs dropping.
+    pub unsafe fn fail(what: String) -> ! {
+        // SAFETY: the caller runs on a fiber.
+        unsafe { worker::fail(Failure::Raised(what)) }
+    }
+
+    /// The team, counted through the grid.
+    #[inline]
+    pub fn team(self) -> u64 {
+        self.0.team_index
+    }
+
+    /// The thread, counted through its team.
+    #[inline]
+    pub fn thread(self) -> u32 {
+        self.0.registers.thread.index.into()
+    }
+
+    /// The size of the team.
+    #[inline]
+    pub fn threads(self) -> u32 {
+        self.0.registers.threads.iter().product()
+    }
+
+    /// The shared variables by name, and then dynamic shared memory, which has none. Gaps lie between
+    /// them. Each team of the core has them at the same addresses.
+    pub fn shared_memory(self) -> impl Iterator<Item = (Option<&'a str>, Range<usize>)> {
+        let (registers, layout) = (&self.0.registers, &self.library().manifest.shared);
+        let at = |offset: u64, bytes: u64| {
+            addresses(Window {
+                start: registers.shared.start + offset as usize,
+                bytes: bytes as usize,
+            })
+        };
+        let dynamic = at(layout.dynamic_offset, registers.dynamic_shared_bytes.into());
+        let variables =
+            layout.variables.iter().map(move |it| (Some(&*it.name), at(it.offset, it.bytes)));
+        variables.chain([(None, dynamic)])
+    }
+
+    /// The addresses around shared memory that nothing else has, its own included.
+    pub fn shared_surroundings(self) -> Range<usize> {
+        let guards = self.0.shared.as_ref().map(|shared| shared.guards());
+        guards.map_or(0..0, |[below, above]| below.start..above.end)
+    }
+
+    /// Whether `address` is in the stack of one of the team's threads.
+    pub fn is_stack(self, address: usize) -> bool {
+        addresses(self.0.registers.stack).contains(&address)
+            || self.0.stacks.all().any(|stack| addresses(stack).contains(&address))
+    }
+
+    /// Whether `address` is in the kernel's arguments, or in a description of the launch.
+    pub fn is_launch_data(self, address: usize) -> bool {
+        let registers = &self.0.registers;
+        address.wrapping_sub(registers.this) < size_of_val(registers)
+            || address.wrapping_sub(registers.arguments) < self.0.job().kernel.about.argument_bytes
+    }
+
+    /// The calls by which the thread came to its latest call of a monitor.
+    pub fn backtrace(self) -> Backtrace {
+        let (registers, library) = (&self.0.registers, Arc::clone(self.library()));
+        // SAFETY: the worker keeps its stacks mapped.
+        let mut calls = unsafe { callers(registers.stack, registers.frame) };
+        calls.retain(|call| library.code.contains(call));
+        calls.iter_mut().for_each(|call| *call -= library.base);
+        Backtrace { library, calls }
+    }
+
+    fn library(self) -> &'a Arc<Library> {
+        &self.0.job().kernel.library
+    }
+}
+
+/// Where a thread was. It keeps the image loaded.
+#[derive(Clone)]
+pub struct Backtrace {
+    library: Arc<Library>,
+    calls: Vec<usize>,
+}
+
+impl Backtrace {
+    /// The compiled image: an ELF file, with the program's debug information.
+    pub fn file(&self) -> &[u8] {
+        &self.library.bytes
+    }
+
+    /// An address of that file within each call, innermost first.
+    pub fn calls(&self) -> &[usize] {
+        &self.calls
+    }
+}
