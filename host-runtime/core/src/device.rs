@@ -9,7 +9,7 @@ use ferry_plugin::{DeviceAddr, DeviceInfo, HostAddr};
 use crate::construct::{IdleLanes, Lease};
 use crate::memory::{Ledger, Pins, Pool};
 use crate::selection::Candidate;
-use crate::{Context, Event, Interceptor, PluginKind, Result, Runtime, observer};
+use crate::{Context, Event, Interceptor, Kernel, PluginKind, Result, Runtime, observer};
 
 /// A device that programs know by its number. It starts when first used, and never stops.
 pub struct Device {
@@ -96,6 +96,12 @@ impl Device {
     pub fn is_present(&'static self, address: HostAddr) -> Result<bool> {
         self.load_variables()?;
         Ok(self.table.is_present(address))
+    }
+
+    /// The kernel that the host knows as `key`. This loads its image, as its first launch would.
+    pub fn kernel(&'static self, key: HostAddr) -> Result<Kernel> {
+        self.load_variables()?;
+        Kernel::find(key, &mut Lease::take(self)?.stream)
     }
 
     pub(crate) fn candidate(&self) -> &Candidate {

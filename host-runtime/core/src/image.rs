@@ -30,6 +30,7 @@ pub struct LoadedImage {
     globals: Vec<DeviceGlobal>,
     /// Those of `globals` that no other library had mapped first.
     mapped: Vec<HostAddr>,
+    indirect_entries: Vec<Entry>,
     indirect_calls: Option<Allocation>,
     destructors_ran: AtomicBool,
 }
@@ -62,6 +63,11 @@ impl LoadedImage {
         &self.globals
     }
 
+    /// Its functions and virtual tables that kernels reach through host addresses.
+    pub fn indirect_entries(&self) -> &[Entry] {
+        &self.indirect_entries
+    }
+
     pub(crate) fn load(library: &Library, stream: &mut Stream) -> Result<Self> {
         let (device, config) = (stream.device(), &Runtime::get().config);
         let bytes = library.image_for(device)?;
@@ -74,6 +80,7 @@ impl LoadedImage {
             module,
             globals: Vec::new(),
             mapped: Vec::new(),
+            indirect_entries: Vec::new(),
             indirect_calls: None,
             destructors_ran: AtomicBool::new(false),
         };
@@ -104,6 +111,7 @@ impl LoadedImage {
                 EntryKind::VirtualTable(bytes) => bytes,
                 _ => continue,
             };
+            self.indirect_entries.push(entry.clone());
             // SAFETY: the symbol of such an entry is a pointer.
             let first: u64 = unsafe { stream.peek(self.symbol(entry)?.address)? };
             calls.extend((0..bytes as u64).step_by(size_of::<u64>()).map(|offset| IndirectCall {

@@ -41,7 +41,7 @@ pub use event::{
 pub use ferry_device_services::TraceSpan;
 pub use grid::GridRequest;
 pub use image::{DeviceGlobal, LoadedImage};
-pub use info::{InfoFlags, describe_mappings, set_info_flags};
+pub use info::{InfoFlags, describe_mappings, log_info, set_info_flags};
 pub use interceptor::{Interceptor, InterceptorFactory};
 pub use kernel::Kernel;
 pub use library::{Entry, EntryKind, ImageBytes, Library};

@@ -183,8 +183,9 @@ impl Runtime {
         self.generation.load(Ordering::Acquire)
     }
 
+    /// Whether some library requires `unified_shared_memory`.
     #[inline]
-    pub(crate) fn has_unified_memory(&self) -> bool {
+    pub fn has_unified_memory(&self) -> bool {
         self.unified_memory.load(Ordering::Relaxed)
     }
 

@@ -3,6 +3,7 @@
 mod lines;
 mod table;
 
+use std::fmt::Display;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -62,6 +63,13 @@ pub fn set_info_flags(flags: InfoFlags) {
     // The variable is read first, or it would win later.
     Runtime::get();
     LOG.set(flags);
+}
+
+/// Adds a tool's own line about device `number` to the log, if `flags` are being logged.
+pub fn log_info(flags: InfoFlags, number: usize, line: impl Display) {
+    if LOG.flags().contains(flags) {
+        stderr::write(&prefixed(number, [line.to_string()]));
+    }
 }
 
 pub(crate) fn attach_from_environment() {

@@ -65,6 +65,7 @@ impl AddressRange {
                 "cannot reserve {bytes} bytes of addresses: {cause}"
             )));
         }
+        prefer_huge_pages(HostAddr::of(base), bytes);
         Ok(Self { base: HostAddr::of(base), bytes })
     }
 }
