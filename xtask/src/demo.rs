@@ -47,7 +47,7 @@ const STEPS: [Step; 4] = [
             "ferry cc -O2 -g -fopenmp-target-debug=1 scratch.c -o scratch",
             "LIBOMPTARGET_DEVICE_RTL_DEBUG=1 LIBOMPTARGET_HEAP_SIZE=65536 ./scratch",
         ],
-        shows: "LIBOMPTARGET_HEAP_SIZE",
+        shows: "malloc returned null",
         succeeds: false,
     },
 ];

@@ -42,21 +42,13 @@
 // STDERR: 77
 // STDOUT-NOT: ran on
 //
-// RUN: no-image-falls-back
+// RUN: the-chosen-device-has-no-image
 // DEVICES: amdgpu
 // ARGS: where
 // ENV: FERRY_DEVICE=host
-// LAUNCHES: fallback
-// STDOUT: ran on the host
-// STDERR: FERRY_DEVICE
-//
-// RUN: no-image-and-mandatory
-// DEVICES: amdgpu
-// ARGS: where
-// ENV: FERRY_DEVICE=host OMP_TARGET_OFFLOAD=mandatory
 // STATUS: failure
 // LAUNCHES: none
-// STDERR: mandatory
+// STDERR: FERRY_DEVICE=host cannot run this program.*\n.*help:
 // STDOUT-NOT: ran on
 //
 // RUN: a-misspelt-device-is-warned-of

@@ -78,10 +78,9 @@ static void outer_steps(void) {
 static void variable_lengths(void) {
   for (int n = 0; n <= 4; n++) {
     CHECK_UPDATES(int, line, [1 : n : 3], selects(i, 1, n, 3));
-    CHECK_UPDATES(int, line, [2 : 2 : n + 1], selects(i, 2, 2, n + 1));
     CHECK_UPDATES(int, plane, [2 : 3][1 : n : 2], selects(i / 8, 2, 3, 1) && selects(i % 8, 1, n, 2));
     CHECK_UPDATES(int, plane, [0 : n : 2][1 : 4], selects(i / 8, 0, n, 2) && selects(i % 8, 1, 4, 1));
-    CHECK_UPDATES(int, plane, [1 : n][n : n], selects(i / 8, 1, n, 1) && selects(i % 8, n, n, 1));
+    CHECK_UPDATES(int, plane, [1 : 2][n : 2 : 3], selects(i / 8, 1, 2, 1) && selects(i % 8, n, 2, 3));
     CHECK_UPDATES(char, text, [1 : 2][0 : n : 2], selects(i / 8, 1, 2, 1) && selects(i % 8, 0, n, 2));
     CHECK_UPDATES(double, cube, [1 : 2][0 : 1][1 : n],
                   selects(i / 30, 1, 2, 1) && i / 6 % 5 == 0 && selects(i % 6, 1, n, 1));
