@@ -61,7 +61,7 @@ pub(super) fn link_adapters<'c>(
         for (parameters, name) in library_functions() {
             let exponent = if parameters.ends_with("i32") { ".i32" } else { "" };
             for mut caller in [format!("{name}{suffix}"), format!("llvm.{name}.{bits}{exponent}")] {
-                if !needed.contains(&caller) {
+                if !needed.contains(&caller) || vendor.exact_intrinsics.contains(&caller.as_str()) {
                     continue;
                 }
                 // An intrinsic cannot be given a body.

@@ -1,5 +1,6 @@
 //! Bitcode becomes code for the GPU that is present.
 
+mod amd;
 mod maths;
 mod ptx;
 
@@ -11,6 +12,7 @@ use ferry_plugin::{Error, Result};
 use crate::Options;
 use crate::llvm::{Context, FileKind, Module, TargetMachine};
 
+pub use amd::{AmdTarget, TargetId};
 pub use ptx::{Capability, CudaVersion, PtxTarget, PtxVersion};
 
 /// What the steps below need to know of a family of GPUs.
@@ -19,19 +21,28 @@ struct Vendor {
     maths_prefix: &'static str,
     /// That library's name for the C function `name`, on `float` or else on `double`.
     maths_name: fn(name: &str, single: bool) -> String,
+    /// The intrinsics of that library's functions that its code generator has exact code for.
+    exact_intrinsics: &'static [&'static str],
     /// The functions that its driver supplies when it loads an image.
     supplied_by_driver: &'static [&'static str],
     output: FileKind,
 }
 
+/// A vendor's maths library.
+struct Maths {
+    library: PathBuf,
+    /// IR that defines the constants which it leaves open.
+    settings: String,
+}
+
 impl Vendor {
-    /// Compiles `bitcode`. `find_maths` is asked for the library's files only if they are needed.
+    /// Compiles `bitcode`. `find_maths` is asked for the library only if that is needed.
     fn compile(
         &self,
         options: &Options,
         bitcode: &[u8],
         machine: &TargetMachine,
-        find_maths: impl FnOnce() -> Result<Vec<PathBuf>, String>,
+        find_maths: impl FnOnce() -> Result<Maths, String>,
     ) -> Result<Vec<u8>> {
         let context = Context::new()?;
         let mut module = options.read_module(&context, bitcode)?;
@@ -41,15 +52,19 @@ impl Vendor {
         maths::link_adapters(self, &context, &mut module, machine)?;
         let needed = module.needed_functions();
         if let Some(function) = needed.iter().find(|name| name.starts_with(self.maths_prefix)) {
-            let files = find_maths().map_err(|missing| {
+            let Maths { library: path, settings } = find_maths().map_err(|missing| {
                 Error::Image(format!("a kernel calls `{function}`: {missing}"))
             })?;
-            for path in files {
-                let bytes = fs::read(&path).map_err(|error| {
-                    Error::Image(format!("cannot read `{}`: {error}", path.display()))
-                })?;
-                let library = context.parse(&bytes, &path.to_string_lossy())?;
-                link_library(&mut module, library, machine)?;
+            let bytes = fs::read(&path).map_err(|error| {
+                Error::Image(format!("cannot read `{}`: {error}", path.display()))
+            })?;
+            link_library(&mut module, context.parse(&bytes, &path.to_string_lossy())?, machine)?;
+            if !settings.is_empty() {
+                link_library(
+                    &mut module,
+                    context.parse(settings.as_bytes(), "settings")?,
+                    machine,
+                )?;
             }
         }
         module.forget_processor();

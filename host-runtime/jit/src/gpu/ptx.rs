@@ -4,13 +4,14 @@ use std::fmt;
 
 use ferry_plugin::{Error, Result};
 
-use super::Vendor;
+use super::{Maths, Vendor};
 use crate::Options;
 use crate::llvm::{FileKind, TargetMachine};
 
 const NVIDIA: Vendor = Vendor {
     maths_prefix: "__nv_",
     maths_name: |name, single| format!("__nv_{name}{}", if single { "f" } else { "" }),
+    exact_intrinsics: &[],
     // The last is answered by the code generator itself.
     supplied_by_driver: &["vprintf", "malloc", "free", "__assertfail", "__nvvm_reflect"],
     output: FileKind::Assembly,
@@ -130,8 +131,8 @@ impl PtxTarget {
             options.opt_level,
         )?;
         NVIDIA.compile(options, bitcode, &machine, || {
-            let libdevice = ferry_toolchain::cuda::libdevice();
-            libdevice.map(|path| vec![path]).map_err(|missing| missing.to_string())
+            let library = ferry_toolchain::cuda::libdevice().map_err(|it| it.to_string())?;
+            Ok(Maths { library, settings: String::new() })
         })
     }
 }
