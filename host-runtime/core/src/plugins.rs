@@ -57,9 +57,10 @@ impl PluginKind {
     fn discover(self) -> Result<Box<dyn Plugin>, Error> {
         match self {
             Self::Cuda => ferry_plugin_cuda::discover(),
+            Self::Amdgpu => ferry_plugin_amdgpu::discover(),
+            Self::LevelZero => ferry_plugin_level_zero::discover(),
             Self::Host => ferry_plugin_host::discover(),
             Self::Vgpu => ferry_plugin_vgpu::discover(),
-            _ => Err(Error::Unavailable(format!("this build of Ferry has no {self} plugin"))),
         }
     }
 }

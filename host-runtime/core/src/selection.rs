@@ -71,7 +71,10 @@ impl Candidate {
     /// The index of the image to run; one that needs no compiling, if there is a choice.
     pub fn choose_image(&self, images: &[Image<'_>]) -> ferry_plugin::Result<usize> {
         let mut order: Vec<_> = (0..images.len()).collect();
-        order.sort_by_key(|&index| images[index].format == ferry_plugin::ImageFormat::Bitcode);
+        order.sort_by_cached_key(|&index| {
+            let needs_compiling = images[index].format == ferry_plugin::ImageFormat::Bitcode;
+            (needs_compiling, !self.plugin.prefers(self.index, &images[index]))
+        });
         let mut refusal = None;
         for index in order {
             let image = &images[index];

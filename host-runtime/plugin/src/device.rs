@@ -15,6 +15,11 @@ pub trait Plugin: Send + Sync {
     /// Whether `image` suits the device. This is cheap: it compiles and starts nothing.
     fn accepts(&self, device: usize, image: &Image<'_>) -> Result<()>;
 
+    /// Whether `image` is the one to choose among several that the device accepts. This is cheap too.
+    fn prefers(&self, _device: usize, _image: &Image<'_>) -> bool {
+        false
+    }
+
     /// Starts a device.
     fn open(&self, device: usize, options: &DeviceOptions) -> Result<Box<dyn Device>>;
 }

@@ -1,0 +1,177 @@
+//! Copies and fills. The copy engines reach no pageable memory.
+
+use std::ptr;
+
+use ferry_plugin::{DeviceAddr, Error, HostAddr, Result};
+use ferry_plugin_common::{Direction, Lease, Stream};
+
+use crate::api::*;
+use crate::backend::Gpu;
+use crate::locks::Audience;
+use crate::memory::{Block, pointer};
+use crate::signal::{Engine, Operation};
+use crate::stream::HsaStream;
+
+/// Memory that cannot be locked goes through a buffer of this size.
+const RELAY_BYTES: usize = 4 << 20;
+
+/// One end of a copy, and the agent whose memory it is. The pair decides which engine is used.
+#[derive(Clone, Copy)]
+pub struct End(pub hsa_agent_t, pub DeviceAddr);
+
+/// # Safety
+/// Each method asks that its ranges be valid until the work has finished.
+impl HsaStream {
+    /// `block` is kept until the copy has finished.
+    pub unsafe fn copy(
+        &mut self,
+        to: End,
+        from: End,
+        bytes: usize,
+        block: Option<Lease<Block>>,
+    ) -> Result<()> {
+        let gpu = &self.gpu;
+        let operation = gpu.signals.operation(Engine::Copier, block)?;
+        let submit = |previous: Option<&Operation>| {
+            let signals = (previous.map(Operation::signal), operation.signal());
+            // SAFETY: the caller vouches for the ranges, and the chain keeps the signals.
+            unsafe { gpu.start_copy(to, from, bytes, signals) }.map(|()| operation)
+        };
+        self.chain.append(submit).map(drop)
+    }
+
+    pub unsafe fn transfer_pinned(
+        &mut self,
+        direction: Direction,
+        pinned: DeviceAddr,
+        device: DeviceAddr,
+        bytes: usize,
+        block: Option<Lease<Block>>,
+    ) -> Result<()> {
+        let card = self.gpu.agent.card();
+        let (host, device) = (End(card.host.agent, pinned), End(card.agent, device));
+        let (to, from) =
+            if direction == Direction::ToHost { (host, device) } else { (device, host) };
+        // SAFETY: the two contracts are the same.
+        unsafe { self.copy(to, from, bytes, block) }
+    }
+
+    /// Locks the memory for as long as the copy takes, and so waits for that.
+    pub unsafe fn transfer_pageable(
+        &mut self,
+        direction: Direction,
+        host: HostAddr,
+        device: DeviceAddr,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges, and the stream is idle before the lock ends.
+        unsafe {
+            let pinned = match self.gpu.agent.lock(host, bytes, Audience::ThisGpu) {
+                Ok(pinned) => pinned,
+                // Such as constants, which lie in read-only pages.
+                Err(Error::Driver(_)) => return self.relay(direction, host, device, bytes),
+                Err(other) => return Err(other),
+            };
+            let started = self.transfer_pinned(direction, pinned, device, bytes, None);
+            started.and(self.wait()).and(self.gpu.agent.unlock(host))
+        }
+    }
+
+    unsafe fn relay(
+        &mut self,
+        direction: Direction,
+        host: HostAddr,
+        device: DeviceAddr,
+        bytes: usize,
+    ) -> Result<()> {
+        let block = self.gpu.copy_block(RELAY_BYTES)?;
+        let buffer = pointer(block.address).cast::<u8>();
+        for at in (0..bytes).step_by(RELAY_BYTES) {
+            let (piece, bytes) = ((host + at).as_ptr(), RELAY_BYTES.min(bytes - at));
+            // SAFETY: these are parts of the caller's ranges, and the block is ours alone. The
+            // queue above has waited for any earlier work that writes to the host.
+            unsafe {
+                if direction == Direction::ToDevice {
+                    ptr::copy_nonoverlapping(piece, buffer, bytes);
+                }
+                self.transfer_pinned(direction, block.address, device + at, bytes, None)?;
+                self.wait()?;
+                if direction == Direction::ToHost {
+                    ptr::copy_nonoverlapping(buffer, piece, bytes);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends a first piece and doubles it. The runtime's own fill blocks, and takes only whole words.
+    pub unsafe fn fill_by_copying(
+        &mut self,
+        to: DeviceAddr,
+        value: u8,
+        bytes: usize,
+    ) -> Result<()> {
+        const FIRST_BYTES: usize = 64 << 10;
+        let mut filled = bytes.min(FIRST_BYTES);
+        self.gpu.agent.check_usable()?;
+        let block = self.gpu.copy_block(filled)?;
+        // SAFETY: the block is host memory of at least this size, and ours alone. Every other range
+        // is a part of the caller's.
+        unsafe {
+            pointer(block.address).cast::<u8>().write_bytes(value, filled);
+            self.transfer_pinned(Direction::ToDevice, block.address, to, filled, Some(block))?;
+            while filled < bytes {
+                let more = filled.min(bytes - filled);
+                self.copy_from_device(to + filled, None, to, more)?;
+                filled += more;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Gpu {
+    /// # Safety
+    /// The ranges and signals live until the copy has finished.
+    unsafe fn start_copy(
+        &self,
+        End(to_agent, to): End,
+        End(from_agent, from): End,
+        bytes: usize,
+        (after, completion): (Option<hsa_signal_t>, hsa_signal_t),
+    ) -> Result<()> {
+        let (to, from) = (pointer(to), pointer(from));
+        // The runtime refuses an empty list that is not null.
+        let (count, after) = after.as_ref().map_or((0, ptr::null()), |it| (1, ptr::from_ref(it)));
+        if let Some(engine) = self.idle_engine(to_agent, from_agent)?
+            // SAFETY: the caller's promise.
+            && let Some(returned) = unsafe {
+                self.agent.runtime.api.hsa_amd_memory_async_copy_on_engine(
+                    to, to_agent, from, from_agent, bytes, count, after, completion, engine, false,
+                )
+            }
+        {
+            return self.agent.runtime.succeeded(returned, &[]).map(drop);
+        }
+        // SAFETY: likewise.
+        self.agent.call(|hsa| unsafe {
+            hsa.hsa_amd_memory_async_copy(
+                to, to_agent, from, from_agent, bytes, count, after, completion,
+            )
+        })
+    }
+
+    /// `None` leaves the choice to the runtime, which has one engine for each direction.
+    fn idle_engine(&self, to: hsa_agent_t, from: hsa_agent_t) -> Result<Option<u32>> {
+        if !self.settings.uses_all_copy_engines || to.handle == from.handle {
+            return Ok(None);
+        }
+        let (runtime, mut idle) = (&self.agent.runtime, 0u32);
+        // SAFETY: `idle` is writable.
+        let asked =
+            unsafe { runtime.api.hsa_amd_memory_copy_engine_status(to, from, &raw mut idle) };
+        let Some(returned) = asked else { return Ok(None) };
+        let any = runtime.succeeded(returned, &[HSA_STATUS_ERROR_OUT_OF_RESOURCES])? && idle != 0;
+        Ok(any.then(|| 1 << idle.trailing_zeros()))
+    }
+}

@@ -1,0 +1,99 @@
+//! One started GPU.
+
+use std::sync::Arc;
+
+use ferry_plugin::{
+    DeviceAddr, Error, HostAddr, Image, MemoryKind, Module, NativeHandles, Reservation, Result,
+};
+use ferry_plugin_common::{Backend, Clock, Direction, Reserved};
+
+use crate::context::Session;
+use crate::discovery::Card;
+use crate::event::Events;
+use crate::module::ZeModule;
+use crate::stream::ZeStream;
+
+/// Beyond this it is cheaper to let the driver map the program's memory for the copy.
+const STAGED_COPY_BYTES: usize = 1 << 20;
+
+pub struct Gpu {
+    pub session: Arc<Session>,
+    pub events: Events,
+    pub clock: Clock<u64>,
+    /// For each device of the plugin, whether this one reaches its memory.
+    peers: Vec<bool>,
+}
+
+impl Gpu {
+    pub fn open(cards: &[Card], index: usize) -> Result<Self> {
+        let ours = &cards[index];
+        let session = Session::open(ours)?;
+        let reaches = |theirs: &Card| {
+            if theirs.handle == ours.handle || theirs.driver.handle != ours.driver.handle {
+                return Ok(theirs.handle == ours.handle);
+            }
+            // SAFETY: `out` is writable.
+            let can = session.get(0, |ze, out| unsafe {
+                ze.zeDeviceCanAccessPeer(ours.handle, theirs.handle, out)
+            });
+            can.map(|can| can != 0)
+        };
+        let peers = cards.iter().map(reaches).collect::<Result<_>>()?;
+        Ok(Self { events: Events::new(&session), session, clock: Clock::default(), peers })
+    }
+}
+
+fn no_pinning() -> Error {
+    Error::Unsupported(
+        "Level Zero cannot pin the program's own memory\n\
+         help: allocate it with `llvm_omp_target_alloc_host`"
+            .to_owned(),
+    )
+}
+
+impl Backend for Gpu {
+    type Stream = ZeStream;
+
+    fn load(self: &Arc<Self>, image: &Image<'_>) -> Result<Box<dyn Module>> {
+        Ok(Box::new(ZeModule::load(&self.session, image)?))
+    }
+
+    fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<DeviceAddr> {
+        self.session.allocate(bytes, kind)
+    }
+
+    unsafe fn free(&self, address: DeviceAddr, _kind: MemoryKind) -> Result<()> {
+        // SAFETY: the two contracts are the same.
+        unsafe { self.session.free(address) }
+    }
+
+    fn create_stream(self: &Arc<Self>) -> Result<ZeStream> {
+        ZeStream::new(self)
+    }
+
+    fn stages(&self, _direction: Direction, bytes: usize) -> bool {
+        bytes <= STAGED_COPY_BYTES
+    }
+
+    unsafe fn pin(&self, _host: HostAddr, _bytes: usize) -> Result<DeviceAddr> {
+        Err(no_pinning())
+    }
+
+    unsafe fn unpin(&self, _host: HostAddr) -> Result<()> {
+        Err(no_pinning())
+    }
+
+    fn reserve(&self, base: DeviceAddr, bytes: usize) -> Result<Box<dyn Reservation>> {
+        Reserved::boxed(&self.session, base, bytes)
+    }
+
+    fn reaches_peer(&self, peer: usize) -> bool {
+        self.peers.get(peer) == Some(&true)
+    }
+
+    fn native_handles(&self) -> NativeHandles {
+        let card = &self.session.card;
+        let context = self.session.context();
+        NativeHandles { platform: card.driver.handle, device: card.handle, context }
+    }
+}
