@@ -4,6 +4,7 @@
 //! Programs and records embed the device runtime, so this is a public interface. Fields, record
 //! kinds and problems are only ever added; any other change needs a new [`VERSION`].
 
+pub mod marks;
 pub mod printf;
 pub mod record;
 pub mod ring;

@@ -41,15 +41,22 @@ define linkonce_odr hidden void @__ferry_fence_device() alwaysinline nounwind {
 ; The instruction itself orders no memory.
 define linkonce_odr hidden void @__ferry_barrier() alwaysinline convergent nounwind {
   fence syncscope("workgroup") release
-  call void @llvm.amdgcn.s.barrier()
+  call void @llvm.amdgcn.s.barrier() "ferry.unaligned"
   fence syncscope("workgroup") acquire
   ret void
 }
 
 ; OpenMPOpt lifts `noinline` from names with this prefix once it has seen the assumption.
 define linkonce_odr hidden void @__kmpc_ferry_aligned_barrier() convergent noinline nounwind "llvm.assume"="ompx_aligned_barrier" {
-  call void @__ferry_barrier()
+  fence syncscope("workgroup") release
+  call void @llvm.amdgcn.s.barrier()
+  fence syncscope("workgroup") acquire
   ret void
+}
+
+define linkonce_odr hidden i32 @__ferry_arrive(ptr %arrivals, i32 %weight) alwaysinline nounwind {
+  %before = atomicrmw add ptr %arrivals, i32 %weight monotonic, align 4, !ferry.arrival !{}
+  ret i32 %before
 }
 
 ; A `va_list` is the address of the packed arguments.

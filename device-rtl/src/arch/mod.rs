@@ -18,6 +18,10 @@ unsafe extern "C" {
     #[link_name = "__kmpc_ferry_aligned_barrier"]
     pub safe fn aligned_barrier();
 
+    /// A relaxed `fetch_add` that tools can tell is an arrival at a barrier.
+    #[link_name = "__ferry_arrive"]
+    pub safe fn arrive(arrivals: &core::sync::atomic::AtomicU32, weight: u32) -> u32;
+
     /// The memory that the launch added to the block's shared memory.
     #[link_name = "__ferry_dynamic_shared_memory"]
     pub safe fn dynamic_shared_memory() -> *mut u8;

@@ -16,6 +16,11 @@ define linkonce_odr hidden void @__kmpc_ferry_aligned_barrier() convergent noinl
   ret void
 }
 
+define linkonce_odr hidden i32 @__ferry_arrive(ptr %arrivals, i32 %weight) alwaysinline nounwind {
+  %before = atomicrmw add ptr %arrivals, i32 %weight monotonic, align 4, !ferry.arrival !{}
+  ret i32 %before
+}
+
 ; A `va_list` is the address of the packed arguments, which is what the driver's `vprintf` takes.
 define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
   %list = alloca ptr

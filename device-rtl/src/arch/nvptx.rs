@@ -9,7 +9,7 @@ pub const LOCK_STEP: bool = false;
 pub const OWN_HEAP: bool = false;
 
 const BLOCK_BARRIER: u32 = 0;
-const REGION_BARRIER: u32 = 1;
+const REGION_BARRIER: u32 = ferry_abi::extension::marks::REGION_BARRIER;
 
 unsafe extern "unadjusted" {
     #[link_name = "llvm.nvvm.read.ptx.sreg.tid.x"]

@@ -96,10 +96,11 @@ pub fn start(mode: Mode) {
 /// The arrivals add up to one period exactly. No lane has to act for the others after they have
 /// begun to wait, which a lock-step wave could not do.
 fn counting_barrier(threads: u32) {
-    const PERIOD: u32 = MAX_THREADS as u32;
+    const PERIOD: u32 = ferry_abi::extension::marks::BARRIER_PERIOD;
+    const { assert!(PERIOD as usize >= MAX_THREADS) };
     let weight = if arch::thread() == 0 { PERIOD - (threads - 1) } else { 1 };
     arch::fence_block();
-    let period = ARRIVALS.atomic().fetch_add(weight, Relaxed) / PERIOD;
+    let period = arch::arrive(ARRIVALS.atomic(), weight) / PERIOD;
     while ARRIVALS.atomic().load(Relaxed) / PERIOD == period {
         arch::pause();
     }

@@ -2,6 +2,8 @@
 
 use core::{ptr, slice};
 
+use ferry_abi::extension::marks::BLOCK_SIZE_DISTANCE;
+
 use super::ALIGNMENT;
 use crate::arch::{self, MAX_THREADS};
 use crate::gpu::environment::resources;
@@ -10,12 +12,17 @@ use crate::portable::heap::{Bitmap, GRANULE_BYTES};
 /// Precedes each block.
 #[repr(C, align(16))]
 struct Header {
-    granules: usize,
+    bytes: usize,
     /// The block's own address while it is live, which lets assertions catch a bad `free`.
     seal: *mut u8,
 }
 
-const _: () = assert!(size_of::<Header>() == ALIGNMENT);
+const _: () = assert!(size_of::<Header>() == ALIGNMENT && ALIGNMENT == BLOCK_SIZE_DISTANCE);
+
+/// What a block of `bytes` takes, with its header.
+fn granules(bytes: usize) -> usize {
+    bytes.saturating_add(size_of::<Header>()).div_ceil(GRANULE_BYTES)
+}
 
 /// The bitmap, and the memory that it describes.
 fn heap() -> Option<(Bitmap<'static>, *mut u8)> {
@@ -30,16 +37,15 @@ fn heap() -> Option<(Bitmap<'static>, *mut u8)> {
 #[cold]
 pub extern "C" fn malloc(bytes: usize) -> *mut u8 {
     trace!();
-    let granules = bytes.saturating_add(size_of::<Header>()).div_ceil(GRANULE_BYTES);
     let seed = arch::block().wrapping_mul(MAX_THREADS as u32) + arch::thread();
     let Some((bitmap, memory)) = heap() else { return ptr::null_mut() };
-    let Some(first) = bitmap.allocate(granules, seed) else { return ptr::null_mut() };
+    let Some(first) = bitmap.allocate(granules(bytes), seed) else { return ptr::null_mut() };
     arch::fence_device();
     // SAFETY: these granules are ours now.
     unsafe {
         let header = memory.add(first * GRANULE_BYTES).cast::<Header>();
         let block = header.add(1).cast();
-        header.write(Header { granules, seal: block });
+        header.write(Header { bytes, seal: block });
         block
     }
 }
@@ -57,7 +63,7 @@ pub unsafe extern "C" fn free(block: *mut u8) {
     check!(block_is_from_malloc_and_not_yet_freed);
     header.seal = ptr::null_mut();
     let first = (block.addr() - memory.addr()) / GRANULE_BYTES;
-    let granules = first..first + header.granules;
+    let granules = first..first + granules(header.bytes);
     arch::fence_device();
     bitmap.release(granules);
 }
