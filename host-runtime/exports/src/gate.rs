@@ -33,37 +33,42 @@ const BROKEN: u8 = 3;
 
 struct Visitor {
     counter: Cell<Option<&'static AtomicU32>>,
-    depth: Cell<u32>,
+    is_inside: Cell<bool>,
 }
 
 thread_local! {
-    static VISITOR: Visitor = const { Visitor { counter: Cell::new(None), depth: Cell::new(0) } };
+    static VISITOR: Visitor = const { Visitor { counter: Cell::new(None), is_inside: Cell::new(false) } };
 }
 
 /// Runs the body of an export.
 #[inline]
 pub fn enter<T>(body: impl FnOnce() -> T) -> T {
-    VISITOR.with(|visitor| {
+    let counter = arrive();
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+        if counter.is_some() {
+            lifetime::forget_closed_libraries();
+        }
+        body()
+    }));
+    if let Some(counter) = counter {
+        VISITOR.with(|visitor| visitor.is_inside.set(false));
+        counter.fetch_sub(1, Release);
+    }
+    outcome.unwrap_or_else(|_| fatal::abort("Ferry has a bug; please report the message above"))
+}
+
+/// Counts this thread as inside, unless it is already.
+#[inline]
+fn arrive() -> Option<&'static AtomicU32> {
+    let counter = VISITOR.with(|visitor| {
         let counter = visitor.counter.get().unwrap_or_else(|| visitor.choose_counter());
-        let depth = visitor.depth.replace(visitor.depth.get() + 1);
-        if depth == 0 {
-            counter.fetch_add(1, SeqCst);
-            if STATE.load(SeqCst) != OPEN {
-                wait_outside(counter);
-            }
-        }
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            if depth == 0 {
-                lifetime::forget_closed_libraries();
-            }
-            body()
-        }));
-        visitor.depth.set(depth);
-        if depth == 0 {
-            counter.fetch_sub(1, Release);
-        }
-        outcome.unwrap_or_else(|_| fatal::abort("Ferry has a bug; please report the message above"))
-    })
+        (!visitor.is_inside.replace(true)).then_some(counter)
+    })?;
+    counter.fetch_add(1, SeqCst);
+    if STATE.load(SeqCst) != OPEN {
+        wait_outside(counter);
+    }
+    Some(counter)
 }
 
 impl Visitor {
@@ -110,7 +115,7 @@ extern "C" fn before_fork() {
         }
         thread::sleep(PAUSE);
     }
-    let (start, own) = (Instant::now(), VISITOR.with(|visitor| visitor.depth.get().min(1)));
+    let (start, own) = (Instant::now(), VISITOR.with(|visitor| u32::from(visitor.is_inside.get())));
     while INSIDE.iter().map(|counter| counter.0.load(SeqCst)).sum::<u32>() > own {
         if start.elapsed() > FORK_PATIENCE {
             return STATE.store(FORKING_IN_HASTE, SeqCst);
@@ -130,7 +135,7 @@ extern "C" fn in_child() {
     INSIDE.iter().for_each(|counter| counter.0.store(0, Relaxed));
     VISITOR.with(|visitor| {
         if let Some(counter) = visitor.counter.get() {
-            counter.store(visitor.depth.get().min(1), Relaxed);
+            counter.store(u32::from(visitor.is_inside.get()), Relaxed);
         }
     });
     STATE.store(if STATE.load(SeqCst) == FORKING { OPEN } else { BROKEN }, SeqCst);

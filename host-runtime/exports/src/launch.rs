@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use ferry_runtime::ConstructKind;
-use ferry_runtime::abi::launch::{KernelArguments, LaunchFlags};
+use ferry_runtime::abi::launch::KernelArguments;
 use ferry_runtime::abi::source::Ident;
 use ferry_runtime::plugin::HostAddr;
 
@@ -22,13 +22,13 @@ pub unsafe extern "C" fn __tgt_target_kernel(
     arguments: *const KernelArguments,
 ) -> c_int {
     // SAFETY: the arguments are the compiler's.
-    let call = unsafe { compiler::KernelCall::read(arguments, teams, threads) };
-    let nowait = call.as_ref().is_ok_and(|call| call.flags().contains(LaunchFlags::NOWAIT));
+    let nowait = unsafe { compiler::is_nowait(arguments) };
     let directive = Directive { kind: ConstructKind::Target, ident, device, nowait };
     // SAFETY: likewise, and the program keeps the items' memory valid until the region ends.
     let offloaded = unsafe {
         directive.carry_out(|construct| {
-            let (clauses, request) = call?.decode(HostAddr::of(key))?;
+            let (clauses, request) =
+                compiler::read_launch(arguments, [teams, threads], HostAddr::of(key))?;
             clauses.read_into(construct.items())?;
             construct.launch(&request)
         })

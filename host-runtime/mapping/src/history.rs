@@ -28,7 +28,9 @@ impl History {
     #[inline]
     pub(crate) fn record(&mut self, mapping: &Mapping, unmapped_at: &'static SourceLocation) {
         let Mapping { host, variable, mapped_at, .. } = *mapping;
-        self.slots.resize(Self::SLOTS, None);
+        if self.slots.is_empty() {
+            self.slots.resize(Self::SLOTS, None);
+        }
         self.removals += 1;
         self.slots[host.begin.0 % Self::SLOTS] =
             Some((self.removals, Unmapped { host, variable, mapped_at, unmapped_at }));

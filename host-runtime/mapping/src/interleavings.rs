@@ -40,7 +40,9 @@ fn increment(table: &Table, machine: &Machine, items: &[Item], cell: usize) {
         region.enter(backend)?;
         backend.wait()?;
         let address = table.translate(machine.address(cell)).expect("it was unmapped under us");
-        *machine.memory.lock().unwrap().cell(address) += 1;
+        backend.queue_work(move |memory| *memory.cell(address) += 1);
+        region.send_own_results(backend)?;
+        backend.wait()?;
         region.exit(backend)
     };
     machine.run(table, items, kernel).unwrap();

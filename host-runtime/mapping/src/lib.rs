@@ -23,6 +23,7 @@ mod history;
 #[cfg(test)]
 mod interleavings;
 mod item;
+mod listing;
 mod mapping;
 mod range;
 mod region;

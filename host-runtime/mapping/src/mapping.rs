@@ -243,12 +243,13 @@ impl Mapping {
         previous != Some(pointer)
     }
 
-    /// The attached pointers that overlap `range`, sorted by address.
     #[inline]
+    pub(crate) fn has_attachments(&self) -> bool {
+        self.has_attachments.load(Acquire)
+    }
+
+    /// The attached pointers that overlap `range`, sorted by address.
     pub fn attachments_in(&self, range: HostRange) -> SmallVec<[AttachedPointer; 2]> {
-        if !self.has_attachments.load(Acquire) {
-            return SmallVec::new();
-        }
         lock(&self.rare).as_ref().map_or_else(SmallVec::new, |rare| {
             let before = rare.attachments.range(..range.begin).next_back();
             let within = rare.attachments.range(range.begin..range.end);

@@ -32,6 +32,12 @@ impl HostRange {
         self.begin == self.end
     }
 
+    /// Itself, or if it is empty the byte at its address. The last address has none.
+    #[inline]
+    pub(crate) fn or_first_byte(self) -> Option<Self> {
+        Some(Self { end: self.end.max(HostAddr(self.begin.0.checked_add(1)?)), ..self })
+    }
+
     /// Whether all of `other` lies within it.
     #[inline]
     pub fn contains(self, other: Self) -> bool {

@@ -6,14 +6,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::{array, iter};
 
 use ferry_plugin::{DeviceAddr, HostAddr};
 use smallvec::SmallVec;
 
 use crate::history::History;
-use crate::sync::atomic::AtomicUsize;
+use crate::listing::Listing;
 use crate::sync::{Mutex, MutexGuard, lock};
 use crate::{Counts, HostRange, Mapping, SourceLocation, Storage, Unmapped, Variable};
 
@@ -23,34 +22,19 @@ const GRANULE_BITS: u32 = 16;
 /// The mappings of one device.
 pub struct Table {
     shards: Box<[Shard; SHARDS]>,
-    /// Mappings whose base lies outside them. While there are none, a miss needs no wider search.
-    offset_mappings: AtomicUsize,
+    /// The first address and the base of each mapping whose base lies outside it.
+    outlying_bases: Mutex<BTreeMap<HostAddr, HostAddr>>,
 }
 
 /// Aligned so that no two locks share a cache line, nor the line prefetched with it.
 #[derive(Default)]
 #[repr(align(128))]
-struct Shard(Mutex<Listing>);
+struct Shard(Mutex<Contents>);
 
 #[derive(Default)]
-struct Listing {
-    /// By first address. The end is repeated here to spare a miss the trip to the mapping.
-    mappings: BTreeMap<HostAddr, (HostAddr, Arc<Mapping>)>,
+struct Contents {
+    mappings: Listing,
     history: History,
-}
-
-impl Listing {
-    /// Mappings never overlap, so if one holds all of `range`, this is it.
-    #[inline]
-    fn overlapping(&self, range: HostRange) -> Option<&Arc<Mapping>> {
-        let (_, (end, mapping)) = self.mappings.range(..range.end).next_back()?;
-        (*end > range.begin).then_some(mapping)
-    }
-
-    #[inline]
-    fn add(&mut self, mapping: &Arc<Mapping>) {
-        self.mappings.insert(mapping.host.begin, (mapping.host.end, Arc::clone(mapping)));
-    }
 }
 
 #[inline]
@@ -65,6 +49,7 @@ fn shards_of(range: HostRange) -> impl Iterator<Item = usize> {
     let first = range.begin.0 >> GRANULE_BITS;
     let granules = (range.end.0.saturating_sub(1) >> GRANULE_BITS).saturating_sub(first) + 1;
     let mut set = match granules {
+        1 => 1 << shard_of_granule(first),
         ..SHARDS => (0..granules).fold(0, |set, n| set | 1 << shard_of_granule(first + n)),
         _ => u64::MAX,
     };
@@ -83,40 +68,46 @@ impl Default for Table {
     fn default() -> Self {
         Self {
             shards: Box::new(array::from_fn(|_| Shard::default())),
-            offset_mappings: AtomicUsize::new(0),
+            outlying_bases: Mutex::default(),
         }
     }
 }
 
 impl Table {
     #[inline]
-    fn listing(&self, shard: usize) -> MutexGuard<'_, Listing> {
+    fn listing(&self, shard: usize) -> MutexGuard<'_, Contents> {
         lock(&self.shards[shard].0)
     }
 
     #[inline]
-    fn listing_at(&self, address: HostAddr) -> MutexGuard<'_, Listing> {
+    fn listing_at(&self, address: HostAddr) -> MutexGuard<'_, Contents> {
         self.listing(shard_of_granule(address.0 >> GRANULE_BITS))
     }
 
     /// Whether `address` lies in a mapping.
     #[inline]
     pub fn is_present(&self, address: HostAddr) -> bool {
-        self.listing_at(address).overlapping(HostRange::new(address, 1)).is_some()
+        let byte = HostRange::new(address, 0).or_first_byte();
+        byte.is_some_and(|byte| self.listing_at(address).mappings.overlapping(byte).is_some())
     }
 
     /// The device's name for `address`, if that lies in a mapping.
     pub fn translate(&self, address: HostAddr) -> Option<DeviceAddr> {
         let listing = self.listing_at(address);
-        Some(listing.overlapping(HostRange::new(address, 1))?.translate(address))
+        Some(
+            listing
+                .mappings
+                .overlapping(HostRange::new(address, 0).or_first_byte()?)?
+                .translate(address),
+        )
     }
 
     /// What `describe` makes of each mapping, in order of address. It must not use the table.
     pub fn describe_all<T>(&self, describe: impl Fn(&Mapping) -> T) -> Vec<T> {
         let mut all = BTreeMap::new();
         for shard in 0..SHARDS {
-            for (begin, (_, mapping)) in &self.listing(shard).mappings {
-                all.entry(*begin).or_insert_with(|| describe(mapping));
+            for mapping in self.listing(shard).mappings.iter() {
+                all.entry(mapping.host.begin).or_insert_with(|| describe(mapping));
             }
         }
         all.into_values().collect()
@@ -138,10 +129,8 @@ impl Table {
     /// Removes the mapping that [`Table::declare`] made at `begin` with this `storage`, unless
     /// `ompx_hold` keeps it.
     pub fn withdraw(&self, begin: HostAddr, storage: Storage) -> Option<Arc<Mapping>> {
-        let listing = self.listing_at(begin);
-        let (_, found) = listing.mappings.get(&begin).filter(|(_, m)| m.storage == storage)?;
-        let mapping = Arc::clone(found);
-        drop(listing);
+        let found = self.find(HostRange::new(begin, 0));
+        let mapping = found.filter(|it| it.host.begin == begin && it.storage == storage)?;
         let unless_held =
             |counts: Counts| if counts.hold == 0 { Counts::default() } else { counts };
         mapping.change_counts(unless_held).filter(|counts| counts.are_zero())?;
@@ -152,30 +141,21 @@ impl Table {
     /// A mapping that overlaps `range`; for an empty range, the one that its address points into.
     #[inline]
     pub(crate) fn find(&self, range: HostRange) -> Option<Arc<Mapping>> {
-        let range = HostRange::new(range.begin, range.bytes().max(1));
-        shards_of(range).find_map(|shard| self.listing(shard).overlapping(range).cloned())
+        let range = range.or_first_byte()?;
+        shards_of(range).find_map(|shard| self.listing(shard).mappings.overlapping(range).cloned())
     }
 
-    /// The neighbour of the unmapped `address` whose extended range, from its base to its bytes,
-    /// holds it. Thus `p` finds `p[10:10]`.
+    /// The nearest mapping whose extended range, from its base to its bytes, holds the unmapped
+    /// `address`. Thus `p` finds `p[10:10]`.
     pub(crate) fn find_by_base(&self, address: HostAddr) -> Option<Arc<Mapping>> {
-        if address.is_null() || self.offset_mappings.load(Relaxed) == 0 {
+        if address.is_null() {
             return None;
         }
-        let (mut below, mut above) = (None, None);
-        for shard in 0..SHARDS {
-            let listing = self.listing(shard);
-            let outline = |(_, (_, m)): (_, &(_, Arc<Mapping>))| (m.host.begin, m.base);
-            below = below.max(listing.mappings.range(..address).next_back().map(outline));
-            above = listing
-                .mappings
-                .range(address..)
-                .next()
-                .map(outline)
-                .into_iter()
-                .chain(above)
-                .min();
-        }
+        let bases = lock(&self.outlying_bases);
+        let copied = |(&begin, &base)| (begin, base);
+        let below = bases.range(..address).next_back().map(copied);
+        let above = bases.range(address..).next().map(copied);
+        drop(bases);
         let above = above.filter(|&(_, base)| base <= address);
         let (begin, _) = above.or(below.filter(|&(_, base)| address <= base))?;
         self.find(HostRange::new(begin, 0))
@@ -187,35 +167,36 @@ impl Table {
         let mut listings = SmallVec::<[_; 2]>::new();
         for shard in shards_of(mapping.host) {
             let listing = self.listing(shard);
-            if let Some(other) = listing.overlapping(mapping.host) {
+            if let Some(other) = listing.mappings.overlapping(mapping.host) {
                 return Err((other.host, other.device));
             }
             listings.push(listing);
         }
         if has_outlying_base(mapping) {
-            self.offset_mappings.fetch_add(1, Relaxed);
+            lock(&self.outlying_bases).insert(mapping.host.begin, mapping.base);
         }
-        listings.iter_mut().for_each(|listing| listing.add(mapping));
+        listings.iter_mut().for_each(|listing| listing.mappings.add(mapping));
         Ok(())
     }
 
     /// Removes a mapping whose counts the caller took to zero.
     #[inline]
     pub(crate) fn remove(&self, mapping: &Mapping, unmapped_at: &'static SourceLocation) {
+        // First, while no successor can have its address.
+        if has_outlying_base(mapping) {
+            lock(&self.outlying_bases).remove(&mapping.host.begin);
+        }
         for shard in shards_of(mapping.host) {
             let mut listing = self.listing(shard);
-            listing.mappings.remove(&mapping.host.begin);
+            listing.mappings.remove(mapping);
             listing.history.record(mapping, unmapped_at);
-        }
-        if has_outlying_base(mapping) {
-            self.offset_mappings.fetch_sub(1, Relaxed);
         }
     }
 
     /// The mapping that last held part of `range`, if that is still known.
     pub(crate) fn last_unmapped(&self, range: HostRange) -> Option<Unmapped> {
-        let range = HostRange::new(range.begin, range.bytes().max(1));
-        let latest_in = |listing: MutexGuard<'_, Listing>| listing.history.latest(range);
+        let range = range.or_first_byte()?;
+        let latest_in = |listing: MutexGuard<'_, Contents>| listing.history.latest(range);
         latest_in(self.listing_at(range.begin))
             .or_else(|| shards_of(range).find_map(|shard| latest_in(self.listing(shard))))
     }

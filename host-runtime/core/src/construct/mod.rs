@@ -21,7 +21,6 @@ pub use launch::{ImplicitParameter, LaunchRequest};
 pub struct Construct {
     lane: Lease,
     stage: Stage,
-    failure: Option<crate::Error>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +41,7 @@ impl Device {
         lane.stream.context.construct = Some(info);
         lane.region.set_directive(info.location);
         lane.region.unified_memory = Runtime::get().has_unified_memory();
-        Ok(Construct { lane, stage: Stage::Collecting, failure: None })
+        Ok(Construct { lane, stage: Stage::Collecting })
     }
 }
 
@@ -131,10 +130,7 @@ impl Construct {
 
     /// Whether the device has done, or failed, what it was given.
     pub fn is_ready(&mut self) -> bool {
-        self.lane.stream.is_idle().unwrap_or_else(|error| {
-            self.failure.get_or_insert(error);
-            true
-        })
+        self.lane.stream.is_idle()
     }
 
     /// Waits for the device, and copies back the results of a kernel.
@@ -147,9 +143,12 @@ impl Construct {
     fn conclude(&mut self) -> Result<()> {
         let stage = std::mem::replace(&mut self.stage, Stage::Finished);
         let Lane { stream, region, launcher } = &mut *self.lane;
-        let mut outcome = stream.wait();
-        if let Some(failure) = self.failure.take() {
-            outcome = Err(failure);
+        let mut outcome = Ok(());
+        if stream.is_busy() {
+            if stage == Stage::Launched {
+                outcome = region.send_own_results(stream);
+            }
+            outcome = stream.wait().and(outcome);
         }
         if stage == Stage::Launched {
             outcome = match launcher.conclude(stream, outcome) {
@@ -158,7 +157,12 @@ impl Construct {
             };
         }
         // The stream has waited, so no work uses the memory that these free.
-        outcome = outcome.and(region.finish(stream)).and(launcher.release(stream));
+        if let Err(error) = region.finish(stream) {
+            outcome = outcome.and(Err(error));
+        }
+        if let Err(error) = launcher.release(stream) {
+            outcome = outcome.and(Err(error));
+        }
         if stage != Stage::Collecting {
             stream.notify(|| Event::ConstructEnd);
         }

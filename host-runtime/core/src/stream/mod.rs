@@ -24,6 +24,8 @@ pub struct Stream {
     synchronous: bool,
     /// Whether there may be unfinished work.
     busy: bool,
+    /// What a poll met, kept for the wait.
+    failure: Option<ferry_plugin::Error>,
     blocks: BlockCache,
     staging: Staging,
     last_operation: OperationId,
@@ -48,6 +50,7 @@ impl Stream {
             queue: started.driver.create_queue()?,
             synchronous: device.info().synchronous,
             busy: false,
+            failure: None,
             blocks: BlockCache::default(),
             staging: Staging::default(),
             last_operation: OperationId(NEXT_RANGE.fetch_add(1 << 44, Ordering::Relaxed)),
@@ -123,8 +126,9 @@ impl Stream {
     }
 
     /// Whether [`Stream::wait`] would return at once. A failure counts, and surfaces there.
-    pub fn is_idle(&mut self) -> Result<bool> {
-        Ok(!self.busy || self.queue.is_idle()?)
+    pub fn is_idle(&mut self) -> bool {
+        !self.busy
+            || self.queue.is_idle().map_err(|error| self.failure = Some(error)).unwrap_or(true)
     }
 
     #[inline]
@@ -138,7 +142,7 @@ impl Stream {
     }
 
     fn wait_for_queue(&mut self) -> Result<()> {
-        let outcome = self.queue.wait();
+        let outcome = self.failure.take().map_or(Ok(()), Err).and(self.queue.wait());
         self.busy = false;
         // SAFETY: the queue is idle, and a construct's host memory is valid until it has waited.
         unsafe { self.staging.finish(outcome.is_ok()) };

@@ -1,10 +1,8 @@
 //! The arguments of a launch, in each of their versions.
 
-use std::{mem, ptr};
-
 use ferry_runtime::abi::launch::{KernelArguments, LaunchFlags, PackedArguments};
 use ferry_runtime::plugin::HostAddr;
-use ferry_runtime::{Error, GridRequest, ImplicitParameter, LaunchRequest, Result};
+use ferry_runtime::{Error, ImplicitParameter, LaunchRequest, Result};
 
 use super::{Clauses, slice};
 
@@ -14,78 +12,77 @@ pub const NO_TEAMS: i32 = -1;
 /// clang 23's.
 const NEWEST_VERSION: u32 = 5;
 
-/// Arguments of a known version, with every field of the newest.
-pub struct KernelCall(KernelArguments);
-
-impl KernelCall {
-    /// # Safety
-    /// `arguments` is null or valid for the version that it starts with.
-    #[inline]
-    pub unsafe fn read(
-        arguments: *const KernelArguments,
-        teams: i32,
-        threads: i32,
-    ) -> Result<Self> {
-        // SAFETY: every version starts with its number.
-        let version = if arguments.is_null() { 0 } else { unsafe { (*arguments).version } };
-        let mut call = match version {
-            // SAFETY: version 1 ends before the flags, and zero is valid for every field.
-            1 => unsafe {
-                let mut call: KernelArguments = mem::zeroed();
-                let bytes = mem::offset_of!(KernelArguments, flags);
-                ptr::copy_nonoverlapping(arguments.cast::<u8>(), (&raw mut call).cast(), bytes);
-                call
-            },
-            // SAFETY: these versions share one layout.
-            2..=NEWEST_VERSION => unsafe { *arguments },
-            _ => return Err(unsupported(&format!("kernel arguments of version {version}"))),
-        };
-        if version < 3 {
-            (call.teams, call.threads) =
-                ([teams.max(0) as u32, 0, 0], [threads.max(0) as u32, 0, 0]);
+/// Version 1 ends before the flags, so fields are read one by one.
+#[inline]
+unsafe fn version_and_flags(arguments: *const KernelArguments) -> (u32, LaunchFlags) {
+    // SAFETY: every version starts with its number, and the later ones share a layout.
+    unsafe {
+        match if arguments.is_null() { 0 } else { (*arguments).version } {
+            version @ 2..=NEWEST_VERSION => (version, (*arguments).flags),
+            version => (version, LaunchFlags::empty()),
         }
-        if teams == NO_TEAMS {
-            call.teams = [1, 0, 0];
+    }
+}
+
+/// # Safety
+/// `arguments` is null or valid for the version that it starts with.
+#[inline]
+pub unsafe fn is_nowait(arguments: *const KernelArguments) -> bool {
+    // SAFETY: the same contract.
+    unsafe { version_and_flags(arguments) }.1.contains(LaunchFlags::NOWAIT)
+}
+
+/// `grid` is the teams and threads of the call itself, which is where old versions have them.
+///
+/// # Safety
+/// As [`is_nowait`], and what the arguments point at is valid for as long as the result is used.
+#[inline]
+pub unsafe fn read_launch<'a>(
+    arguments: *const KernelArguments,
+    grid: [i32; 2],
+    key: HostAddr,
+) -> Result<(Clauses, LaunchRequest<'a>)> {
+    // SAFETY: the same contract.
+    let (version, flags) = unsafe { version_and_flags(arguments) };
+    let mut request = LaunchRequest { key, ..LaunchRequest::default() };
+    request.implicit_parameter = match version {
+        1 | 2 => ImplicitParameter::None,
+        3 => ImplicitParameter::First,
+        4..=NEWEST_VERSION => refuse_newer_features(flags).map(|()| ImplicitParameter::Last)?,
+        _ => return Err(unsupported(&format!("kernel arguments of version {version}"))),
+    };
+    // SAFETY: every version has these fields.
+    let mut clauses = unsafe {
+        let KernelArguments { count, bases, begins, sizes, types, names, mappers, .. } = *arguments;
+        request.grid.trip_count = (*arguments).trip_count;
+        Clauses { count: count as usize, bases, begins, sizes, types, names, mappers }
+    };
+    [request.grid.teams[0], request.grid.threads[0]] = grid.map(|count| count.max(0) as u32);
+    if version >= 2 {
+        // SAFETY: these versions have every field.
+        let arguments = unsafe { &*arguments };
+        request.dynamic_shared_bytes = arguments.dynamic_shared_bytes;
+        if version >= 3 {
+            (request.grid.teams, request.grid.threads) = (arguments.teams, arguments.threads);
         }
-        Ok(Self(call))
     }
-
-    #[inline]
-    pub fn flags(&self) -> LaunchFlags {
-        self.0.flags
+    if grid[0] == NO_TEAMS {
+        request.grid.teams = [1, 0, 0];
     }
-
-    /// # Safety
-    /// What the arguments point at is valid for as long as the result is used.
-    #[inline]
-    pub unsafe fn decode<'a>(self, key: HostAddr) -> Result<(Clauses, LaunchRequest<'a>)> {
-        let KernelArguments { version, bases, begins, sizes, types, names, mappers, flags, .. } =
-            self.0;
-        let mut count = self.0.count as usize;
-        let implicit_parameter = match version {
-            ..3 => ImplicitParameter::None,
-            3 => ImplicitParameter::First,
-            _ => {
-                refuse_newer_features(flags)?;
-                // The arrays end with a slot for it.
-                count = count.saturating_sub(1);
-                ImplicitParameter::Last
-            }
-        };
-        let is_packed = flags.contains(LaunchFlags::PACKED_ARGUMENTS);
+    if request.implicit_parameter == ImplicitParameter::Last {
+        // The arrays end with a slot for it.
+        clauses.count = clauses.count.saturating_sub(1);
+        request.grid.exact = flags.intersects(LaunchFlags::EXACT_GRID);
+    }
+    if flags.contains(LaunchFlags::PACKED_ARGUMENTS) {
         // SAFETY: with that flag, `begins` is null or points at the packed parameters.
-        let packed_arguments = is_packed.then(|| unsafe {
-            begins.cast::<PackedArguments>().as_ref().map_or(&[][..], |it| slice(it.data, it.bytes))
+        request.packed_arguments = Some(unsafe {
+            let packed = clauses.begins.cast::<PackedArguments>().as_ref();
+            packed.map_or(&[][..], |packed| slice(packed.data, packed.bytes))
         });
-        let KernelArguments { teams, threads, trip_count, dynamic_shared_bytes, .. } = self.0;
-        let exact = version > 3 && flags.intersects(LaunchFlags::EXACT_GRID);
-        let grid = GridRequest { teams, threads, trip_count, exact };
-        let count = if is_packed { 0 } else { count };
-        Ok((
-            Clauses { count, bases, begins, sizes, types, names, mappers },
-            LaunchRequest { key, grid, dynamic_shared_bytes, implicit_parameter, packed_arguments },
-        ))
+        clauses.count = 0;
     }
+    Ok((clauses, request))
 }
 
 fn refuse_newer_features(flags: LaunchFlags) -> Result<()> {

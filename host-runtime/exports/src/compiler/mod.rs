@@ -7,7 +7,7 @@ mod registration;
 mod strided;
 
 pub use clauses::Clauses;
-pub use kernel_call::{KernelCall, NO_TEAMS};
+pub use kernel_call::{NO_TEAMS, is_nowait, read_launch};
 pub use labels::location;
 pub use registration::read_library;
 

@@ -3,7 +3,7 @@
 use ferry_abi::map_type::MapType;
 
 use super::{Direction, Region, copy, found, serves};
-use crate::{Backend, Clause, CountChange, Counter, Item, MapError, Mapping, MappingEvent};
+use crate::{Backend, Clause, CountChange, Counter, Counts, Item, MapError, Mapping, MappingEvent};
 
 impl Region<'_> {
     /// Looks the items up, for an exit whose entry was a construct of its own.
@@ -24,6 +24,26 @@ impl Region<'_> {
                     self.also_held.extend(partly_in);
                     allowed?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues, behind a kernel that may still be running, the results that no other construct
+    /// shares, which spares them a second wait. Shared ones must wait, or another thread could copy
+    /// them back too early. [`Region::exit`] must follow at once.
+    pub fn send_own_results<B: Backend>(&mut self, backend: &mut B) -> Result<(), B::Error> {
+        const OURS_ALONE: Counts = Counts { dynamic: 1, hold: 0 };
+        let take = |counts| if counts == OURS_ALONE { Counts::default() } else { counts };
+        for (item, slot) in self.items.iter().zip(&mut self.slots).rev() {
+            let is_result =
+                slot.creates && item.kind & (MapType::FROM | MapType::HOLD) == MapType::FROM;
+            let Some(mapping) = slot.mapping.as_ref().filter(|_| is_result) else { continue };
+            if let Some(after) = mapping.change_counts(take).filter(|after| after.are_zero()) {
+                slot.removes = true;
+                mapping.set_remover(self.id);
+                backend.notify(|| found(item, mapping, (CountChange::Decremented, after), false));
+                copy(Direction::ToHost, item.range, item.variable, mapping, backend)?;
             }
         }
         Ok(())
@@ -55,7 +75,7 @@ impl Region<'_> {
     fn release_items<B: Backend>(&mut self, backend: &mut B) -> Result<(), B::Error> {
         let mut any_waiting = false;
         for (item, slot) in self.items.iter().zip(&mut self.slots).rev() {
-            let Some(mapping) = &slot.mapping else { continue };
+            let Some(mapping) = slot.mapping.as_ref().filter(|_| !slot.removes) else { continue };
             slot.removes = release(item, slot.counts, mapping, backend);
             if slot.removes {
                 mapping.set_remover(self.id);

@@ -231,11 +231,11 @@ fn copy<B: Backend>(
     let Some(host) = range.intersection(mapping.host) else { return Ok(()) };
     let device = mapping.translate(host.begin);
     let transfer = Transfer { host, device, variable: mapping.variable, written_as };
-    let attached = mapping.attachments_in(host);
-    match direction {
-        Direction::ToDevice => backend.copy_to_device(transfer, &attached),
-        Direction::ToHost => backend.copy_to_host(transfer, &attached),
-    }
+    let mut submit = |attached: &[_]| match direction {
+        Direction::ToDevice => backend.copy_to_device(transfer, attached),
+        Direction::ToHost => backend.copy_to_host(transfer, attached),
+    };
+    if mapping.has_attachments() { submit(&mapping.attachments_in(host)) } else { submit(&[]) }
 }
 
 #[inline]

@@ -45,13 +45,13 @@ impl Memory {
     }
 }
 
-type Copy = Box<dyn FnOnce(&mut Memory) + Send>;
+type Work = Box<dyn FnOnce(&mut Memory) + Send>;
 
 #[derive(Clone)]
 pub struct Machine {
     pub memory: Arc<Mutex<Memory>>,
     cell_bytes: usize,
-    queue: Arc<Mutex<Vec<Copy>>>,
+    queue: Arc<Mutex<Vec<Work>>>,
 }
 
 impl Machine {
@@ -87,6 +87,10 @@ impl Machine {
         region.finish(&mut backend).and(outcome)
     }
 
+    pub fn queue_work(&self, work: impl FnOnce(&mut Memory) + Send + 'static) {
+        self.queue.lock().unwrap().push(Box::new(work));
+    }
+
     fn cell_of(&self, address: HostAddr) -> usize {
         (address.0 - ORIGIN) / self.cell_bytes
     }
@@ -108,7 +112,7 @@ impl Machine {
             let host = transfer.host.begin + offset;
             let target = attached.iter().find(|it| it.host.begin == host).map(|it| it.target);
             let (cell, device) = (self.cell_of(host), transfer.device + offset);
-            self.queue.lock().unwrap().push(Box::new(move |it| copy(it, cell, device, target)));
+            self.queue_work(move |memory| copy(memory, cell, device, target));
         }
         Ok(())
     }

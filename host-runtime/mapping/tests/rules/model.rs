@@ -108,12 +108,12 @@ fn items(machine: &Machine, Step { cells, kind, as_members, .. }: &Step) -> Vec<
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(22), cases: 400, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(22), cases: 600, ..ProptestConfig::default() })]
 
-    /// The cell sizes put mappings within one granule, across a few, and in every shard.
+    /// The cell sizes put mappings within a page, across pages, across granules, and in every shard.
     #[test]
     fn the_table_agrees_with_the_model(
-        cell_bytes in prop::sample::select(&[8usize, 40_000, 1 << 21][..]),
+        cell_bytes in prop::sample::select(&[8usize, 1000, 3000, 40_000, 1 << 21][..]),
         program in prop::collection::vec(step(), 1..60),
     ) {
         let (table, machine, mut model) = (Table::default(), Machine::new(cell_bytes), Model::default());

@@ -2,8 +2,6 @@
 
 use std::arch::naked_asm;
 
-use smallvec::SmallVec;
-
 const REGISTER_ARGUMENTS: usize = 6;
 
 /// # Safety
@@ -11,16 +9,19 @@ const REGISTER_ARGUMENTS: usize = 6;
 /// may be called with them.
 #[inline]
 pub unsafe fn call(function: usize, arguments: &[u8]) {
-    let mut words: SmallVec<[u64; 32]> =
-        arguments.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
-    words.resize(words.len().max(REGISTER_ARGUMENTS), 0);
+    let mut padded = [[0; 8]; REGISTER_ARGUMENTS];
+    let mut words = arguments.as_chunks::<8>().0;
+    if words.len() < REGISTER_ARGUMENTS {
+        padded[..words.len()].copy_from_slice(words);
+        words = &padded;
+    }
     // SAFETY: there are at least six words, and a function ignores those that it does not take.
     unsafe { spread(function, words.as_ptr(), words.len()) }
 }
 
 /// Passes `count` words, at least six, as the System V ABI has it.
 #[unsafe(naked)]
-unsafe extern "C" fn spread(function: usize, words: *const u64, count: usize) {
+unsafe extern "C" fn spread(function: usize, words: *const [u8; 8], count: usize) {
     naked_asm!(
         ".cfi_startproc",
         "push rbp",
