@@ -1,9 +1,9 @@
 //! What devices that run on the host's own processor have in common: their memory is the
 //! process's, and their work is done by the time it has been submitted.
 
+mod copy;
 mod memory;
 
-use std::ptr;
 use std::sync::Arc;
 
 use crate::{
@@ -86,7 +86,7 @@ struct CpuQueue<E>(Arc<E>);
 /// Both ranges are valid.
 unsafe fn copy(to: HostAddr, from: HostAddr, bytes: usize) -> Result<()> {
     // SAFETY: the caller vouches for the ranges, which may overlap.
-    unsafe { ptr::copy(from.as_ptr::<u8>(), to.as_ptr(), bytes) };
+    unsafe { copy::copy(to, from, bytes) };
     Ok(())
 }
 
