@@ -10,4 +10,5 @@ pub mod extension;
 pub mod launch;
 pub mod map_type;
 pub mod registration;
+pub mod signature;
 pub mod source;
