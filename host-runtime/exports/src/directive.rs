@@ -54,7 +54,13 @@ impl Directive {
                 }
                 Ok(true)
             };
-            run().unwrap_or_else(|error| fatal::directive_failed(location, &error))
+            run().unwrap_or_else(|error| {
+                if !self.nowait {
+                    fatal::directive_failed(location, &error);
+                }
+                fatal::task_failed(location, &error);
+                true
+            })
         })
     }
 }
@@ -72,7 +78,7 @@ unsafe extern "C" fn __tgt_target_nowait_query(handle: *mut *mut c_void) {
             deferred.polls > POLLS_BEFORE_WAITING || deferred.construct.is_ready()
         };
         if let Some(Deferred { construct, location, .. }) = handle.take_if(is_due).map(|it| *it) {
-            construct.finish().unwrap_or_else(|error| fatal::directive_failed(location, &error));
+            construct.finish().unwrap_or_else(|error| fatal::task_failed(location, &error));
         }
     });
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::{process, ptr, thread};
 
 use ferry_runtime::mapping::{Clause, MapError, SourceLocation, Use};
-use ferry_runtime::{Error, Result, Runtime};
+use ferry_runtime::{Error, Result, Runtime, plugin};
 use ferry_settings::stderr;
 
 use crate::gate;
@@ -39,6 +39,16 @@ pub fn directive_failed(location: &SourceLocation, error: &Error) -> ! {
     end(
         text + "omptarget fatal error 1: failure of target construct while offloading is mandatory\n"
     )
+}
+
+/// As [`directive_failed`], for a `nowait` directive. One whose driver has shut down because the
+/// program is exiting is dropped instead, since libomp still waits for its thread.
+#[cold]
+pub fn task_failed(location: &SourceLocation, error: &Error) {
+    let driver_is_gone = matches!(error, Error::Device(plugin::Error::Unavailable(_)));
+    if !driver_is_gone || claim_ending() {
+        directive_failed(location, error);
+    }
 }
 
 /// Ends the program for a reason that is no directive's.
