@@ -4,6 +4,7 @@
 //
 // RUN: before-and-after-main
 // ARGS: before_and_after_main
+// HARDWARE: no
 // STDOUT: \Aconstructor: 1\natexit: 2\ndestructor: 3\n\z
 //
 // RUN: exit-with-work-in-flight
@@ -14,6 +15,7 @@
 //
 // RUN: fork-when-idle
 // ARGS: fork_when_idle
+// HARDWARE: no
 //
 // RUN: fork-while-launching
 // ARGS: fork_while_launching

@@ -113,10 +113,13 @@ impl Driver {
         let with_help = |help| Error::Driver(format!("{failure}\nhelp: {help}"));
         match returned.value {
             CUDA_ERROR_OUT_OF_MEMORY => Error::OutOfMemory,
-            CUDA_ERROR_DEINITIALIZED => Error::Unavailable(failure),
+            CUDA_ERROR_DEINITIALIZED => Error::Unavailable(format!(
+                "{failure}\nhelp: the driver shuts down before functions with the `destructor` \
+                 attribute run; offload from `atexit` or a C++ destructor instead"
+            )),
             CUDA_ERROR_NOT_SUPPORTED => Error::Unsupported(failure),
             CUDA_ERROR_NOT_INITIALIZED => {
-                with_help("a forked child cannot use the GPU of its parent; fork before offloading")
+                with_help("the driver does not work in a forked child; call exec in the child")
             }
             CUDA_ERROR_DEVICE_UNAVAILABLE => {
                 with_help("the GPU may be kept for another process; see `nvidia-smi -q -d COMPUTE`")

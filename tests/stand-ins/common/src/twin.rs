@@ -5,14 +5,15 @@
 //! for its files, and a relative path starts beside the program.
 
 use std::collections::BTreeSet;
-use std::env;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::{env, slice};
 
 use ferry_plugin::{
-    Architecture, Device, DeviceOptions, Error, Grid, Image, ImageFormat, Launch, Module, Result,
+    Architecture, Device, DeviceAddr, DeviceOptions, Error, Grid, Image, ImageFormat, Launch,
+    Module, Result,
 };
 use memchr::memmem;
 use memmap2::Mmap;
@@ -45,6 +46,34 @@ impl Twin {
             .ok_or_else(|| Error::Image("no bitcode to run; set STAND_IN_BITCODE".into()))?;
         let device = ferry_plugin_vgpu::discover()?.open(0, &DeviceOptions::default())?;
         Ok(Arc::new(Self { module: device.load(&image)?, device }))
+    }
+
+    /// The start and size of the loaded image that holds `variable`. Its variables point at others
+    /// that have no symbol, so a driver takes all of it for device memory.
+    pub fn image_around(variable: DeviceAddr) -> (usize, usize) {
+        unsafe extern "C" fn visit(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            span: *mut c_void,
+        ) -> i32 {
+            // SAFETY: the loader describes one object, and `span` is the pair below.
+            let (base, headers, span) = unsafe {
+                let headers = slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+                ((*info).dlpi_addr as usize, headers, &mut *span.cast::<(usize, usize)>())
+            };
+            let bytes =
+                headers.iter().map(|it| it.p_vaddr + it.p_memsz).max().unwrap_or(0) as usize;
+            let holds = span.0.wrapping_sub(base) < bytes;
+            if holds {
+                *span = (base, bytes);
+            }
+            holds.into()
+        }
+
+        let mut span = (variable.0 as usize, 0usize);
+        // SAFETY: `visit` expects just this.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut span).cast()) };
+        span
     }
 
     /// Whether work that has not run yet needs this.

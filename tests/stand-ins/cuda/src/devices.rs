@@ -46,7 +46,7 @@ impl Card {
             (CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, MAX_SHARED_BYTES),
             (CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2),
             (CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048),
-            (CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0),
+            (CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 1),
         ];
         attributes.into_iter().find(|(name, _)| *name as u32 == wanted).map(|(_, value)| value)
     }

@@ -21,6 +21,8 @@ pub struct Module {
     functions: BTreeMap<CString, usize>,
     /// The address and size of each.
     pub variables: BTreeMap<CString, (usize, usize)>,
+    /// The starts of the memory that holds them.
+    regions: Vec<usize>,
 }
 
 pub struct Function {
@@ -39,17 +41,20 @@ impl Driver {
             twin,
             functions: BTreeMap::new(),
             variables: BTreeMap::new(),
+            regions: Vec::new(),
         };
         for (name, bytes) in variables {
             let address = match module.twin.module.global(&name)? {
-                // Constants that are alike may share an address.
-                Some(global) if self.memory.overlaps(global.address.0 as usize, bytes) => continue,
                 Some(global) => {
-                    self.memory.adopt(Kind::Global(current()), global.address.0 as usize, bytes)?;
+                    if !self.memory.overlaps(global.address.0 as usize, 1) {
+                        let (start, bytes) = Twin::image_around(global.address);
+                        self.memory.adopt(Kind::Global(current()), start, bytes)?;
+                        module.regions.push(start);
+                    }
                     global.address.0 as usize
                 }
                 None if name.to_string_lossy().contains("_array_") => {
-                    self.invent_variable(&name)?
+                    *module.regions.push_mut(self.invent_variable(&name)?)
                 }
                 None => continue,
             };
@@ -152,7 +157,7 @@ entry_points! {
         for &function in module.functions.values() {
             driver.functions.remove(function)?;
         }
-        for &(address, _) in module.variables.values() {
+        for &address in &module.regions {
             driver.memory.release(address, &[Kind::Global(current()), Kind::Managed])?;
         }
         Ok(())
