@@ -1,6 +1,7 @@
 //! Ferry's chores. Each first installs or builds whatever it lacks.
 
 mod bench;
+mod bundle;
 mod checks;
 mod demo;
 mod vendor;
@@ -26,6 +27,8 @@ enum Task {
     Demo(ProfileChoice),
     /// Make a tarball in target/dist that runs wherever it is unpacked
     Dist(ProfileChoice),
+    /// Make a folder that runs the tests and benchmarks on a machine that has only a GPU driver
+    GpuBundle(bundle::Options),
     /// Build Ferry and copy it to a folder, from where it can be moved freely
     Install {
         /// The folder that gets `bin`, `include`, `lib` and `share`
@@ -83,6 +86,7 @@ fn run(task: Task, workspace: &Workspace) -> Result<()> {
             status("Packed", tarball.display());
             Ok(())
         }
+        Task::GpuBundle(options) => bundle::make(workspace, &options),
         Task::Install { prefix, profile } => {
             let prefix = Prefix::new(prefix);
             package::copy(workspace, &build(workspace, profile.into())?, &prefix)?;

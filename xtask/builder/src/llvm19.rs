@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use ferry_toolchain::user_tool;
+use ferry_toolchain::{llvm, user_tool};
 
 use crate::setup::{self, Need};
 use crate::{Fingerprint, Run, files, status, vendor};
@@ -15,6 +15,10 @@ const CLANG: &str = "/usr/lib/llvm-19/bin/clang";
 
 /// These conflict with the packages of LLVM 22, so they are unpacked and not installed.
 const RUNTIME_PACKAGES: [&str; 2] = ["libomp-19-dev", "libomp5-19"];
+
+/// The archives of LLVM that read object files.
+const LIBRARY_PARTS: &str = "AsmParser BinaryFormat BitReader BitstreamReader Core Demangle \
+    IRReader MC MCParser Object Remarks Support TargetParser TextAPI";
 
 /// The installed compiler and runtimes.
 pub struct Llvm19 {
@@ -37,13 +41,33 @@ impl Llvm19 {
         let lib = root.join("usr/lib/llvm-19/lib");
         let stamp = root.with_added_extension("stamp");
         let mut inputs = Fingerprint::default();
-        inputs.metadata(Path::new(CLANG))?.refresh(&stamp, &[&lib], || unpack_runtimes(&root))?;
+        inputs
+            .metadata(Path::new(CLANG))?
+            .refresh(&stamp, &[&lib], || unpack(&RUNTIME_PACKAGES, &root))?;
         Ok(Self { lib })
     }
 
     /// The folder of its `libomp`, `libomptarget` and device runtimes.
     pub fn lib(&self) -> &Path {
         &self.lib
+    }
+
+    /// Links, and returns the path of, a `libLLVM.so.19.1` with only the parts that `libomptarget`
+    /// needs for native images. Debian's is over 100 MB, and needs more from the system.
+    pub fn small_libllvm(&self) -> Result<PathBuf> {
+        let folder = self.lib.join("small");
+        let library = folder.join("libLLVM.so.19.1");
+        let runtime = self.lib.join("libomptarget.so.19.1");
+        files::create_folder(&folder)?;
+        let mut inputs = Fingerprint::default();
+        inputs.metadata(&runtime)?.text(LIBRARY_PARTS);
+        inputs.refresh(&folder.join("stamp"), &[&library], || {
+            let scratch = folder.join("scratch");
+            unpack(&["llvm-19-dev"], &scratch)?;
+            link_small_libllvm(&runtime, &scratch, &library)?;
+            Ok(std::fs::remove_dir_all(scratch)?)
+        })?;
+        Ok(library)
     }
 
     /// `clang -fopenmp`, offloading to `processor`, such as `sm_90` or `gfx90a`. Add `-foffload-lto`
@@ -68,12 +92,28 @@ fn joined(flag: &str, path: &Path) -> std::ffi::OsString {
     [flag.as_ref(), path.as_os_str()].into_iter().collect()
 }
 
-fn unpack_runtimes(root: &Path) -> Result<()> {
-    status("Unpacking", format!("{} (apt) in {}", RUNTIME_PACKAGES.join(" "), root.display()));
+fn link_small_libllvm(runtime: &Path, scratch: &Path, library: &Path) -> Result<()> {
+    let mut list = Command::new(llvm::tool("llvm-nm")?);
+    let imports = list.args(["--dynamic", "--undefined-only", "-j"]).arg(runtime).read()?;
+    let names = Vec::from_iter(imports.lines().filter_map(|line| line.strip_suffix("@LLVM_19.1")));
+    // What the archives lack belongs to the JIT, which only has to construct its options.
+    let rules = names.iter().map(|name| format!("EXTERN({name}) PROVIDE({name} = nothing);\n"));
+    let version = format!("VERSION {{ LLVM_19.1 {{ global: {}; local: *; }}; }}", names.join("; "));
+    files::write(&scratch.join("exports.ld"), String::from_iter(rules) + &version)?;
+    files::write(&scratch.join("nothing.c"), "void nothing(void) {}")?;
+    let mut clang = Command::new(llvm::tool("clang")?);
+    clang.current_dir(scratch).args(["-shared", "-fPIC", "-fuse-ld=lld", "-s", "nothing.c"]);
+    clang.args(["-Wl,exports.ld,--gc-sections,-soname,libLLVM.so.19.1", "-Lusr/lib/llvm-19/lib"]);
+    clang.args(LIBRARY_PARTS.split_whitespace().map(|part| format!("-lLLVM{part}")));
+    clang.args(["-lstdc++", "-lm", "-o"]).arg(library).run()
+}
+
+fn unpack(packages: &[&str], root: &Path) -> Result<()> {
+    status("Unpacking", format!("{} (apt) in {}", packages.join(" "), root.display()));
     let downloads = root.join("downloads");
     files::create_folder(&downloads)?;
     let mut download = Command::new("apt-get");
-    download.args(["-qq", "-o", "APT::Sandbox::User=root", "download"]).args(RUNTIME_PACKAGES);
+    download.args(["-qq", "-o", "APT::Sandbox::User=root", "download"]).args(packages);
     download.current_dir(&downloads).run()?;
     for package in files::walk(&downloads)? {
         Command::new("dpkg-deb").arg("--extract").arg(package).arg(root).run()?;

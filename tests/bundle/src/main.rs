@@ -1,0 +1,38 @@
+//! Makes and runs the GPU bundle: one folder for a machine that has a driver and nothing else.
+//!
+//! ```text
+//! run, plan.json
+//! bin/, lib/                 Ferry, this program, and every library beyond glibc
+//! sources/                   the test programs, for their directives and expected output
+//! programs/<n>/{aot,jit}/    each build of one
+//! bench/, llvm19/            the benchmarks, and the runtime that they are compared with
+//! ```
+
+mod benchmarks;
+mod make;
+mod plan;
+mod report;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+enum Task {
+    /// Make a bundle; `cargo xtask gpu-bundle` calls this
+    Make { output: PathBuf, gpus: String, filter: Option<String> },
+    /// Run Ferry's tests and benchmarks on this machine's GPU, and print one table
+    Run(run::Options),
+}
+
+fn main() -> Result<ExitCode> {
+    match Task::parse() {
+        Task::Make { output, gpus, filter } => {
+            make::make(&output, &gpus, &filter.unwrap_or_default()).map(|()| ExitCode::SUCCESS)
+        }
+        Task::Run(options) => run::run(&options),
+    }
+}

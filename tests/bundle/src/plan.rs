@@ -1,0 +1,64 @@
+//! What a bundle holds. Paths start at its folder.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub const FILE: &str = "plan.json";
+
+#[derive(Deserialize, Serialize)]
+pub struct Plan {
+    /// The value of `FERRY_DEVICE`.
+    pub plugin: String,
+    /// The GPUs that it was built for.
+    pub gpus: String,
+    pub tests: Vec<Test>,
+    pub benchmarks: Vec<Benchmark>,
+}
+
+/// A column of the table.
+#[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq)]
+pub enum Contender {
+    Aot,
+    Jit,
+    Llvm,
+    Cuda,
+}
+
+impl Contender {
+    pub const ALL: [Self; 4] = [Self::Aot, Self::Jit, Self::Llvm, Self::Cuda];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Aot => "Ferry AOT",
+            Self::Jit => "Ferry JIT",
+            Self::Llvm => "LLVM 19",
+            Self::Cuda => "CUDA",
+        }
+    }
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Program {
+    pub contender: Contender,
+    pub path: PathBuf,
+    /// What the JIT made of its bitcode, since the machine will have no LLVM.
+    pub compiled: Option<PathBuf>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Test {
+    /// The name of its [`ferry_tests::Case`].
+    pub case: String,
+    pub program: Program,
+}
+
+/// One run of a program that prints a name and a time on each line.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Benchmark {
+    pub program: Program,
+    pub arguments: Vec<String>,
+    /// The names that it is to print.
+    pub rows: Vec<String>,
+    pub unit: String,
+}
