@@ -33,6 +33,14 @@ pub(crate) enum Reduction {
     NewerScheme,
 }
 
+/// The symbol of the enclosing function and the line, which compilers put in the name of a kernel
+/// even without debug information: `__omp_offloading_<disk>_<file>_<function>_l<line>[_<n>]`.
+pub fn split_kernel_name(name: &str) -> Option<(&str, u32)> {
+    let rest = name.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
+    let (function, position) = rest.rsplit_once("_l")?;
+    Some((function, position.split('_').next()?.parse().ok()?))
+}
+
 impl Kernel {
     /// Its symbol.
     pub fn name(&self) -> &str {

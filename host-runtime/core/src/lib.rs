@@ -43,7 +43,7 @@ pub use grid::GridRequest;
 pub use image::{DeviceGlobal, LoadedImage};
 pub use info::{InfoFlags, describe_mappings, log_info, set_info_flags};
 pub use interceptor::{Interceptor, InterceptorFactory};
-pub use kernel::Kernel;
+pub use kernel::{Kernel, split_kernel_name};
 pub use library::{Entry, EntryKind, ImageBytes, Library};
 pub use memory::{FreeError, Place, Rectangle, copy, copy_rectangle};
 pub use observer::{Observer, attach};

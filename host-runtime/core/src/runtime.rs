@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use ferry_abi::registration::Requires;
+use ferry_plugin::HostAddr;
 use ferry_settings::stderr;
 
 use crate::config::Config;
@@ -70,6 +71,13 @@ impl Runtime {
     /// Every device, by number.
     pub fn devices(&self) -> impl Iterator<Item = &'static Device> {
         self.devices.iter().map_while(|device| device.get().copied())
+    }
+
+    /// The symbol of the kernel that the host knows as `key`.
+    pub fn kernel_name(&self, key: HostAddr) -> Option<String> {
+        let libraries = lock(&self.libraries);
+        let entry = libraries.iter().find_map(|library| library.kernel_entry(key))?;
+        Some(entry.name.to_string_lossy().into_owned())
     }
 
     /// The plugin that `FERRY_DEVICE` names.

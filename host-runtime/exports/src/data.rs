@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_void};
 use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::abi::source::Ident;
 use ferry_runtime::mapping::Role;
+use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Construct, ConstructKind, Result};
 
 use crate::compiler::{self, Clauses};
@@ -20,6 +21,7 @@ pub unsafe fn carry_out(directive: Directive, clauses: Clauses) {
     unsafe {
         directive.carry_out(|construct| {
             clauses.read_into(construct.items())?;
+            compiler::flang::complete(construct, HostAddr::NULL);
             match directive.kind {
                 ConstructKind::EnterData => enter(construct, clauses),
                 ConstructKind::ExitData => construct.exit(),

@@ -38,12 +38,14 @@ impl Directive {
     pub unsafe fn carry_out(self, submit: impl FnOnce(&mut Construct) -> Result<()>) -> bool {
         gate::enter(|| {
             // SAFETY: the same contract.
-            let location = unsafe { compiler::location(self.ident) };
+            let mut location = unsafe { compiler::location(self.ident) };
             let run = || {
                 let Some(device) = devices::for_directive(self.device)? else { return Ok(false) };
                 let info = ConstructInfo { kind: self.kind, location, nowait: self.nowait };
                 let mut construct = device.construct(info)?;
-                submit(&mut construct)?;
+                let submitted = submit(&mut construct);
+                location = construct.location();
+                submitted?;
                 match (self.nowait && construct.can_defer()).then(libomp::async_handle).flatten() {
                     Some(handle) => {
                         let deferred = Box::new(Deferred { construct, location, polls: 0 });

@@ -30,6 +30,7 @@ pub unsafe extern "C" fn __tgt_target_kernel(
             let (clauses, request) =
                 compiler::read_launch(arguments, [teams, threads], HostAddr::of(key))?;
             clauses.read_into(construct.items())?;
+            compiler::flang::complete(construct, request.key);
             construct.launch(&request)
         })
     };

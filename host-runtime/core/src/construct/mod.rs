@@ -4,7 +4,7 @@ mod arguments;
 mod lane;
 mod launch;
 
-use ferry_mapping::Item;
+use ferry_mapping::{Item, SourceLocation};
 use ferry_plugin::DeviceAddr;
 
 use crate::{ConstructInfo, Device, Event, Result, Runtime};
@@ -50,6 +50,20 @@ impl Construct {
     #[inline]
     pub fn items(&mut self) -> &mut Vec<Item> {
         &mut self.lane.region.items
+    }
+
+    /// Where the directive is.
+    #[inline]
+    pub fn location(&self) -> &'static SourceLocation {
+        self.lane.stream.context.location()
+    }
+
+    /// Corrects that, for a compiler that tells it only through the items.
+    pub fn relocate(&mut self, location: &'static SourceLocation) {
+        self.lane.region.set_directive(location);
+        if let Some(info) = &mut self.lane.stream.context.construct {
+            info.location = location;
+        }
     }
 
     #[inline]

@@ -50,7 +50,7 @@ fn intern(text: &CStr) -> &'static Label {
     let label = Box::leak(Box::new(Label {
         text,
         location: SourceLocation::parse(readable).unwrap_or(*SourceLocation::UNKNOWN),
-        variable: Variable::parse(readable).unwrap_or(*Variable::UNKNOWN),
+        variable: Variable::parse(readable).map_or(*Variable::UNKNOWN, super::flang::reorder),
     }));
     all.insert(text, label);
     label

@@ -1,6 +1,7 @@
 //! Reads what compiled code passes. Every difference between compiler versions is in this module.
 
 mod clauses;
+pub mod flang;
 mod kernel_call;
 mod labels;
 mod registration;

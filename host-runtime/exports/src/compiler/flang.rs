@@ -1,0 +1,83 @@
+//! Names and places as flang 22 gives them.
+//!
+//! A name has its first two fields swapped, and the data of an allocatable has no name at all,
+//! though its descriptor has. A kernel has no place, and a data directive has one without a file.
+
+use std::cell::RefCell;
+use std::sync::{Mutex, PoisonError};
+
+use ferry_runtime::mapping::{Item, Role, SourceLocation, Variable};
+use ferry_runtime::plugin::HostAddr;
+use ferry_runtime::{Construct, Runtime, split_kernel_name};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const NO_FILE: &str = "FIRModule";
+
+/// `variable`, which was read in clang's order, with its fields put right if it is flang's.
+pub fn reorder(variable: Variable) -> Variable {
+    let (file, name) = (variable.expression, variable.declared.file);
+    // A C file has an extension, which a Fortran name cannot have.
+    let is_name = !name.split('(').next().unwrap_or(name).contains(['.', '/']);
+    if !is_name || !file.contains('.') {
+        return variable;
+    }
+    Variable { expression: name, declared: SourceLocation { file, ..variable.declared } }
+}
+
+/// Fills in what flang left out of a construct that has its items. `kernel` is null if it has none.
+#[inline]
+pub fn complete(construct: &mut Construct, kernel: HostAddr) {
+    let given = construct.location();
+    if given.is_known() && given.file != NO_FILE {
+        return;
+    }
+    // A variable from a module that was compiled earlier is declared in its `.mod` file.
+    let in_source = |it: &&SourceLocation| it.is_known() && !it.file.ends_with(".mod");
+    let declared = construct.items().iter().map(|item| &item.variable.declared).find(in_source);
+    name_members(construct.items());
+    if let Some(declared) = declared {
+        construct.relocate(locate(given, declared, kernel));
+    }
+}
+
+fn name_members(items: &mut [Item]) {
+    for index in 1..items.len() {
+        let (before, item) = (items[index - 1], &mut items[index]);
+        if matches!(item.role, Role::MemberOf(_)) && !item.variable.is_known() {
+            item.variable = before.variable;
+        }
+    }
+}
+
+#[cold]
+fn locate(
+    given: &'static SourceLocation,
+    declared: &'static SourceLocation,
+    kernel: HostAddr,
+) -> &'static SourceLocation {
+    thread_local! {
+        static FOUND: RefCell<FxHashMap<[HostAddr; 3], &'static SourceLocation>> = RefCell::default();
+    }
+    let find = || {
+        let name = Runtime::get().kernel_name(kernel);
+        let (function, line) = match name.as_deref().and_then(split_kernel_name) {
+            // Such as `_QMmodulePstep`. Only the separators are capitals.
+            Some((symbol, line)) => (symbol.rsplit(char::is_uppercase).next(), line),
+            None => (None, given.line),
+        };
+        let function = function.map_or(given.function, |name| name.to_owned().leak());
+        keep(SourceLocation { file: declared.file, function, line, column: given.column })
+    };
+    let key = [HostAddr::of(given), HostAddr::of(declared), kernel];
+    FOUND.try_with(|found| *found.borrow_mut().entry(key).or_insert_with(find)).unwrap_or(given)
+}
+
+/// The one lasting copy of `location`, whichever thread asks.
+fn keep(location: SourceLocation) -> &'static SourceLocation {
+    static ALL: Mutex<Option<FxHashSet<&SourceLocation>>> = Mutex::new(None);
+    let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+    let all = all.get_or_insert_default();
+    let kept = all.get(&location).copied().unwrap_or_else(|| Box::leak(Box::new(location)));
+    all.insert(kept);
+    kept
+}
