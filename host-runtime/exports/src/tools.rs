@@ -10,6 +10,7 @@ use crate::{devices, fatal, gate};
 /// Runs once, before the first library is registered and any device exists.
 pub fn attach_from_environment() {
     Runtime::get();
+    ferry_profile::attach_from_environment();
 }
 
 #[unsafe(no_mangle)]

@@ -1,0 +1,123 @@
+//! What tells the contents of one copy from those of another, and what that may cost.
+//!
+//! Every copy gets a sample, which can prove two copies different. Only a hash of all bytes can show
+//! them equal. Hashing is about as slow as copying, so it has a budget.
+
+use std::hash::Hasher;
+
+use ferry_runtime::Device;
+use ferry_runtime::plugin::{DeviceAddr, HostAddr, Timestamp};
+use twox_hash::XxHash3_64;
+
+/// JavaScript, and so most tools for JSON, keep no more bits of a number.
+const MASK: u64 = (1 << 53) - 1;
+
+const SAMPLE_PIECES: usize = 32;
+const PIECE_BYTES: usize = 32;
+
+/// Bytes that are read back from a device at a time.
+const READ_BYTES: usize = 1 << 20;
+
+/// A hash of pieces from all over `bytes`, the first and the last among them. 0 if they are all zero.
+pub fn sample(bytes: &[u8]) -> u64 {
+    let mut pieces = [[0; PIECE_BYTES]; SAMPLE_PIECES];
+    let last = bytes.len().saturating_sub(PIECE_BYTES);
+    for (index, piece) in pieces.iter_mut().enumerate() {
+        let start = (last as u128 * index as u128 / (SAMPLE_PIECES as u128 - 1)) as usize;
+        *piece = bytes[start..].first_chunk().copied().unwrap_or_default();
+    }
+    let is_zero = pieces == [[0; PIECE_BYTES]; SAMPLE_PIECES];
+    if is_zero { 0 } else { XxHash3_64::oneshot(pieces.as_flattened()) & MASK | 1 }
+}
+
+/// A hash of all of `bytes`.
+pub fn hash(bytes: &[u8]) -> u64 {
+    let mut hasher = rustc_hash::FxHasher::default();
+    bytes.chunks(READ_BYTES).for_each(|chunk| hasher.write_u64(XxHash3_64::oneshot(chunk)));
+    hasher.finish() & MASK
+}
+
+/// The [`hash`] of device memory, read behind the observers' backs.
+///
+/// # Safety
+/// The range is allocated.
+pub unsafe fn hash_on_device(
+    device: &'static Device,
+    address: DeviceAddr,
+    bytes: usize,
+) -> ferry_runtime::Result<u64> {
+    let mut queue = device.driver()?.create_queue()?;
+    let mut buffer = vec![0; bytes.min(READ_BYTES)];
+    let mut hasher = rustc_hash::FxHasher::default();
+    for offset in (0..bytes).step_by(READ_BYTES) {
+        let chunk = &mut buffer[..READ_BYTES.min(bytes - offset)];
+        let to = HostAddr::of(chunk.as_mut_ptr());
+        // SAFETY: the chunk outlives the wait, and the caller vouches for the source.
+        let queued = unsafe { queue.copy_to_host(to, address + offset, chunk.len()) };
+        queue.wait().and(queued)?;
+        hasher.write_u64(XxHash3_64::oneshot(chunk));
+    }
+    Ok(hasher.finish() & MASK)
+}
+
+/// How many bytes may be hashed. They come in bursts, since a hash is of use only beside that of the
+/// copy before it.
+pub struct Budget {
+    credit: i64,
+    is_spending: bool,
+    updated: Timestamp,
+    largest: i64,
+}
+
+impl Budget {
+    /// Enough for all the copies of a small program.
+    const FIRST_CREDIT: i64 = 256 << 20;
+    /// At 10 GB/s, hashing then takes about 1% of the time.
+    const NANOSECONDS_PER_BYTE: u64 = 10;
+    const COPIES_PER_BURST: i64 = 32;
+
+    pub fn new(now: Timestamp) -> Self {
+        Self { credit: Self::FIRST_CREDIT, is_spending: true, updated: now, largest: 0 }
+    }
+
+    /// Whether `bytes` may be hashed now. If so, they are paid for.
+    pub fn allows(&mut self, bytes: usize, now: Timestamp) -> bool {
+        let earned = now.0.saturating_sub(self.updated.0) / Self::NANOSECONDS_PER_BYTE;
+        self.updated = self.updated.max(now);
+        self.largest = self.largest.max(bytes as i64);
+        self.credit += earned as i64;
+        let needed = if self.is_spending { 1 } else { Self::COPIES_PER_BURST * self.largest };
+        self.is_spending = self.credit >= needed;
+        if self.is_spending {
+            self.credit -= bytes as i64;
+        }
+        self.is_spending
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_sees_both_ends_and_a_hash_sees_everything() {
+        let zeros = vec![0u8; READ_BYTES + 5];
+        let changed = |at: usize| [&zeros[..at], &[1], &zeros[at + 1..]].concat();
+        assert_eq!([&zeros, &changed(100)].map(|it| sample(it)), [0, 0]);
+        assert!([0, zeros.len() - 1].iter().all(|&at| sample(&changed(at)) != 0));
+        assert!([100, READ_BYTES + 2].iter().all(|&at| hash(&changed(at)) != hash(&zeros)));
+    }
+
+    #[test]
+    fn a_long_run_hashes_a_small_share_in_bursts() {
+        const COPY_BYTES: usize = 1 << 20;
+        let mut budget = Budget::new(Timestamp(0));
+        let every_100_us = (0..100_000).map(|n| budget.allows(COPY_BYTES, Timestamp(n * 100_000)));
+        let hashed = Vec::from_iter(every_100_us);
+        let bursts = hashed.split(|&it| !it).map(<[bool]>::len).filter(|&length| length > 0);
+        let bursts = Vec::from_iter(bursts);
+        assert!(bursts[0] >= 256 && bursts.len() > 10, "{bursts:?}");
+        assert!(bursts[1..bursts.len() - 1].iter().all(|length| (32..40).contains(length)));
+        assert!(bursts.iter().sum::<usize>() < 1300);
+    }
+}

@@ -1,0 +1,65 @@
+//! `LIBOMPTARGET_PROFILE`: a timeline in Chrome's trace format, written while the program runs.
+//!
+//! - The file is mapped, and is whole JSON after every event. So there is nothing to flush, no
+//!   signal to catch, and even `SIGKILL` loses nothing.
+//! - Each event is one line. What repeats from one run of a directive to the next is formatted once.
+//! - This crate only records. With `FERRY_PROFILE_ADVICE` it adds the evidence that `ferry-advice`
+//!   needs, and that crate draws the conclusions from the file.
+
+mod evidence;
+mod file;
+mod fingerprint;
+mod line;
+mod timeline;
+mod writer;
+
+use ferry_runtime::attach_profiler;
+use ferry_settings::{Setting, stderr};
+
+use evidence::Evidence;
+use timeline::Timeline;
+
+const FILE_VARIABLE: &str = "LIBOMPTARGET_PROFILE";
+const DEFAULT_GRANULARITY_MICROSECONDS: u64 = 500;
+
+/// How closely copies are compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Advice {
+    Off,
+    /// In full while that is cheap, and otherwise by a sample.
+    On,
+    /// In full.
+    Exact,
+}
+
+impl Setting for Advice {
+    fn forms() -> String {
+        "on, off or exact".to_owned()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        match text {
+            "exact" => Some(Self::Exact),
+            _ => bool::parse(text).map(|on| if on { Self::On } else { Self::Off }),
+        }
+    }
+}
+
+/// Starts the timeline, if the environment names a file.
+pub fn attach_from_environment() {
+    let Some(pattern) = ferry_settings::read_path(FILE_VARIABLE) else { return };
+    let advice = ferry_settings::read("FERRY_PROFILE_ADVICE").unwrap_or(Advice::Off);
+    let granularity = ferry_settings::read("LIBOMPTARGET_PROFILE_GRANULARITY");
+    let granularity: u64 = granularity.unwrap_or(DEFAULT_GRANULARITY_MICROSECONDS);
+    match Timeline::start(pattern, granularity.saturating_mul(1000), advice != Advice::Off) {
+        Ok(timeline) if advice == Advice::Off => attach_profiler(Box::leak(Box::new(timeline))),
+        Ok(timeline) => {
+            attach_profiler(Box::leak(Box::new(Evidence::new(timeline, advice == Advice::Exact))));
+        }
+        Err(error) => stderr::warn(error),
+    }
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
