@@ -151,7 +151,7 @@ impl Device {
     fn load_libraries(&'static self, generation: u64) -> Result<()> {
         for library in Runtime::get().libraries() {
             // A library built for other devices only is no obstacle until its kernel is launched.
-            if library.has_variables() && library.image_for(self).is_ok() {
+            if library.has_variables() && library.runs_on(self) {
                 library.load(&mut Lease::take(self)?.stream)?;
             }
         }

@@ -68,6 +68,20 @@ impl LoadedImage {
         &self.indirect_entries
     }
 
+    /// The bytes of the symbol `name`, if the image has it. Observers are not told.
+    pub fn read_constant(&self, name: &CStr) -> Result<Option<Vec<u8>>> {
+        let Some(global) = self.module.global(name)? else { return Ok(None) };
+        let stream = &mut Lease::take(self.device)?.stream;
+        let mut bytes = vec![0; global.bytes];
+        if !bytes.is_empty() {
+            // SAFETY: both sides have that many bytes.
+            unsafe {
+                stream.peek_into(HostAddr::of(bytes.as_mut_ptr()), global.address, global.bytes)?
+            };
+        }
+        Ok(Some(bytes))
+    }
+
     pub(crate) fn load(library: &Library, stream: &mut Stream) -> Result<Self> {
         let (device, config) = (stream.device(), &Runtime::get().config);
         let bytes = library.image_for(device)?;

@@ -1,6 +1,6 @@
 //! A kernel of a loaded image, and what its environment says about it.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
 use ferry_abi::environment::{
@@ -11,7 +11,7 @@ use ferry_plugin::{HostAddr, KernelHandle, KernelLimits};
 use crate::grid::Shape;
 use crate::image::missing_symbol;
 use crate::stream::Stream;
-use crate::{Entry, Error, LoadedImage, PluginKind, Result, Runtime};
+use crate::{Error, LoadedImage, PluginKind, Result, Runtime};
 
 /// A kernel that is ready to launch on one device.
 pub struct Kernel {
@@ -66,20 +66,20 @@ impl Kernel {
     #[cold]
     pub(crate) fn find(key: HostAddr, stream: &mut Stream) -> Result<Self> {
         let libraries = Runtime::get().libraries();
-        let found = libraries.iter().find_map(|it| Some((it, it.kernel_entry(key)?)));
-        let (library, entry) = found.ok_or_else(|| {
+        let found = libraries.iter().find_map(|it| Some((it, it.kernel_name(key)?)));
+        let (library, symbol) = found.ok_or_else(|| {
             Error::Request(format!(
                 "no registered library has the kernel at {key}\n\
                  help: link with the same offload flags that the files were compiled with"
             ))
         })?;
-        Self::new(library.load(stream)?, entry, stream)
+        Self::new(library.load(stream)?, &symbol, stream)
     }
 
-    fn new(image: Arc<LoadedImage>, entry: &Entry, stream: &mut Stream) -> Result<Self> {
-        let kernel = image.module().kernel(&entry.name)?;
-        let kernel = kernel.ok_or_else(|| missing_symbol("kernel", &entry.name))?;
-        let name = entry.name.to_string_lossy().into_owned();
+    fn new(image: Arc<LoadedImage>, symbol: &CStr, stream: &mut Stream) -> Result<Self> {
+        let kernel = image.module().kernel(symbol)?;
+        let kernel = kernel.ok_or_else(|| missing_symbol("kernel", symbol))?;
+        let name = symbol.to_string_lossy().into_owned();
         let environment =
             CString::new(name.clone() + KERNEL_ENVIRONMENT_SUFFIX).unwrap_or_default();
         let environment = image.module().global(&environment)?;

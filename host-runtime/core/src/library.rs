@@ -67,7 +67,8 @@ pub struct Library {
     /// Locked only briefly, since the library's own destructor needs it, under the loader's lock.
     images: Mutex<Vec<ImageBytes>>,
     entries: Vec<Entry>,
-    kernels: FxHashMap<HostAddr, usize>,
+    /// Their symbols, by key.
+    kernels: Mutex<FxHashMap<HostAddr, CString>>,
     requires: Requires,
     /// By device number.
     loads: Mutex<Vec<Arc<Load>>>,
@@ -79,8 +80,8 @@ type Load = OnceLock<Result<Arc<LoadedImage>>>;
 impl Library {
     /// A library that is yet to be registered.
     pub fn new(images: Vec<ImageBytes>, entries: Vec<Entry>, requires: Requires) -> Self {
-        let kernels = entries.iter().enumerate().filter(|(_, it)| it.kind == EntryKind::Kernel);
-        let kernels = kernels.map(|(index, entry)| (entry.host, index)).collect();
+        let kernels = entries.iter().filter(|entry| entry.kind == EntryKind::Kernel);
+        let kernels = Mutex::new(kernels.map(|entry| (entry.host, entry.name.clone())).collect());
         Self { images: Mutex::new(images), entries, kernels, requires, loads: Mutex::default() }
     }
 
@@ -94,8 +95,25 @@ impl Library {
         self.requires
     }
 
-    pub(crate) fn kernel_entry(&self, key: HostAddr) -> Option<&Entry> {
-        self.kernels.get(&key).map(|&index| &self.entries[index])
+    /// The key that launches the kernel called `name`, which need not be among the entries.
+    pub fn kernel_key(&self, name: CString) -> HostAddr {
+        let mut kernels = lock(&self.kernels);
+        if let Some((&key, _)) = kernels.iter().find(|(_, known)| **known == name) {
+            return key;
+        }
+        // The text stays where it is for as long as the library lives, so no other key is the same.
+        let key = HostAddr::of(name.as_ptr());
+        kernels.insert(key, name);
+        key
+    }
+
+    /// Whether one of its images suits `device`.
+    pub fn runs_on(&self, device: &Device) -> bool {
+        self.image_for(device).is_ok()
+    }
+
+    pub(crate) fn kernel_name(&self, key: HostAddr) -> Option<CString> {
+        lock(&self.kernels).get(&key).cloned()
     }
 
     /// Whether data directives depend on it, so that it cannot wait for its first launch to load.

@@ -76,8 +76,8 @@ impl Runtime {
     /// The symbol of the kernel that the host knows as `key`.
     pub fn kernel_name(&self, key: HostAddr) -> Option<String> {
         let libraries = lock(&self.libraries);
-        let entry = libraries.iter().find_map(|library| library.kernel_entry(key))?;
-        Some(entry.name.to_string_lossy().into_owned())
+        let name = libraries.iter().find_map(|library| library.kernel_name(key))?;
+        Some(name.to_string_lossy().into_owned())
     }
 
     /// The plugin that `FERRY_DEVICE` names.

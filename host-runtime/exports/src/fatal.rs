@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::Duration;
 use std::{process, ptr, thread};
 
 use ferry_runtime::mapping::{Clause, MapError, SourceLocation, Use};
@@ -59,8 +60,9 @@ pub fn abort(reason: impl Display) -> ! {
 
 fn end(text: String) -> ! {
     // Drivers shut down under the threads that outlive `main`, which is no failure of the program.
-    while !gate::is_broken() && !claim_ending() {
-        thread::park();
+    // If the process outlasts the wait, its last thread may be waiting for this one.
+    if !gate::is_broken() && !claim_ending() {
+        thread::sleep(Duration::from_secs(10));
     }
     // SAFETY: null means every stream.
     unsafe { libc::fflush(ptr::null_mut()) };

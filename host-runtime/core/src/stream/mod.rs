@@ -232,12 +232,21 @@ impl Stream {
     /// `from` holds a valid `T`.
     pub unsafe fn peek<T: Copy>(&mut self, from: DeviceAddr) -> Result<T> {
         let mut value = MaybeUninit::<T>::uninit();
-        let to = HostAddr::of(value.as_mut_ptr());
-        // SAFETY: `value` outlives the wait.
-        let queued = unsafe { self.queue().copy_to_host(to, from, size_of::<T>()) };
-        self.wait().and(queued.map_err(Error::from))?;
-        // SAFETY: the copy has filled it.
-        Ok(unsafe { value.assume_init() })
+        // SAFETY: the copy fills the value with a valid one.
+        unsafe {
+            self.peek_into(HostAddr::of(value.as_mut_ptr()), from, size_of::<T>())?;
+            Ok(value.assume_init())
+        }
+    }
+
+    /// Reads bytes of the runtime's own, unobserved.
+    ///
+    /// # Safety
+    /// Both ranges are valid.
+    pub unsafe fn peek_into(&mut self, to: HostAddr, from: DeviceAddr, bytes: usize) -> Result<()> {
+        // SAFETY: the destination is only needed until the wait.
+        let queued = unsafe { self.queue().copy_to_host(to, from, bytes) };
+        self.wait().and(queued.map_err(Error::from))
     }
 
     /// Writes bytes of the runtime's own, unobserved.
