@@ -23,6 +23,21 @@ const DEBUG_VARIABLE: &str = "LIBOMPTARGET_DEVICE_RTL_DEBUG";
 /// A program with its arguments, and the options that every way of running it shares.
 #[derive(Args)]
 pub struct Launch {
+    #[command(flatten)]
+    runtime: RuntimeOptions,
+    /// Whether target regions must, may or must not run on a device [OMP_TARGET_OFFLOAD]
+    #[arg(long, value_name = "POLICY", ignore_case = true)]
+    #[arg(value_parser = ["mandatory", "default", "disabled"])]
+    offload: Option<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
+    words: Vec<OsString>,
+}
+
+/// The options that apply to a replayed kernel too.
+#[derive(Args)]
+pub struct RuntimeOptions {
     /// The kind of device to use [FERRY_DEVICE]
     #[arg(long, value_name = "KIND", ignore_case = true)]
     #[arg(value_parser = ["cuda", "amdgpu", "level-zero", "host", "vgpu"])]
@@ -44,10 +59,6 @@ pub struct Launch {
     /// The stack of each device thread [LIBOMPTARGET_STACK_SIZE]
     #[arg(long, value_name = "BYTES")]
     stack_size: Option<String>,
-    /// Whether target regions must, may or must not run on a device [OMP_TARGET_OFFLOAD]
-    #[arg(long, value_name = "POLICY", ignore_case = true)]
-    #[arg(value_parser = ["mandatory", "default", "disabled"])]
-    offload: Option<String>,
     /// Shuffle the virtual GPU's threads and teams, the same way for the same seed
     /// [FERRY_VGPU_SEED]
     #[arg(long, value_name = "N")]
@@ -55,10 +66,6 @@ pub struct Launch {
     /// How many virtual GPUs there are [FERRY_VGPU_DEVICES]
     #[arg(long, value_name = "N")]
     vgpu_devices: Option<String>,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-    #[arg(value_hint = ValueHint::CommandWithArguments)]
-    words: Vec<OsString>,
 }
 
 impl Launch {
@@ -67,11 +74,15 @@ impl Launch {
         let (program, arguments) = self.words.split_first().context("no program to run")?;
         let mut command = Command::new(program);
         command.args(arguments).env("LD_PRELOAD", preload_list(program)?);
-        command.envs(self.variables().filter_map(|(name, value)| Some((name, value?))));
+        command.envs(self.runtime.variables());
+        command.envs(self.offload.iter().map(|policy| ("OMP_TARGET_OFFLOAD", policy)));
         Ok(command)
     }
+}
 
-    fn variables(&self) -> impl Iterator<Item = (&'static str, Option<&str>)> {
+impl RuntimeOptions {
+    /// The variables that were given as options.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
         let implies_tracing =
             self.trace.is_some() && ferry_settings::read_text(DEBUG_VARIABLE).is_none();
         [
@@ -83,9 +94,9 @@ impl Launch {
             ("LIBOMPTARGET_HEAP_SIZE", self.heap_size.as_deref()),
             ("LIBOMPTARGET_INFO", self.info.as_deref()),
             ("LIBOMPTARGET_STACK_SIZE", self.stack_size.as_deref()),
-            ("OMP_TARGET_OFFLOAD", self.offload.as_deref()),
         ]
         .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
     }
 }
 

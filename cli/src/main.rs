@@ -5,7 +5,10 @@ mod compile;
 mod devices;
 mod installation;
 mod launch;
+mod record;
+mod replay;
 mod run;
+mod tune;
 
 use std::env;
 use std::ffi::OsString;
@@ -39,6 +42,12 @@ enum Cli {
     Devices(devices::Options),
     /// Run a program on Ferry, even one that was linked against LLVM's runtime
     Run(Box<run::Options>),
+    /// Run a program, and save kernels of it with all that they need to run alone
+    Record(Box<record::Options>),
+    /// Run a recorded kernel again, and verify it; also installed as llvm-omp-kernel-replay
+    Replay(Box<replay::Options>),
+    /// Find the fastest numbers of teams and threads for a recorded kernel
+    Tune(Box<tune::Options>),
     /// Print the folder that holds Ferry's `include` and `lib`
     #[command(after_help = "Example:\n  export PKG_CONFIG_PATH=\"$(ferry prefix)/lib/pkgconfig\"")]
     Prefix,
@@ -74,6 +83,9 @@ fn execute(command: Cli) -> Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
         Cli::Run(options) => run::run(&options),
+        Cli::Record(options) => record::record(&options),
+        Cli::Replay(options) => Ok(replay::replay(&options)),
+        Cli::Tune(options) => tune::tune(&options),
         Cli::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "ferry", &mut std::io::stdout());
             Ok(ExitCode::SUCCESS)
@@ -85,6 +97,10 @@ fn execute(command: Cli) -> Result<ExitCode> {
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<OsString> = env::args_os().collect();
     let name = arguments.first().and_then(|program| Path::new(program).file_name()?.to_str());
+    if name == Some(ferry_toolchain::KERNEL_REPLAY) {
+        let own = replay::translate(arguments.drain(1..));
+        return ["ferry".into(), "replay".into()].into_iter().chain(own).collect();
+    }
     let subcommand = name.and_then(|name| name.strip_prefix("ferry-"));
     if let Some(subcommand) = subcommand.filter(|name| ferry_toolchain::COMPILERS.contains(name)) {
         let words = ["ferry".into(), subcommand.into()];

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! bin/ferry, bin/ferry-cc, bin/ferry-c++, bin/ferry-fortran
+//! bin/llvm-omp-kernel-replay
 //! include/ferry.h
 //! lib/cmake/Ferry/, lib/pkgconfig/ferry.pc
 //! lib/libomptarget.so.22.1, lib/libomptarget.so
@@ -17,6 +18,9 @@ pub const SONAME: &str = "libomptarget.so.22.1";
 
 /// The subcommands that drive a compiler. Each is also installed as `ferry-<name>`.
 pub const COMPILERS: [&str; 3] = ["cc", "c++", "fortran"];
+
+/// The name of LLVM's tool, under which `ferry replay` is also installed.
+pub const KERNEL_REPLAY: &str = "llvm-omp-kernel-replay";
 
 /// The folder of an installation, which need not exist yet.
 #[derive(Clone, Debug, PartialEq, Eq)]

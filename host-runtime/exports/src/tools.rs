@@ -11,6 +11,9 @@ use crate::{devices, fatal, gate};
 pub fn attach_from_environment() {
     Runtime::get();
     ferry_profile::attach_from_environment();
+    if let Some(options) = ferry_record::RecordOptions::from_environment() {
+        ferry_record::start_recording(options).unwrap_or_else(|error| fatal::abort(error));
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use ferry_toolchain::{COMPILERS, SONAME, llvm};
+use ferry_toolchain::{COMPILERS, KERNEL_REPLAY, SONAME, llvm};
 
 use crate::{
     BUNDLE_VARIABLE, Fingerprint, Prefix, Profile, Run, Workspace, files, shell_line, status,
@@ -40,6 +40,7 @@ fn link_command_names(prefix: &Prefix) -> Result<()> {
     for compiler in COMPILERS {
         files::symlink(Path::new("ferry"), &prefix.bin().join(format!("ferry-{compiler}")))?;
     }
+    files::symlink(Path::new("ferry"), &prefix.bin().join(KERNEL_REPLAY))?;
     files::symlink(Path::new("../../bin/ferry"), &prefix.cubin_linker())
 }
 

@@ -1,0 +1,202 @@
+//! The results of a sweep, as a table and as JSON.
+
+use std::fmt;
+
+use ferry_record::Description;
+use serde_json::{Value, json};
+
+use super::Options;
+use super::worker::{Machine, Measured};
+use crate::replay::{count, table};
+
+pub struct Row {
+    pub teams: u32,
+    pub threads: u32,
+    pub result: Measured,
+}
+
+/// Nanoseconds.
+#[derive(Clone, Copy)]
+struct Times {
+    least: f64,
+    median: f64,
+    most: f64,
+}
+
+impl Row {
+    fn samples(&self) -> &[u64] {
+        match &self.result {
+            Measured::Verified(times) | Measured::Wrong(times, _) => times,
+            _ => &[],
+        }
+    }
+
+    fn times(&self) -> Option<Times> {
+        let mut sorted: Vec<_> = self.samples().iter().map(|&time| time as f64).collect();
+        sorted.sort_by(f64::total_cmp);
+        let (&least, &most, length) = (sorted.first()?, sorted.last()?, sorted.len());
+        Some(Times { least, most, median: sorted[(length - 1) / 2].midpoint(sorted[length / 2]) })
+    }
+
+    fn is_verified(&self) -> bool {
+        matches!(self.result, Measured::Verified(_))
+    }
+
+    fn status(&self) -> &'static str {
+        match self.result {
+            Measured::Verified(_) => "verified",
+            Measured::Wrong(..) => "wrong",
+            Measured::Crashed(_) => "crashed",
+            Measured::Refused(_) => "refused",
+            Measured::TimedOut(_) => "timeout",
+        }
+    }
+
+    fn problem(&self) -> Option<String> {
+        match &self.result {
+            Measured::Verified(_) => None,
+            Measured::Wrong(_, why) | Measured::Refused(why) => Some(why.clone()),
+            Measured::Crashed(why) => Some(why.replace("failed to replay kernel\n", "")),
+            Measured::TimedOut(seconds) => Some(format!("no end after {seconds:.1} s")),
+        }
+    }
+}
+
+pub struct Report<'a> {
+    about: &'a Description,
+    machine: &'a Machine,
+    options: &'a Options,
+    /// The fastest that verified first.
+    rows: Vec<Row>,
+    /// The index of the recorded grid's.
+    recorded: usize,
+}
+
+impl<'a> Report<'a> {
+    /// The first of `rows` is the recorded grid's.
+    pub fn new(
+        about: &'a Description,
+        machine: &'a Machine,
+        options: &'a Options,
+        mut rows: Vec<Row>,
+    ) -> Self {
+        let first = (rows[0].teams, rows[0].threads);
+        let median = |row: &Row| row.times().map_or(u64::MAX, |times| times.median as u64);
+        rows.sort_by_cached_key(|row| (!row.is_verified(), median(row)));
+        let recorded = rows.iter().position(|row| (row.teams, row.threads) == first).unwrap_or(0);
+        Self { about, machine, options, rows, recorded }
+    }
+
+    pub fn best(&self) -> Option<&Row> {
+        self.rows.first().filter(|row| row.is_verified())
+    }
+
+    fn speed_up(&self, row: &Row) -> Option<f64> {
+        Some(self.rows[self.recorded].times()?.median / row.times()?.median.max(1.0))
+    }
+
+    /// A `target` without `teams` takes no `num_teams`, and one with `num_teams(1)` has it already.
+    fn clause(&self, row: &Row) -> String {
+        let is_single = self.about.team_limits.is_some_and(|it| it.max == 1) && row.teams == 1;
+        let teams = if is_single { String::new() } else { format!("num_teams({}) ", row.teams) };
+        format!("{teams}thread_limit({})", row.threads)
+    }
+
+    pub fn to_json(&self) -> Value {
+        let candidate = |row: &Row| {
+            let times = row.times();
+            json!({
+                "teams": row.teams,
+                "threads": row.threads,
+                "status": row.status(),
+                "verified": row.is_verified(),
+                "times_ns": row.samples(),
+                "min_ns": times.map(|it| it.least as u64),
+                "median_ns": times.map(|it| it.median as u64),
+                "max_ns": times.map(|it| it.most as u64),
+                "speedup": self.speed_up(row),
+                "clause": self.clause(row),
+                "problem": row.problem(),
+            })
+        };
+        json!({
+            "version": 1,
+            "kernel": self.about.kernel,
+            "source": self.about.source.as_ref().map(ToString::to_string),
+            "plugin": self.machine.plugin,
+            "device": self.machine.name,
+            "warm_up": self.options.warm_up,
+            "repetitions": self.options.repetitions,
+            "recorded": candidate(&self.rows[self.recorded]),
+            "best": self.best().map(candidate),
+            "candidates": Value::from_iter(self.rows.iter().map(candidate)),
+        })
+    }
+
+    fn cells(&self, index: usize) -> [String; 8] {
+        let row = &self.rows[index];
+        let time = |pick: fn(Times) -> String| row.times().map_or("-".into(), pick);
+        [
+            row.teams.to_string(),
+            row.threads.to_string(),
+            time(|it| duration(it.median)),
+            time(|it| duration(it.least)),
+            time(|it| duration(it.most)),
+            time(|it| format!("{:.0}%", 100.0 * (it.most - it.least) / it.median.max(1.0))),
+            self.speed_up(row).map_or("-".into(), |factor| format!("{factor:.2}x")),
+            row.status().to_owned() + if index == self.recorded { " (recorded)" } else { "" },
+        ]
+    }
+
+    fn advise(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(best) = self.best() else { return writeln!(f, "No grid verified.") };
+        let recorded = &self.rows[self.recorded];
+        writeln!(f, "Fastest: {}", self.clause(best))?;
+        if self.recorded == 0 {
+            writeln!(f, "That is the recorded grid.")?;
+        } else if recorded.is_verified()
+            && best.times().zip(recorded.times()).is_some_and(|(a, b)| a.most >= b.least)
+        {
+            writeln!(f, "Its times overlap the recorded grid's, so the gain may be noise.")?;
+        }
+        if best.threads == self.machine.max_threads && (2..1024).contains(&best.threads) {
+            writeln!(f, "To try larger teams, add thread_limit(1024) and record again.")?;
+        }
+        if self.machine.plugin == "vgpu" {
+            writeln!(f, "These times are the virtual GPU's. Tune on a real GPU for that GPU.")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = self.about.source.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+        writeln!(f, "{}{place} on {}", self.about.kernel, self.machine.name)?;
+        let grids = count(self.rows.len() as u64, "grid", "grids");
+        let launches = count(self.options.repetitions.into(), "timed launch", "timed launches");
+        writeln!(f, "{grids}, each with {launches} after {} to warm up", self.options.warm_up)?;
+        let heading = ["Teams", "Threads", "Median", "Min", "Max", "Spread", "Speed-up", "Result"];
+        writeln!(f, "{}", table(heading, (0..self.rows.len()).map(|index| self.cells(index))))?;
+
+        // One example of each kind of failure says enough.
+        let mut shown = Vec::new();
+        for (row, problem) in self.rows.iter().filter_map(|row| Some((row, row.problem()?))) {
+            if !shown.contains(&row.status()) {
+                shown.push(row.status());
+                let problem = problem.replace('\n', "\n  ");
+                writeln!(f, "{}x{}, {}:\n  {problem}\n", row.teams, row.threads, row.status())?;
+            }
+        }
+        self.advise(f)
+    }
+}
+
+/// Three digits, in the unit that suits them.
+pub fn duration(nanoseconds: f64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
+    let (scale, unit) = units.into_iter().find(|it| nanoseconds >= it.0).unwrap_or((1.0, "ns"));
+    let value = nanoseconds / scale;
+    let decimals = [100.0, 10.0].into_iter().filter(|&bound| value < bound).count();
+    format!("{value:.decimals$} {unit}")
+}
