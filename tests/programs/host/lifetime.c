@@ -17,6 +17,11 @@
 // ARGS: fork_when_idle
 // HARDWARE: no
 //
+// With its helper threads, libomp itself would hang in the child.
+// RUN: nowait-across-fork
+// ARGS: nowait_across_fork
+// ENV: LIBOMP_USE_HIDDEN_HELPER_TASK=0
+//
 // RUN: fork-while-launching
 // ARGS: fork_while_launching
 // STDERR-NOT: panicked
@@ -103,6 +108,22 @@ static void fork_when_idle(void) {
   CHECK_EQ(device_value(&x), 1);
 }
 
+static void nowait_across_fork(void) {
+  int x = 0;
+  for (int generation = 1; generation <= 2; generation++) {
+#pragma omp target map(x) nowait
+    x++;
+#pragma omp taskwait
+    CHECK_EQ(x, generation);
+    pid_t child = generation == 1 ? fork() : 0;
+    if (child != 0) {
+      CHECK_EQ(status_of(child), 0);
+      return;
+    }
+    alarm(HANG_SECONDS);
+  }
+}
+
 // The child works, or says why it cannot. It neither hangs nor crashes.
 static void fork_while_launching(void) {
   start_launching();
@@ -129,6 +150,7 @@ int main(int argc, char **argv) {
   SCENARIO(exit_with_work_in_flight);
   SCENARIO(exit_while_launching);
   SCENARIO(fork_when_idle);
+  SCENARIO(nowait_across_fork);
   SCENARIO(fork_while_launching);
   for (int i = 0; i < REPEATS && !check_status(); i++) {
     pid_t child;
