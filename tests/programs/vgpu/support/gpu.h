@@ -1,26 +1,21 @@
-// Lets one source use the GPU's own intrinsics. The host's pass never runs these stand-ins.
+// Lets a test call functions that exist only in the GPU's pass, where they can use its intrinsics.
 #pragma once
 #include <stdint.h>
 
 #if defined(__NVPTX__) || defined(__AMDGPU__)
+#define GPU_PASS 1
 #include <gpuintrin.h>
-#define ON_GPU(...) __VA_ARGS__
+#define CALL(function, ...) function(__VA_ARGS__)
 #else
-#define ON_GPU(...)
-#endif
-
-#ifdef __NVPTX__
-#define ON_NVPTX(...) __VA_ARGS__
-#else
-#define ON_NVPTX(...)
-#endif
-
-#ifdef __AMDGPU__
-#define ON_AMDGPU(...) __VA_ARGS__
-#else
-#define ON_AMDGPU(...)
+#define GPU_PASS 0
+// Both passes must see a kernel use the same variables.
+static inline void mention(int unused, ...) {}
+#define CALL(function, ...) mention(0 __VA_OPT__(, ) __VA_ARGS__)
 #endif
 
 #define PRAGMA(...) _Pragma(#__VA_ARGS__)
-#define KERNEL(groups, threads, ...)                                                                \
+#define KERNEL(groups, threads, ...)                                                               \
   PRAGMA(omp target teams ompx_bare num_teams(groups) thread_limit(threads) __VA_ARGS__)
+
+#define SHARED static __attribute__((address_space(3), loader_uninitialized))
+#define NOINLINE __attribute__((noinline))
