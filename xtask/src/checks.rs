@@ -14,6 +14,7 @@ const TEST_NEEDS: &[Need] = &[
     Need::LlvmTool("flang"),
     Need::Program("g++", "g++"),
     Need::Program("cmake", "cmake"),
+    Need::Program("gdb", "gdb"),
     Need::Program("git", "git"),
     Need::Program("make", "make"),
     Need::Program("mpicc.mpich", "mpich"),

@@ -70,7 +70,7 @@ impl Shape {
             }
             None if trips == 0 => default_teams,
             None => {
-                let mut needed = trips;
+                let (mut needed, mut enough) = (trips, default_teams);
                 if self.mode == ExecutionMode::SPMD {
                     if asked_threads.is_none() {
                         // A short loop runs sooner on many small teams than on a few full ones.
@@ -79,8 +79,12 @@ impl Shape {
                             threads.min(share.next_power_of_two().max(limits.min_default_threads));
                     }
                     needed = trips.div_ceil(threads.into());
+                    if let Some(most) = limits.max_iterations_per_thread {
+                        // With an odd count, a thread's iterations spread over the cache's sets.
+                        enough = enough.max(needed.div_ceil(most.into()) | 1);
+                    }
                 }
-                if policy.reuse_teams { needed.min(default_teams) } else { needed }
+                if policy.reuse_teams { needed.min(enough) } else { needed }
             }
         };
         Ok(Grid::linear(teams.min(limits.max_teams.into()) as u32, threads))
@@ -117,6 +121,7 @@ mod tests {
             min_default_threads: 32,
             max_threads: 1024,
             default_teams: 3200,
+            max_iterations_per_thread: None,
             max_teams: i32::MAX as u32,
             max_dynamic_shared_bytes: 0,
         };

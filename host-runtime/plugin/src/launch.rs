@@ -27,6 +27,8 @@ pub struct KernelLimits {
     pub max_threads: u32,
     /// Most teams to choose when the program does not say.
     pub default_teams: u32,
+    /// Most iterations of a loop to give each thread, even if that takes more teams than the default.
+    pub max_iterations_per_thread: Option<u32>,
     /// Most teams.
     pub max_teams: u32,
     /// Most bytes of dynamic shared memory, beside the kernel's static shared memory.

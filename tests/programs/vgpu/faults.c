@@ -44,7 +44,7 @@
 //
 // RUN: recursion-with-room
 // ARGS: recursion
-// ENV: LIBOMPTARGET_STACK_SIZE=4M
+// ENV: LIBOMPTARGET_STACK_SIZE=8M
 // STATUS: 0
 // LAUNCHES: device
 //
@@ -78,9 +78,9 @@ static const char *const NAMES[] = {"trap",     "null",      "copy", "shared",  
 SHARED int scratch[4];
 
 NOINLINE static int descend(int depth) {
-  volatile int frame[256];
-  frame[0] = depth;
-  return depth == 0 ? 0 : descend(depth - 1) + frame[0];
+  volatile int kept = depth;
+  int below = depth == 0 ? 0 : descend(depth - 1);
+  return below ^ kept;
 }
 
 NOINLINE static void misbehave(enum Fault fault, int *out, int *null, long zero) {
@@ -97,16 +97,16 @@ NOINLINE static void misbehave(enum Fault fault, int *out, int *null, long zero)
   if (fault == DIVISION)
     *out = *out / zero;
   if (fault == RECURSION)
-    *out = descend(zero + 4000);
+    *out = descend(zero + 100000);
   if (fault == DEADLOCK)
-    __gpu_sync_lane(0xffffffff);
+    WARP_BARRIER();
 }
 
 NOINLINE static void meet(enum Fault fault, int *out, int *null, long zero) {
   if (__gpu_block_id(0) == 2 && __gpu_thread_id(0) == 37)
     misbehave(fault, out, null, zero);
   while (fault == SPIN && !*(volatile int *)out) {}
-  __gpu_sync_threads();
+  TEAM_BARRIER();
 }
 #pragma omp end declare target
 #endif

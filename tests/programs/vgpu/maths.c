@@ -7,8 +7,10 @@
 
 #ifdef __AMDGPU__
 #define NAME(nvidia, amd) __ocml_##amd
+#define PRIVATE __attribute__((opencl_private))
 #else
 #define NAME(nvidia, amd) __nv_##nvidia
+#define PRIVATE
 #endif
 
 // NVIDIA's name, AMD's, the result, the parameters, the arguments, and the right value. x is 0.75.
@@ -30,7 +32,7 @@
   F(fadd_ru, add_rtp_f32, float, (float, float), (x, 1e-20f), nextafterf(x, 1))                    \
   F(fadd_rd, add_rtn_f32, float, (float, float), (x, -1e-20f), nextafterf(x, 0))                   \
   F(dsqrt_rz, sqrt_rtz_f64, double, (double), (x + 1.25), nextafter(sqrt(2), 0))                   \
-  F(modf, modf_f64, double, (double, double *), (x + 2, &extra), x)
+  F(modf, modf_f64, double, (double, PRIVATE double *), (x + 2, (PRIVATE double *)&extra), x)
 
 // NVIDIA's alone.
 #define INTEGER_FUNCTIONS(F)                                                                       \
@@ -66,8 +68,10 @@ static void evaluate(double x, double *got, double *whole, int *is_nvidia) {
 #pragma omp end declare target
 #endif
 
+static int is_close(double got, double right) { return fabs(got - right) <= 1e-15 * fabs(right); }
+
 #define COMPARE(nvidia, amd, result, parameters, arguments, right)                                 \
-  check_equal(fabs(*next++ - (right)) <= 1e-15 * fabs((double)(right)), 1, #nvidia, __func__, __LINE__);
+  check_equal(is_close(*next++, right), 1, #nvidia, __func__, __LINE__);
 
 int main(int argc, char **argv) {
   double x = 0.75 * argc, got[64], whole = 0, *next = got;

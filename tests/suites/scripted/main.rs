@@ -5,3 +5,4 @@ mod drop_in;
 mod harness;
 mod install;
 mod logs;
+mod vgpu;

@@ -7,6 +7,7 @@ mod device;
 mod host;
 mod measure;
 mod report;
+mod vgpu;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -23,6 +24,8 @@ use ferry_builder::{Prefix, Profile, Run, Workspace, files, status};
 enum Section {
     /// The host runtime against LLVM's, on the host device
     Host,
+    /// The virtual GPU against LLVM's native offloading to the host
+    Vgpu,
     /// What the device runtime adds to a kernel, against LLVM's
     Device,
 }
@@ -31,6 +34,7 @@ impl Section {
     fn run(self, bench: &Bench) -> Result<()> {
         match self {
             Self::Host => host::run(bench),
+            Self::Vgpu => vgpu::run(bench),
             Self::Device => device::run(bench),
         }
     }

@@ -223,6 +223,21 @@ functions! {
     GetIncomingBlock(Ref, c_uint) -> Ref;
     AddIncoming(Ref, *const Ref, *const Ref, c_uint);
 
+    PrintValueToString(Ref) -> Message;
+    ValueAsMetadata(Ref) -> Ref;
+    ReplaceMDNodeOperandWith(Ref, c_uint, Ref);
+    GetSubprogram(Ref) -> Ref;
+    DIScopeGetFile(Ref) -> Ref;
+    DILocationGetScope(Ref) -> Ref;
+    DILocationGetInlinedAt(Ref) -> Ref;
+    CreateDIBuilder(Ref) -> Ref;
+    DIBuilderFinalize(Ref);
+    DisposeDIBuilder(Ref);
+    DIBuilderCreateCompileUnit(
+        Ref, c_uint, Ref, Text, usize, Bool, Text, usize, c_uint, Text, usize, c_uint, c_uint, Bool,
+        Bool, Text, usize, Text, usize
+    ) -> Ref;
+
     CreateBuilderInContext(Ref) -> Ref;
     DisposeBuilder(Ref);
     PositionBuilderBefore(Ref, Ref);

@@ -101,6 +101,7 @@ impl Agent<'_> {
             min_default_threads: 32,
             max_threads,
             default_teams: compute_units.saturating_mul(settings::teams_per_compute_unit()),
+            max_iterations_per_thread: None,
             max_teams: u32::MAX / max_threads,
             max_dynamic_shared_bytes: shared.map_or(0, |pool| pool.bytes as u32),
         };

@@ -50,6 +50,7 @@ fn describe(driver: &Driver, ordinal: c_int) -> Result<(Card, DeviceInfo)> {
         min_default_threads: 32,
         max_threads: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         default_teams: 3200,
+        max_iterations_per_thread: None,
         max_teams: attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
         max_dynamic_shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
             .max(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),

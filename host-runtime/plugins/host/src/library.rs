@@ -21,6 +21,7 @@ const ONE_THREAD: KernelLimits = KernelLimits {
     min_default_threads: 1,
     max_threads: 1,
     default_teams: 1,
+    max_iterations_per_thread: None,
     max_teams: 1,
     max_dynamic_shared_bytes: u32::MAX,
 };

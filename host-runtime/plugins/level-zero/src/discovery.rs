@@ -122,6 +122,7 @@ fn describe(
             min_default_threads: warp_size,
             max_threads: compute.maxTotalGroupSize.min(compute.maxGroupSizeX),
             default_teams: resident * warp_size / DEFAULT_THREADS,
+            max_iterations_per_thread: None,
             max_teams: compute.maxGroupCountX,
             // Level Zero gives it only through a parameter, which OpenMP kernels do not have.
             max_dynamic_shared_bytes: 0,

@@ -17,6 +17,15 @@ use crate::manifest::{CONSTRUCTORS, DESTRUCTORS, KernelEntry};
 use crate::registers::EntryPoint;
 use crate::{monitor, run};
 
+/// Enough to even out teams that take different times.
+const TEAMS_PER_CORE: u32 = 4;
+/// The default team of a kernel that never synchronises. Its threads cost next to nothing, so each
+/// takes one iteration of a loop, and together they walk through memory in order.
+const LOOPED_THREADS: u32 = 256;
+/// Iterations for each thread of a kernel that does synchronise: enough to pay for its switches, yet
+/// few enough that the lines it touches are still in the cache for its neighbour.
+const FIBER_ITERATIONS: u32 = 256;
+
 pub struct LoadedImage {
     kernels: HashMap<String, Arc<LoadedKernel>>,
     variables: HashMap<String, Global>,
@@ -105,12 +114,20 @@ impl LoadedKernel {
             )));
         }
         let two_warps = (2 * card.warp_size).min(about.max_threads);
+        // A seed means the same run on every machine.
+        let cores =
+            if self.machine.settings.seed.is_some() { 2 } else { self.machine.settings.cores };
         Ok(KernelLimits {
             warp_size: card.warp_size,
-            default_threads: two_warps,
+            default_threads: if about.synchronises {
+                two_warps
+            } else {
+                LOOPED_THREADS.min(about.max_threads)
+            },
             min_default_threads: two_warps,
             max_threads: about.max_threads,
-            default_teams: 127,
+            default_teams: TEAMS_PER_CORE * cores as u32 + 1,
+            max_iterations_per_thread: Some(if about.synchronises { FIBER_ITERATIONS } else { 1 }),
             max_teams: card.grid_extents()[0].min(i32::MAX as u32),
             max_dynamic_shared_bytes: (card.shared_bytes() - about.shared_bytes) as u32,
         })

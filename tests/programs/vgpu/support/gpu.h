@@ -13,6 +13,15 @@ static inline void mention(int unused, ...) {}
 #define CALL(function, ...) mention(0 __VA_OPT__(, ) __VA_ARGS__)
 #endif
 
+// Unlike gpuintrin.h's functions, these have the line of their caller.
+#ifdef __NVPTX__
+#define TEAM_BARRIER() __syncthreads()
+#define WARP_BARRIER() __nvvm_bar_warp_sync(~0u)
+#else
+#define TEAM_BARRIER() __builtin_amdgcn_s_barrier()
+#define WARP_BARRIER() __builtin_amdgcn_wave_barrier()
+#endif
+
 #define PRAGMA(...) _Pragma(#__VA_ARGS__)
 #define KERNEL(groups, threads, ...)                                                               \
   PRAGMA(omp target teams ompx_bare num_teams(groups) thread_limit(threads) __VA_ARGS__)

@@ -95,7 +95,8 @@ static void use_warp(int *failed_line) {
   EXPECT(__nvvm_redux_sync_min(lane - 4, all), -4);
   EXPECT(__nvvm_redux_sync_umax(lane - 4, all), ~0u);
   EXPECT(__nvvm_bar0_popc(thread() % 4 == 0), 32);
-  EXPECT(__nvvm_bar0_and(thread() != 70) + 2 * __nvvm_bar0_or(thread() == 70), 2);
+  EXPECT(__nvvm_bar0_and(thread() != 70), 0);
+  EXPECT(__nvvm_bar0_or(thread() == 70), 1);
   uint32_t below;
   __asm__("mov.u32 %0, %%lanemask_lt;" : "=r"(below));
   EXPECT(below, (1u << lane) - 1);
@@ -112,7 +113,7 @@ static void use_warp(int *failed_line) {
     EXPECT(active(), odd);
   EXPECT(active(), all);
   for (uint32_t round = 0; round <= lane % 4; round++) {
-    uint64_t staying = all & 0x1111111111111111 * (15 >> round << round);
+    uint64_t staying = all & 0x1111111111111111ull * (15 >> round << round);
     EXPECT(active(), staying);
     if (lane % 2)
       EXPECT(active(), staying & odd);

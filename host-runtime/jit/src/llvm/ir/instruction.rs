@@ -95,12 +95,16 @@ impl<'m> Instruction<'m> {
         self.operands().into_iter().take(count as usize).collect()
     }
 
-    /// Makes a call use C's convention, and leave its caller's frame in place.
-    pub fn make_plain_call(self) {
-        const NO_TAIL: u32 = 3;
+    /// Changes the convention of a call.
+    pub fn set_convention(self, convention: u32) {
         if self.is_call() {
-            llvm!(SetInstructionCallConv(self.raw(), Function::C_CONVENTION));
+            llvm!(SetInstructionCallConv(self.raw(), convention));
         }
+    }
+
+    /// Makes a call leave its caller's frame in place.
+    pub fn forbid_tail_call(self) {
+        const NO_TAIL: u32 = 3;
         if self.is(Opcode::CALL) {
             llvm!(SetTailCallKind(self.raw(), NO_TAIL));
         }

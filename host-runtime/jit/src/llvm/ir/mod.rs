@@ -59,6 +59,7 @@ macro_rules! value_class {
 
 mod builder;
 mod contents;
+mod debug;
 mod details;
 mod function;
 mod instruction;

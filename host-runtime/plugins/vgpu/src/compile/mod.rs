@@ -7,6 +7,7 @@ mod entry;
 mod exports;
 mod host;
 mod kernels;
+mod locations;
 mod monitors;
 mod pointers;
 mod polling;
@@ -22,6 +23,7 @@ use crate::card::Vendor;
 use crate::manifest::Manifest;
 use crate::monitor::Monitor;
 use exports::Exports;
+pub use locations::dwarf;
 
 /// The GPU's optimiser has done the heavy work. This cleans up after lowering, and lifts out of the
 /// loop over threads what is the same for all.
@@ -48,7 +50,9 @@ pub fn compile(image: &Image<'_>, monitors: &[&dyn Monitor]) -> Result<Compiled>
             module.run_passes(CLEAN_UP, Some(&machine))?;
         }
         options.dump_optimised(&module)?;
-        host::link(&module.emit(&machine, FileKind::Object)?)
+        let mut library = host::link(&module.emit(&machine, FileKind::Object)?)?;
+        locations::forget_address_spaces(&mut library);
+        Ok(library)
     })
 }
 
@@ -71,6 +75,7 @@ fn lower(
     let gpu_layout = module.layout();
     module.retarget(machine);
     monitors::import(module);
+    module.complete_line_tables();
     builtins::define(module, &card)?;
     polling::insert(module);
     let shared = shared::relocate(module, &gpu_layout, &mut kernels);

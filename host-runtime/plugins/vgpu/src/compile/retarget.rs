@@ -21,8 +21,9 @@ pub fn forget_gpu(module: &Module<'_>, card: &Card) {
         Vendor::Amd => &["workgroup", "wavefront", "workgroup-one-as", "wavefront-one-as"],
     };
     for instruction in module.functions().into_iter().flat_map(|it| it.instructions()) {
+        instruction.forbid_tail_call();
         if instruction.callee().is_some_and(|it| !it.name().starts_with("llvm.")) {
-            instruction.make_plain_call();
+            instruction.set_convention(Function::C_CONVENTION);
             OUTDATED.iter().for_each(|name| instruction.remove_attribute(Place::Function, name));
         } else if instruction.is(Opcode::UNREACHABLE) {
             // x86-64 would run on into whatever code follows.

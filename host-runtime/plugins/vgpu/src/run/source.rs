@@ -1,11 +1,12 @@
 //! From a fiber's stack to lines of the program.
 
-use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
-use addr2line::{Context, demangle_auto};
-use object::{Object, ObjectSection, ObjectSymbol};
+use addr2line::Context;
+use addr2line::gimli::{EndianSlice, LittleEndian};
+use object::{Object, ObjectSymbol};
 
+use crate::compile::dwarf;
 use crate::library::Library;
-use crate::manifest::PREFIX;
+use crate::manifest::{PREFIX, readable};
 use crate::registers::Window;
 
 /// Frames that are followed. Runaway recursion has thousands.
@@ -52,11 +53,7 @@ pub struct Symbols<'a> {
 impl<'a> Symbols<'a> {
     pub fn of(library: &'a Library) -> Self {
         let file = object::File::parse(&library.bytes[..]).ok();
-        let section = |id: SectionId| {
-            let data = file.as_ref().and_then(|it| it.section_by_name(id.name())?.data().ok());
-            Ok::<_, ()>(EndianSlice::new(data.unwrap_or_default(), LittleEndian))
-        };
-        let lines = Dwarf::load(section).ok().and_then(|dwarf| Context::from_dwarf(dwarf).ok());
+        let lines = file.as_ref().and_then(dwarf).and_then(|it| Context::from_dwarf(it).ok());
         Self { library, file, lines }
     }
 
@@ -76,7 +73,7 @@ impl<'a> Symbols<'a> {
     fn symbol_at(&self, address: u64) -> Option<String> {
         for symbol in self.file.as_ref()?.symbols() {
             if address.wrapping_sub(symbol.address()) < symbol.size() {
-                return Some(demangle_auto(symbol.name().ok()?.into(), None).into());
+                return Some(readable(symbol.name().ok()?));
             }
         }
         None
@@ -88,7 +85,7 @@ impl<'a> Symbols<'a> {
         let found = self.lines.as_ref().map(|lines| lines.find_frames(address).skip_all_loads());
         if let Some(Ok(mut found)) = found {
             while let Ok(Some(frame)) = found.next() {
-                let function = frame.function.and_then(|it| it.demangle().ok().map(String::from));
+                let function = frame.function.and_then(|it| Some(readable(&it.raw_name().ok()?)));
                 let location = frame.location.and_then(|it| {
                     let column = it.column.filter(|&it| it != 0).map(|it| format!(":{it}"));
                     Some(format!("{}:{}{}", it.file?, it.line?, column.unwrap_or_default()))

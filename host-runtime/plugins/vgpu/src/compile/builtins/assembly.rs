@@ -3,7 +3,7 @@
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Builder, TypeKind, Value};
 
-use super::{Body, build};
+use super::{Body, build, used_by};
 use crate::card::Card;
 
 /// Starts the description of assembly that is refused.
@@ -23,11 +23,7 @@ pub fn replace(module: &Module<'_>, card: &Card) -> Vec<String> {
                 let result = Builder::before(module, call).call(function, &call.arguments());
                 call.replace_with(result);
             }
-            None => refused.push(format!(
-                "{LABEL} {:?}, used by `{}`",
-                text.trim(),
-                call.function().name()
-            )),
+            None => refused.push(format!("{LABEL} {:?}{}", text.trim(), used_by(call))),
         }
     }
     refused.dedup();

@@ -11,7 +11,9 @@ mod nvptx;
 mod rounding;
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Comparison, Function, Opcode, Place, Type, TypeKind, Value};
+use ferry_jit::llvm::ir::{
+    Builder, Comparison, Function, Instruction, Opcode, Place, Type, TypeKind, Value,
+};
 use ferry_plugin::{Error, Result};
 
 pub use maths::is_library_function;
@@ -19,6 +21,7 @@ pub use maths::is_library_function;
 use super::emit::{self, register};
 use super::shared::is_shared;
 use crate::card::{Card, Vendor};
+use crate::manifest::readable;
 use crate::run::Operation;
 use crate::services;
 
@@ -33,7 +36,7 @@ pub fn define(module: &Module<'_>, card: &Card) -> Result<()> {
         match build(module, card, &name, function.content_type(), |body| body.lower(&name)) {
             Some(definition) => function.replace_uses_with(definition.value()),
             None if function.is_optional() => function.replace_uses_with(function.ty().zero()),
-            None => missing.push(format!("`{name}`{}", user_of(function.value()))),
+            None => missing.push(describe(&name, function.value())),
         }
         function.erase();
     }
@@ -49,7 +52,7 @@ pub fn define(module: &Module<'_>, card: &Card) -> Result<()> {
             }
             _ if variable.is_optional() => variable.replace_uses_with(variable.ty().zero()),
             _ if !variable.is_used() => {}
-            _ => missing.push(format!("`{}`{}", variable.name(), user_of(variable.value()))),
+            _ => missing.push(describe(&variable.name(), variable.value())),
         }
         variable.erase();
     }
@@ -71,9 +74,13 @@ fn is_portable(name: &str) -> bool {
     name.strip_prefix("llvm.").is_some_and(|name| !ours.iter().any(|it| name.starts_with(it)))
 }
 
-fn user_of(value: Value<'_>) -> String {
-    let user = value.users().into_iter().find_map(Value::as_instruction);
-    user.map(|it| format!(", used by `{}`", it.function().name())).unwrap_or_default()
+fn describe(name: &str, symbol: Value<'_>) -> String {
+    let user = symbol.users().into_iter().find_map(Value::as_instruction);
+    format!("`{}`{}", readable(name), user.map(used_by).unwrap_or_default())
+}
+
+fn used_by(instruction: Instruction<'_>) -> String {
+    format!(", used by `{}`", readable(&instruction.function().name()))
 }
 
 fn refusal(missing: &[String]) -> Error {

@@ -1,0 +1,76 @@
+//! Debug information.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Value, list, non_null};
+use crate::llvm::Module;
+use crate::llvm::sys::{self, Ref};
+
+impl Module<'_> {
+    /// Gives real line tables to code that has only line directives, as optimised NVPTX code does.
+    /// Debuggers ignore the directives, which belong to no unit.
+    pub fn complete_line_tables(&self) {
+        let units = self.named_metadata("llvm.dbg.cu").into_iter();
+        let replacements: HashMap<_, _> =
+            units.filter(|&it| has_only_directives(it)).map(|it| (it, self.add_unit(it))).collect();
+        if replacements.is_empty() {
+            return;
+        }
+        let node = |metadata| Value::new(llvm!(MetadataAsValue(self.context.raw, metadata)));
+        let mut pending: Vec<_> = self.scopes().into_iter().map(node).collect();
+        let mut seen = HashSet::new();
+        while let Some(scope) = pending.pop() {
+            if !seen.insert(scope) {
+                continue;
+            }
+            let operands = scope.node_operands();
+            let unit = operands
+                .iter()
+                .zip(0..)
+                .find_map(|(it, at)| Some((replacements.get(&(*it)?)?, at)));
+            match unit {
+                Some((&unit, at)) => llvm!(ReplaceMDNodeOperandWith(scope.0, at, unit)),
+                // A block's second operand is the scope around it.
+                None => pending.extend(operands.get(1).copied().flatten()),
+            }
+        }
+    }
+
+    /// The scopes of all code, inlined or not.
+    fn scopes(&self) -> HashSet<Ref> {
+        let mut scopes = HashSet::new();
+        for function in self.functions() {
+            scopes.extend(non_null(llvm!(GetSubprogram(function.raw()))));
+            for instruction in function.instructions() {
+                let innermost = llvm!(InstructionGetDebugLoc(instruction.raw()));
+                let outer = |location| llvm!(DILocationGetInlinedAt(location));
+                scopes
+                    .extend(list(innermost, outer, |location| llvm!(DILocationGetScope(location))));
+            }
+        }
+        scopes
+    }
+
+    /// Adds a unit with line tables, for the file of the unit `like`.
+    fn add_unit(&self, like: Value<'_>) -> Ref {
+        const C_PLUS_PLUS: u32 = 3;
+        const LINE_TABLES_ONLY: u32 = 2;
+        let (builder, none) = (llvm!(CreateDIBuilder(self.raw)), c"".as_ptr());
+        let file = llvm!(DIScopeGetFile(llvm!(ValueAsMetadata(like.0))));
+        #[rustfmt::skip]
+        let unit = llvm!(DIBuilderCreateCompileUnit(
+            builder, C_PLUS_PLUS, file, none, 0, 1, none, 0, 0, none, 0, LINE_TABLES_ONLY, 0, 0, 0,
+            none, 0, none, 0
+        ));
+        llvm!(DIBuilderFinalize(builder));
+        llvm!(DisposeDIBuilder(builder));
+        unit
+    }
+}
+
+/// The C API has no other way to read this field.
+fn has_only_directives(unit: Value<'_>) -> bool {
+    let text = llvm!(PrintValueToString(unit.0));
+    // SAFETY: the message is ours to free.
+    unsafe { sys::take_message(text) }.contains("emissionKind: DebugDirectivesOnly")
+}

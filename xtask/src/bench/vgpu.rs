@@ -1,0 +1,85 @@
+//! The virtual GPU against LLVM's runtime, which runs the same source as native x86-64 code.
+
+use std::env::consts::ARCH;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use ferry_builder::setup::{self, Need};
+use ferry_builder::{Run, status};
+use ferry_toolchain::llvm;
+
+use super::measure::{alternate, figure, milliseconds};
+use super::report::{Goal, Table, number};
+use super::{Bench, offloaded};
+
+const GPUS: [&str; 2] = ["sm_90", "gfx90a"];
+
+/// The kernels of kernels.c, with how many times LLVM's time each may take.
+const KERNELS: [(&str, Option<f64>); 4] =
+    [("triad", Some(2.0)), ("dot", Some(2.0)), ("rows", None), ("dynamic", None)];
+
+/// A start takes milliseconds and varies much, so it gets this many turns in each round.
+const STARTS_PER_ROUND: usize = 10;
+
+pub fn run(bench: &Bench) -> Result<()> {
+    setup::packages(&[Need::LlvmLibrary(llvm::libomptarget)])?;
+    let mut figures =
+        Table::new("Virtual GPU", &["Case", "Unit", "LLVM, native", GPUS[0], GPUS[1]]);
+    let mut goals = Table::of_goals("Virtual GPU: goals");
+    let mut row = |name: &str, unit: &str, times: [f64; 3]| {
+        figures.row(name, [unit.to_owned()].into_iter().chain(times.map(number)));
+    };
+    let programs = compile(bench, "kernels")?;
+    // Fills the cache.
+    runs(&programs, &["8"])?.iter_mut().try_for_each(|run| run.read().map(drop))?;
+    for (kernel, most) in KERNELS.into_iter().filter(|(kernel, _)| bench.wants(kernel)) {
+        status("Measuring", kernel);
+        let times = alternate(bench.rounds, runs(&programs, &[])?, |run| figure(run, kernel))?;
+        row(kernel, "us", times);
+        for ((gpu, time), most) in GPUS.iter().zip(&times[1..]).zip(most.iter().cycle()) {
+            goals.goal(
+                &format!("{kernel} on {gpu}, over native"),
+                time / times[0],
+                "x",
+                Goal::AtMost(*most),
+            );
+        }
+    }
+    if bench.wants("start") {
+        status("Measuring", "start");
+        let programs = compile(bench, "startup")?;
+        let mut cold = runs(&programs, &[])?;
+        cold.iter_mut().for_each(|run| _ = run.env("FERRY_CACHE_SIZE", "0"));
+        row("start, nothing cached", "ms", alternate(bench.rounds, cold, milliseconds)?);
+        let warm = alternate(bench.rounds * STARTS_PER_ROUND, runs(&programs, &[])?, milliseconds)?;
+        row("start, image cached", "ms", warm);
+        for (gpu, time) in GPUS.iter().zip(&warm[1..]) {
+            goals.goal(&format!("Warm start to exit on {gpu}"), *time, " ms", Goal::AtMost(20.0));
+        }
+    }
+    figures.print();
+    goals.print();
+    Ok(())
+}
+
+/// Builds `<name>.c` for the host, and for each GPU.
+fn compile(bench: &Bench, name: &str) -> Result<[PathBuf; 3]> {
+    let build = |label: &str, flag: String| {
+        let output = format!("{name}-{label}");
+        bench.compile(bench.ferry("cc").arg("-O3").arg(flag), &format!("{name}.c"), &output)
+    };
+    let [nvidia, amd] = GPUS.map(|gpu| build(gpu, format!("--offload-arch={gpu}")));
+    Ok([build("native", format!("-fopenmp-targets={ARCH}-pc-linux-gnu"))?, nvidia?, amd?])
+}
+
+fn runs([native, nvidia, amd]: &[PathBuf; 3], arguments: &[&str]) -> Result<[Command; 3]> {
+    let on_vgpu = |program: &Path| {
+        let mut run = offloaded(program, arguments);
+        run.env("FERRY_DEVICE", "vgpu");
+        run
+    };
+    let mut on_llvm = offloaded(native, arguments);
+    on_llvm.env("LD_LIBRARY_PATH", llvm::libomptarget()?.with_file_name(""));
+    Ok([on_llvm, on_vgpu(nvidia), on_vgpu(amd)])
+}
