@@ -14,7 +14,7 @@ pub struct Device(pub(crate) &'static ferry_runtime::Device);
 /// The devices of every plugin, real GPUs first; or only those of `FERRY_DEVICE`, if that is set.
 /// [`survey`](crate::survey) also says why a plugin has none.
 pub fn devices() -> Result<Vec<Device>> {
-    let runtime = start::runtime();
+    let runtime = start::runtime()?;
     let is_wanted =
         |kind: &&PluginKind| runtime.forced_plugin().is_none_or(|forced| forced == **kind);
     let each = |&kind: &PluginKind| {

@@ -33,12 +33,14 @@ mod start;
 
 pub use arguments::{Argument, Arguments};
 pub use device::{Device, devices};
+pub use ferry_record as record;
 pub use ferry_runtime::abi::signature::Element;
 pub use ferry_runtime::plugin::{DeviceInfo, Grid, KernelLimits};
 pub use ferry_runtime::{Error, PluginKind, PluginSurvey, Result, survey};
 pub use kernel::Kernel;
 pub use mapped::{Input, Output};
 pub use program::Program;
+pub use start::attach_tools;
 
 /// Hooks for kernels, transfers and allocations, with the device's times.
 pub mod profile {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ferry_runtime::abi::registration::Requires;
-use ferry_runtime::{ImageBytes, Library};
+use ferry_runtime::{ImageBytes, Library, Runtime};
 use ferry_settings::stderr;
 
 use crate::{Device, Error, Kernel, Result, start};
@@ -42,7 +42,7 @@ impl Program {
     pub unsafe fn new(images: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Self> {
         let images = images.into_iter().map(|image| ImageBytes::Owned(image.as_ref().into()));
         let library = Library::new(images.collect(), Vec::new(), Requires::empty());
-        let (runtime, library) = (start::runtime(), Registered(Arc::new(library)));
+        let (runtime, library) = (start::runtime()?, Registered(Arc::new(library)));
         // SAFETY: it has no variables, and the caller vouches for its code.
         unsafe { runtime.register(&library.0)? };
         let device = runtime.devices().find(|device| library.0.runs_on(device));
@@ -69,7 +69,7 @@ impl Program {
 
 impl Drop for Registered {
     fn drop(&mut self) {
-        let runtime = start::runtime();
+        let runtime = Runtime::get();
         runtime.retire(&self.0).unwrap_or_else(stderr::warn);
         runtime.unload(&self.0);
     }

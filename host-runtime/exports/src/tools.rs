@@ -9,11 +9,7 @@ use crate::{devices, fatal, gate};
 
 /// Runs once, before the first library is registered and any device exists.
 pub fn attach_from_environment() {
-    Runtime::get();
-    ferry_profile::attach_from_environment();
-    if let Some(options) = ferry_record::RecordOptions::from_environment() {
-        ferry_record::start_recording(options).unwrap_or_else(|error| fatal::abort(error));
-    }
+    ferry_host::attach_tools().unwrap_or_else(|error| fatal::abort(error));
 }
 
 #[unsafe(no_mangle)]
