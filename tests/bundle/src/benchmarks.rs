@@ -10,7 +10,7 @@ use ferry_tests::{Build, Device, source_path};
 use ferry_toolchain::llvm;
 
 use crate::make::Bundle;
-use crate::plan::{Benchmark, Contender, Program};
+use crate::plan::{Benchmark, CXX_LIBRARY, Contender, Program};
 
 const KERNELS: [&str; 4] = ["triad", "dot", "rows", "dynamic"];
 
@@ -34,14 +34,15 @@ const OVERHEADS: [&str; 11] = [
 
 pub fn add(bundle: &Bundle<'_>) -> Result<Vec<Benchmark>> {
     let peer = Llvm19::install()?;
-    for name in ["libomptarget.so.19.1", "libomp.so.5"] {
+    // Its libomptarget opens the last by name, and must not find the machine's own.
+    for name in ["libomptarget.so.19.1", "libomp.so.5", "libomp.so"] {
         files::copy(&peer.lib().join(name), &bundle.root.join("llvm19").join(name))?;
     }
     files::copy(&peer.small_libllvm()?, &bundle.root.join("llvm19/libLLVM.so.19.1"))?;
     forward_to_driver(bundle)?;
     let system =
-        Command::new(llvm::tool("clang")?).arg("-print-file-name=libstdc++.so.6").read()?;
-    bundle.add_library(Path::new(&system), "libstdc++.so.6")?;
+        Command::new(llvm::tool("clang")?).arg(format!("-print-file-name={CXX_LIBRARY}")).read()?;
+    bundle.add_library(Path::new(&system), CXX_LIBRARY)?;
 
     let run = |program: &Program, argument: &str, rows: &[&str], unit: &str| Benchmark {
         program: program.clone(),
@@ -70,12 +71,12 @@ fn forward_to_driver(bundle: &Bundle<'_>) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let link = || {
         let mut clang = Command::new(llvm::tool("clang")?);
-        clang.args(["-shared", "-nostdlib", "-Wl,--no-as-needed", "-xc", "/dev/null", "-xnone"]);
+        clang.args(["-shared", "-nostdlib", "-Wl,--no-as-needed", "-xc", "/dev/null"]);
         anyhow::Ok(clang)
     };
     let driver = scratch.path().join("driver.so");
     link()?.arg(format!("-Wl,-soname,{name}.1")).arg("-o").arg(&driver).run()?;
-    link()?.arg(driver).arg("-o").arg(bundle.root.join("llvm19").join(name)).run()
+    link()?.arg("-xnone").arg(driver).arg("-o").arg(bundle.root.join("llvm19").join(name)).run()
 }
 
 fn contenders(bundle: &Bundle<'_>, peer: &Llvm19, name: &str) -> Result<Vec<Program>> {

@@ -167,9 +167,10 @@ impl Bundle<'_> {
     }
 
     pub fn add_library(&self, from: &Path, name: &str) -> Result<()> {
+        let folder = if name == plan::CXX_LIBRARY { plan::CXX_FOLDER } else { "lib" };
         // Threads share the draft's name.
         static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
         let _guard = ONE_AT_A_TIME.lock();
-        files::copy(&from.canonicalize()?, &self.root.join("lib").join(name))
+        files::copy(&from.canonicalize()?, &self.root.join(folder).join(name))
     }
 }

@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 pub const FILE: &str = "plan.json";
 
+/// It may need a newer glibc than the rest does, so it has a folder of its own, which is left off
+/// the path of a machine that cannot load it.
+pub const CXX_LIBRARY: &str = "libstdc++.so.6";
+pub const CXX_FOLDER: &str = "lib/c++";
+
 #[derive(Deserialize, Serialize)]
 pub struct Plan {
     /// The value of `FERRY_DEVICE`.

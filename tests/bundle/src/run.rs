@@ -41,6 +41,7 @@ pub struct Options {
 
 struct Machine {
     root: PathBuf,
+    cxx_folder: Option<PathBuf>,
     plugin: String,
     timeout: Duration,
 }
@@ -67,8 +68,16 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let log =
         File::create(&log_path).with_context(|| format!("cannot write {}", log_path.display()))?;
     let mut results = Results { report: Report::default(), log, failures: 0 };
-    let machine =
-        Arc::new(Machine { root, plugin, timeout: Duration::from_secs(options.timeout.into()) });
+    let cxx_folder = Some(root.join(plan::CXX_FOLDER)).filter(|folder| {
+        // SAFETY: the C++ library's initialisers only set up state of its own.
+        unsafe { libloading::Library::new(folder.join(plan::CXX_LIBRARY)) }.is_ok()
+    });
+    let machine = Arc::new(Machine {
+        root,
+        cxx_folder,
+        plugin,
+        timeout: Duration::from_secs(options.timeout.into()),
+    });
 
     let devices = before(start + limit / 10, 1, vec![()], &machine, Machine::devices).remove(0);
     println!("Built for {gpus}.\n{}", devices.unwrap_or_else(|error| format!("{error:#}")));
@@ -213,7 +222,7 @@ impl Machine {
     /// The machine's own folders stay on the path, as containers keep the driver in one.
     fn variables(&self, program: &Program) -> Result<Vec<(&'static str, OsString)>> {
         let peer = (program.contender == Contender::Llvm).then(|| self.root.join("llvm19"));
-        let own = peer.into_iter().chain([self.root.join("lib")]);
+        let own = peer.into_iter().chain([self.root.join("lib")]).chain(self.cxx_folder.clone());
         let inherited = env::var_os("LD_LIBRARY_PATH").filter(|list| !list.is_empty());
         let folders = own.chain(inherited.iter().flat_map(env::split_paths));
         let mut variables = vec![

@@ -20,6 +20,10 @@ const RUNTIME_PACKAGES: [&str; 2] = ["libomp-19-dev", "libomp5-19"];
 const LIBRARY_PARTS: &str = "AsmParser BinaryFormat BitReader BitstreamReader Core Demangle \
     IRReader MC MCParser Object Remarks Support TargetParser TextAPI";
 
+/// The second names temporary files, and would alone rule out machines with glibc 2.35.
+const GLUE: &str = "void nothing(void) {}\n\
+    long random(void); unsigned arc4random(void) { return random(); }";
+
 /// The installed compiler and runtimes.
 pub struct Llvm19 {
     lib: PathBuf,
@@ -60,7 +64,7 @@ impl Llvm19 {
         let runtime = self.lib.join("libomptarget.so.19.1");
         files::create_folder(&folder)?;
         let mut inputs = Fingerprint::default();
-        inputs.metadata(&runtime)?.text(LIBRARY_PARTS);
+        inputs.metadata(&runtime)?.text(LIBRARY_PARTS).text(GLUE);
         inputs.refresh(&folder.join("stamp"), &[&library], || {
             let scratch = folder.join("scratch");
             unpack(&["llvm-19-dev"], &scratch)?;
@@ -100,9 +104,9 @@ fn link_small_libllvm(runtime: &Path, scratch: &Path, library: &Path) -> Result<
     let rules = names.iter().map(|name| format!("EXTERN({name}) PROVIDE({name} = nothing);\n"));
     let version = format!("VERSION {{ LLVM_19.1 {{ global: {}; local: *; }}; }}", names.join("; "));
     files::write(&scratch.join("exports.ld"), String::from_iter(rules) + &version)?;
-    files::write(&scratch.join("nothing.c"), "void nothing(void) {}")?;
+    files::write(&scratch.join("glue.c"), GLUE)?;
     let mut clang = Command::new(llvm::tool("clang")?);
-    clang.current_dir(scratch).args(["-shared", "-fPIC", "-fuse-ld=lld", "-s", "nothing.c"]);
+    clang.current_dir(scratch).args(["-shared", "-fPIC", "-fuse-ld=lld", "-s", "glue.c"]);
     clang.args(["-Wl,exports.ld,--gc-sections,-soname,libLLVM.so.19.1", "-Lusr/lib/llvm-19/lib"]);
     clang.args(LIBRARY_PARTS.split_whitespace().map(|part| format!("-lLLVM{part}")));
     clang.args(["-lstdc++", "-lm", "-o"]).arg(library).run()
