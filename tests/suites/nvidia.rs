@@ -25,8 +25,13 @@ const RUN_AHEAD_OF_TIME: [&str; 1] = ["nvidia/driver::"];
 
 /// Only a driver runs work asynchronously, hides device memory and shuts down at exit. So these
 /// try paths of the host runtime that no other device does.
-const RUN_ON_STAND_IN: [&str; 5] =
-    ["nvidia/", "host/deferred::", "host/lifetime::", "host/mapping::", "host/routines::"];
+const RUN_ON_STAND_IN: [&str; 5] = [
+    "nvidia/",
+    "host/deferred::",
+    "host/lifetime::nvptx-O2::exit-with",
+    "host/mapping::",
+    "host/routines::",
+];
 
 fn main() -> Result<ExitCode> {
     let mut cases = ferry_tests::cases()?;

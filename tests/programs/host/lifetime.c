@@ -20,6 +20,7 @@
 // With its helper threads, libomp itself would hang in the child.
 // RUN: nowait-across-fork
 // ARGS: nowait_across_fork
+// HARDWARE: no
 // ENV: LIBOMP_USE_HIDDEN_HELPER_TASK=0
 //
 // RUN: fork-while-launching

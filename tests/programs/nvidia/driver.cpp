@@ -9,7 +9,7 @@
 // RUN: fault
 // ARGS: fault
 // STATUS: failure
-// STDERR: driver\.cpp:\d+
+// STDERR: kernel .* of the directive at .*driver\.cpp:\d+
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>

@@ -20,6 +20,9 @@ use memmap2::Mmap;
 
 use crate::Work;
 
+/// Its file has replaced the GPU's image by the time that a twin loads, and is not for the twin.
+const REPLACEMENT_VARIABLE: &str = "LIBOMPTARGET_JIT_REPLACEMENT_OBJECT";
+
 /// An image, loaded on a virtual GPU of its own.
 pub struct Twin {
     /// Its kernels and variables, which lie in host memory.
@@ -44,6 +47,11 @@ impl Twin {
             })
             .max_by_key(shared)
             .ok_or_else(|| Error::Image("no bitcode to run; set STAND_IN_BITCODE".into()))?;
+        if env::var_os(REPLACEMENT_VARIABLE).is_some() {
+            // SAFETY: only a rehearsal of the bundle sets it. The C library frees no string here,
+            // so at worst another thread misses a variable.
+            unsafe { env::remove_var(REPLACEMENT_VARIABLE) };
+        }
         let device = ferry_plugin_vgpu::discover()?.open(0, &DeviceOptions::default())?;
         Ok(Arc::new(Self { module: device.load(&image)?, device }))
     }

@@ -62,7 +62,7 @@ impl Cubin {
         let inputs = [b"stand-in", processor.as_bytes(), ptx];
         let cubin = ferry_jit::Options::default()
             .compile(&inputs, || {
-                run_tools(ptx, &processor).map_err(|log| Error::Image(log.to_string()))
+                run_ptxas(ptx, &processor).map_err(|log| Error::Image(log.to_string()))
             })
             .map_err(|log| (CUDA_ERROR_INVALID_PTX, log.to_string()))?;
         Self::read(&cubin.bytes, card).ok_or((CUDA_ERROR_INVALID_IMAGE, String::new()))
@@ -145,20 +145,15 @@ fn elf_bytes(header: &[u8]) -> usize {
     end(32, 54).max(end(40, 58))
 }
 
-fn run_tools(ptx: &[u8], processor: &str) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+/// Compiles it as a whole program, as the driver does.
+fn run_ptxas(ptx: &[u8], processor: &str) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     let (toolkit, folder) = (ferry_toolchain::cuda::toolkit()?, tempfile::tempdir()?);
     fs::write(folder.path().join("image.ptx"), ptx)?;
-    let steps: [(_, &[_]); 2] = [
-        ("bin/ptxas", &["-c", "image.ptx", "-o", "image.o"]),
-        ("bin/nvlink", &["image.o", "-o", "image.cubin"]),
-    ];
-    for (tool, arguments) in steps {
-        let mut command = Command::new(toolkit.join(tool));
-        command.current_dir(&folder).env_remove("LD_PRELOAD").args(["-arch", processor]);
-        let output = command.args(arguments).output()?;
-        if !output.status.success() {
-            return Err(String::from_utf8_lossy(&output.stderr).into());
-        }
+    let mut ptxas = Command::new(toolkit.join("bin/ptxas"));
+    ptxas.current_dir(&folder).env_remove("LD_PRELOAD");
+    let output = ptxas.args(["-arch", processor, "image.ptx", "-o", "image.cubin"]).output()?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).into());
     }
     Ok(fs::read(folder.path().join("image.cubin"))?)
 }
