@@ -75,8 +75,8 @@ impl Case {
 
     /// Whether it is one for the GPUs of which `device` is the virtual form.
     pub fn suits_hardware(&self, device: Device) -> bool {
-        const VIRTUAL: [&str; 4] =
-            ["FERRY_DEVICE", "FERRY_VGPU_", "FERRY_CACHE_", "LIBOMPTARGET_JIT_"];
+        const VIRTUAL: [&str; 5] =
+            ["FERRY_DEVICE", "FERRY_VGPU_", "FERRY_CACHE_", "FERRY_CHECK", "LIBOMPTARGET_JIT_"];
         let is_virtual = |name: &str| VIRTUAL.iter().any(|start| name.starts_with(start));
         (self.build.device, self.on_hardware, &self.skip) == (device, true, &None)
             && !self.name.starts_with("vgpu/")

@@ -145,7 +145,7 @@ fn plain_clang(lto: &str) -> Result<()> {
     let joined = |flag: &str, path: &Path| OsString::from_iter([flag.as_ref(), path.as_os_str()]);
     let mut clang = command(llvm::tool("clang++")?);
     clang
-        .args(["-O2", "-fopenmp", "--offload-arch=sm_90", "-DEXP=std::exp", lto])
+        .args(["-O2", "-fopenmp", "--offload-arch=sm_90", "-DMATHS(name)=name", lto])
         .args(&case.build.sources);
     clang.arg(joined("-I", &programs_folder().join("include")));
     clang.arg(joined("--cuda-path=", &vendor::cuda()?)).arg(joined("-Wl,-rpath,", &lib));

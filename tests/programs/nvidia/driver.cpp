@@ -6,6 +6,13 @@
 //
 // RUN: whole
 //
+// RUN: profiled
+// ENV: LIBOMPTARGET_PROFILE=/dev/stderr
+// STDERR: maths_and_heap
+//
+// RUN: recorded
+// ENV: LIBOMPTARGET_RECORD=1
+//
 // RUN: fault
 // ARGS: fault
 // STATUS: failure
@@ -17,9 +24,9 @@
 
 #include "check.h"
 
-// Clang's own link has no code for the intrinsic.
-#ifndef EXP
-#define EXP __builtin_exp
+// Clang's own link has no code for the intrinsics.
+#ifndef MATHS
+#define MATHS(function) __builtin_##function
 #endif
 
 #pragma omp declare target
@@ -47,12 +54,26 @@ static void maths_and_heap() {
   {
     double *cell = (double *)malloc(sizeof *cell);
     *(volatile double *)cell = x;
-    results[0] = std::sin(*cell), results[1] = EXP(x), results[2] = sqrtf(x * 4);
+    results[0] = std::sin(*cell), results[1] = MATHS(exp)(x), results[2] = sqrtf(x * 4);
     free(cell);
     printf("constructed with %d\n", resident.value);
   }
   CHECK(std::fabs(results[0] - std::sin(x)) < 1e-14 && std::fabs(results[1] - std::exp(x)) < 1e-14);
   CHECK(results[2] == sqrtf(2));
+}
+
+static void maths_with_other_results() {
+  double x = -2.5, infinity = INFINITY, whole[2], part[2], sine, cosine;
+  long away, even;
+#pragma omp target map(from : whole, part, sine, cosine, away, even)
+  {
+    away = MATHS(lround)(x), even = MATHS(lrint)(x);
+    part[0] = MATHS(modf)(x, &whole[0]), part[1] = MATHS(modf)(infinity, &whole[1]);
+    MATHS(sincos)(x, &sine, &cosine);
+  }
+  CHECK(away == -3 && even == -2);
+  CHECK(whole[0] == -2 && part[0] == -0.5 && whole[1] == infinity && part[1] == 0);
+  CHECK(std::fabs(sine - std::sin(x)) < 1e-14 && std::fabs(cosine - std::cos(x)) < 1e-14);
 }
 
 static void asynchronous_chain() {
@@ -84,6 +105,7 @@ int main(int argc, char **argv) {
     return 0;
   }
   maths_and_heap();
+  maths_with_other_results();
   asynchronous_chain();
   copy_between_devices();
   return check_status();

@@ -1,6 +1,7 @@
 //! Bitcode becomes code for the GPU that is present.
 
 mod amd;
+mod composite;
 mod maths;
 mod ptx;
 
@@ -49,6 +50,7 @@ impl Vendor {
         module.retarget(machine);
         // An unoptimised link keeps the whole device runtime, and all that it calls.
         module.run_passes("globaldce", Some(machine))?;
+        composite::link(&context, &mut module, machine)?;
         maths::link_adapters(self, &context, &mut module, machine)?;
         let needed = module.needed_functions();
         if let Some(function) = needed.iter().find(|name| name.starts_with(self.maths_prefix)) {
