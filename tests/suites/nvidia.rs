@@ -58,6 +58,7 @@ fn main() -> Result<ExitCode> {
         trial("plain_clang_links".into(), || plain_clang("-fno-offload-lto")),
         trial("plain_clang_links_with_lto".into(), || plain_clang("-foffload-lto")),
         trial("aot_carries_from_object_to_link".into(), aot_carries_from_object_to_link),
+        trial("kernels_are_timed_and_replayed".into(), kernels_are_timed_and_replayed),
         trial("a_fault_names_its_region".into(), a_fault_names_its_region),
         trial("an_unusable_gpu_is_explained".into(), an_unusable_gpu_is_explained),
     ]);
@@ -173,6 +174,27 @@ fn aot_carries_from_object_to_link() -> Result<()> {
     cc("-O1 a.o").succeed()?.quiet()?;
     ensure!(cubins(&folder.path().join("a.out"))? == 1);
     Ok(())
+}
+
+/// These take the driver's events, and its virtual memory at the address of the recording.
+fn kernels_are_timed_and_replayed() -> Result<()> {
+    let case = driver_case("recorded")?;
+    let binary = case.build.compile()?;
+    let mut run = on_stand_in(case.execution(&binary)?, &binary)?;
+    run.env("STAND_IN_GPUS", "86").env("LIBOMPTARGET_PROFILE", "timeline.json").succeed()?;
+    let timeline = fs::read_to_string(run.folder().join("timeline.json"))?;
+    ensure!(timeline.contains("maths_with_other_results"), "{timeline}");
+
+    let is_record = |file: &PathBuf| {
+        file.extension().is_some_and(|end| end == "json")
+            && fs::read_to_string(file)
+                .is_ok_and(|text| text != timeline && text.contains("other_results"))
+    };
+    let record = files::walk(run.folder())?.into_iter().find(is_record).context("no record")?;
+    let mut replay = ferry("replay");
+    replay.env("LD_LIBRARY_PATH", driver_folder()?).env("FERRY_DEVICE", "cuda");
+    replay.env("STAND_IN_BITCODE", &binary.path).env("STAND_IN_GPUS", "86");
+    replay.arg("--verify").arg(record).succeed().map(drop)
 }
 
 /// The fault surfaces when the copy after the kernel is waited for.

@@ -7,8 +7,7 @@
 // RUN: whole
 //
 // RUN: profiled
-// ENV: LIBOMPTARGET_PROFILE=/dev/stderr
-// STDERR: maths_and_heap
+// ENV: LIBOMPTARGET_PROFILE=timeline.json
 //
 // RUN: recorded
 // ENV: LIBOMPTARGET_RECORD=1
