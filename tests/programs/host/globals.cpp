@@ -1,5 +1,12 @@
 // What an image holds besides kernels, and what C++ adds to mapping.
+//
+// RUN: mapped
 // DEVICES: all llvm
+// ARGS: mapped
+//
+// LLVM 22 leaves the host's `this` in the lambda.
+// RUN: captured-this
+// ARGS: captured_this
 #include "support/host.h"
 
 int counter = 5, *cursor, linked[3] = {1, 2, 3};
@@ -87,6 +94,12 @@ public:
       total += values[i]++;
     return total;
   }
+
+  int add_through_lambda() {
+#pragma omp target data map(this[0 : 1])
+    offload(2, [this](int) { total += count; });
+    return total;
+  }
 };
 
 static void members_and_references_are_mapped() {
@@ -98,12 +111,19 @@ static void members_and_references_are_mapped() {
   CHECK(values[1] == 3 && values[2] == 2 && pointer == values && !is_present(values));
 }
 
-int main() {
+static void captured_this() { CHECK_EQ(Accumulator(nullptr, 3).add_through_lambda(), 6); }
+
+static void mapped() {
   globals_are_always_present();
   constructors_run_on_the_device();
   linked_globals_are_present_while_mapped();
   global_pointers_are_attached();
   members_and_references_are_mapped();
   lambdas_reach_what_they_capture();
-  return check_status();
+}
+
+int main(int argc, char **argv) {
+  SCENARIO(mapped);
+  SCENARIO(captured_this);
+  return 2;
 }

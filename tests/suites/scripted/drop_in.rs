@@ -79,6 +79,15 @@ fn the_virtual_gpu_never_stands_in_silently() -> Result<()> {
 }
 
 #[test]
+fn a_kernel_in_cudas_language_is_launched() -> Result<()> {
+    let build = Build::new("host/support/triple_chevron.cu", Device::Nvptx);
+    let binary = build.flags(["-foffload-via-llvm", "-nogpuinc"]).compile()?;
+    // Such a launch passes the witness by, but it has no host version to fall back to.
+    binary.run()?.launches(Launches::None).succeed()?.quiet()?.stdout_is("45\n")?;
+    Ok(())
+}
+
+#[test]
 fn a_damaged_image_is_refused() -> Result<()> {
     const CONTAINER_MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
     const ELF_HEADER_BYTES: usize = 64;

@@ -66,9 +66,26 @@ fn flags_can_be_hex_or_names() -> Result<()> {
 
 #[test]
 fn a_bad_value_draws_one_warning_with_the_valid_forms() -> Result<()> {
-    let warnings = log(Device::Host, "transfres", "")?;
-    let names_forms = |line: &str| line.contains("LIBOMPTARGET_INFO") && line.contains("transfers");
-    assert!(matches!(&warnings[..], [only] if names_forms(only)), "{warnings:?}");
+    let binary = Build::new("host/devices.c", Device::Amdgpu).compile()?;
+    for (name, form) in [
+        ("FERRY_VGPU_DEVICES", "number"),
+        ("FERRY_VGPU_SEED", "number"),
+        ("LIBOMPTARGET_DEVICE_RTL_DEBUG", "number"),
+        ("LIBOMPTARGET_HEAP_SIZE", "M"),
+        ("LIBOMPTARGET_INFO", "transfers"),
+        ("LIBOMPTARGET_JIT_OPT_LEVEL", "3"),
+        ("LIBOMPTARGET_LOCK_MAPPED_HOST_BUFFERS", "mandatory"),
+        ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "M"),
+        ("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", "number"),
+        ("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT", "off"),
+        ("LIBOMPTARGET_SHARED_MEMORY_SIZE", "M"),
+        ("LIBOMPTARGET_STACK_SIZE", "M"),
+        ("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", "off"),
+    ] {
+        let outcome = binary.run()?.args(["numbers"]).env(name, "lots").succeed()?;
+        outcome
+            .stderr_has(&[&format!(r#"\Aferry: warning: .*{name}="lots": use .*{form}.*\n\z"#)])?;
+    }
     Ok(())
 }
 

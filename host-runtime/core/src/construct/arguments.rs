@@ -172,10 +172,17 @@ impl Arguments {
             }
             let word = first_word + region.items[..parent].iter().filter(is_parameter).count();
             let on_device = DeviceAddr(u64::from_ne_bytes(self.words[word]));
-            let Some(mapping) = region.look_up(capture.range) else { continue };
+            let mut captured = capture.range;
+            // For `this`, clang names the lambda's pointer in place of the object.
+            if captured.begin == capture.base {
+                // SAFETY: that pointer is a member of the lambda, which the caller has.
+                let object = unsafe { capture.base.as_ptr::<ferry_plugin::HostAddr>().read_unaligned() };
+                captured = ferry_mapping::HostRange::new(object, 0);
+            }
+            let Some(mapping) = region.look_up(captured) else { continue };
             // Under unified shared memory the kernel uses the host's own lambda.
             if on_device != DeviceAddr::shared(lambda.base) {
-                let value = mapping.translate(capture.range.begin).0.to_ne_bytes();
+                let value = mapping.translate(captured.begin).0.to_ne_bytes();
                 let pointer = on_device + (capture.base - lambda.base);
                 // SAFETY: the pointer is a member of the lambda, whose copy outlives the launch.
                 unsafe { stream.upload(pointer, &value, Purpose::Attachment, capture.variable)? };
