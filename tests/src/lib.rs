@@ -54,6 +54,11 @@ pub fn stand_in(package: &str) -> std::io::Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name(format!("lib{}.so", package.replace('-', "_"))))
 }
 
+/// Whether the tests that need a GPU vendor's tools or headers must be counted as skipped.
+pub fn lacks_vendor_tools() -> bool {
+    ferry_builder::setup::conda_client().is_none()
+}
+
 /// The path of a file in the source tree, such as `examples/jacobi.c`.
 pub fn source_path(relative: &str) -> PathBuf {
     Workspace::locate().root().join(relative)

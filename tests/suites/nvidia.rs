@@ -51,7 +51,7 @@ fn main() -> Result<ExitCode> {
             let is_chosen = chosen.iter().any(|start| case.name.starts_with(start));
             let case = case.clone();
             let trial = trial(format!("{name}::{}", case.name), move || run(&case));
-            trials.push(trial.with_ignored_flag(!is_chosen));
+            trials.push(if is_chosen { trial } else { trial.with_ignored_flag(true) });
         }
     }
     trials.extend([
@@ -68,6 +68,7 @@ fn main() -> Result<ExitCode> {
 fn trial(name: String, check: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
     let run = move || vendor::cuda().and_then(|_| check());
     Trial::test(format!("nvidia::{name}"), move || Ok(run().map_err(|error| format!("{error:#}"))?))
+        .with_ignored_flag(ferry_tests::lacks_vendor_tools())
 }
 
 /// Takes every image of a program through the JIT, `ptxas` and `nvlink`, for each GPU.

@@ -51,7 +51,8 @@ pub fn tool(name: &str) -> Result<PathBuf, Missing> {
 /// The path of libLLVM.
 pub fn shared_library() -> Result<PathBuf, Missing> {
     let name = format!("libLLVM.so.{MAJOR_VERSION}.1");
-    find(&["lib", "lib64"], &name, format!("libllvm{MAJOR_VERSION}"))
+    // Debian keeps it with the system's libraries, and links it into `lib` only for developers.
+    find(&["lib", "lib64", "../x86_64-linux-gnu"], &name, format!("libllvm{MAJOR_VERSION}"))
 }
 
 /// The path of libomp, the OpenMP runtime for the host's own threads.

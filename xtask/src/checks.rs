@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use ferry_builder::setup::{self, Need};
-use ferry_builder::{Run, Workspace};
+use ferry_builder::{Run, Workspace, status};
 use ferry_toolchain::llvm;
 
 use crate::ProfileChoice;
@@ -62,5 +62,10 @@ pub fn test(workspace: &Workspace, options: &TestOptions) -> Result<()> {
     };
     cargo.env("FERRY_TEST_PREFIX", prefix.root());
     cargo.env("FERRY_TEST_SEEDS", options.seeds.to_string());
-    cargo.arg("--").args(&options.filter).args(&options.arguments).run()
+    let outcome = cargo.arg("--").args(&options.filter).args(&options.arguments).run();
+    if setup::conda_client().is_none() {
+        status("Skipped", "the tests of the GPU drivers, whose tools come from conda-forge");
+        status("Help", "install micromamba, mamba or conda to run them too");
+    }
+    outcome
 }

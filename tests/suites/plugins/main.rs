@@ -72,6 +72,7 @@ fn main() -> Result<ExitCode> {
         Trial::test(name.clone(), move || {
             Ok(run_child(&name, subject).map_err(|error| format!("{error:#}"))?)
         })
+        .with_ignored_flag(subject.stand_in.is_some() && ferry_tests::lacks_vendor_tools())
     });
     Ok(libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code())
 }

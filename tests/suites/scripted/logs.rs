@@ -70,7 +70,7 @@ fn a_bad_value_draws_one_warning_with_the_valid_forms() -> Result<()> {
     for (name, form) in [
         ("FERRY_VGPU_DEVICES", "number"),
         ("FERRY_VGPU_SEED", "number"),
-        ("LIBOMPTARGET_DEVICE_RTL_DEBUG", "number"),
+        ("LIBOMPTARGET_DEVICE_RTL_DEBUG", "tracing"),
         ("LIBOMPTARGET_HEAP_SIZE", "M"),
         ("LIBOMPTARGET_INFO", "transfers"),
         ("LIBOMPTARGET_JIT_OPT_LEVEL", "3"),

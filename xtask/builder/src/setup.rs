@@ -147,6 +147,11 @@ fn add_component(component: &str) -> Result<()> {
     Command::new("rustup").args(["component", "add", component]).run()
 }
 
+/// The program that installs from conda-forge, if there is one. Debian has none.
+pub fn conda_client() -> Option<PathBuf> {
+    ["micromamba", "mamba", "conda"].into_iter().find_map(find_program)
+}
+
 /// Installs exactly `packages` from conda-forge as the [`user_tool`] `name`, and returns its folder.
 pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let folder = user_tool(name).context("there is no folder for tools\nhelp: set HOME")?;
@@ -156,7 +161,7 @@ pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let lock = File::create(folder.with_added_extension("lock"))?;
     lock.lock()?;
     Fingerprint::default().text(packages.join(" ")).refresh(&stamp, &[&folder], || {
-        let client = ["micromamba", "mamba", "conda"].into_iter().find_map(find_program);
+        let client = conda_client();
         let mut create = Command::new(client.as_deref().unwrap_or("micromamba".as_ref()));
         create.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels"]);
         create.args(["--channel", "conda-forge", "--prefix"]).arg(&folder).args(packages);

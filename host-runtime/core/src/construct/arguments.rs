@@ -5,7 +5,7 @@ use std::ptr;
 use ferry_abi::environment::LaunchEnvironment;
 use ferry_abi::map_type::MapType;
 use ferry_mapping::{Backend, HostRange, Item, Region, Role, Variable};
-use ferry_plugin::{ALLOCATION_ALIGNMENT, DeviceAddr};
+use ferry_plugin::{ALLOCATION_ALIGNMENT, DeviceAddr, HostAddr};
 
 use super::ImplicitParameter;
 use crate::stream::Stream;
@@ -176,8 +176,8 @@ impl Arguments {
             // For `this`, clang names the lambda's pointer in place of the object.
             if captured.begin == capture.base {
                 // SAFETY: that pointer is a member of the lambda, which the caller has.
-                let object = unsafe { capture.base.as_ptr::<ferry_plugin::HostAddr>().read_unaligned() };
-                captured = ferry_mapping::HostRange::new(object, 0);
+                let object = unsafe { capture.base.as_ptr::<HostAddr>().read_unaligned() };
+                captured = HostRange::new(object, 0);
             }
             let Some(mapping) = region.look_up(captured) else { continue };
             // Under unified shared memory the kernel uses the host's own lambda.
