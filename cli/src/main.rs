@@ -5,6 +5,7 @@ mod compile;
 mod devices;
 mod installation;
 mod launch;
+mod profile;
 mod record;
 mod replay;
 mod run;
@@ -51,6 +52,8 @@ enum Cli {
     /// Print the folder that holds Ferry's `include` and `lib`
     #[command(after_help = "Example:\n  export PKG_CONFIG_PATH=\"$(ferry prefix)/lib/pkgconfig\"")]
     Prefix,
+    /// Run a program, rank its kernels and transfers, and say which transfers to delete
+    Profile(Box<profile::Options>),
     /// Print the script that completes Ferry's commands and options in a shell
     #[command(after_help = "Example:\n  source <(ferry completions bash)")]
     Completions {
@@ -86,6 +89,7 @@ fn execute(command: Cli) -> Result<ExitCode> {
         Cli::Record(options) => record::record(&options),
         Cli::Replay(options) => Ok(replay::replay(&options)),
         Cli::Tune(options) => tune::tune(&options),
+        Cli::Profile(options) => profile::run(&options),
         Cli::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "ferry", &mut std::io::stdout());
             Ok(ExitCode::SUCCESS)

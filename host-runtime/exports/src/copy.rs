@@ -151,7 +151,8 @@ unsafe fn defer(
         let objects = unsafe { compiler::slice(objects, compiler::count(count)) };
         // SAFETY: each object points at its dependence.
         let dependences: Vec<_> = objects.iter().map(|&object| unsafe { *object }).collect();
-        libomp::spawn(&dependences, move || _ = run(name, || Ok(work)));
+        let caller = ferry_ompt::Caller::find();
+        libomp::spawn(&dependences, move || caller.delegate(|| _ = run(name, || Ok(work))));
     };
     status(name, gate::enter(plan).map(spawn))
 }

@@ -71,6 +71,7 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: *const BinaryDescriptor) {
                 stderr::warn(format_args!("target regions will run on the host: {error}"))
             }
         }
+        ferry_ompt::announce_devices();
     });
 }
 
@@ -86,12 +87,16 @@ extern "C" fn __tgt_unregister_lib(descriptor: *const BinaryDescriptor) {
         registration.is_retired = true;
         ANY_RETIRED.store(true, Ordering::Release);
         let (library, object) = (Arc::clone(&registration.library), registration.object);
+        let is_last = registrations.iter().all(|it| it.is_retired);
         drop(registrations);
         if object.is_some_and(|object| object.is_program) {
             fatal::claim_ending();
         }
         if let Err(error) = Runtime::get().retire(&library) {
             fatal::abort(error);
+        }
+        if is_last {
+            ferry_ompt::retire_devices();
         }
     });
 }

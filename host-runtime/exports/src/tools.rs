@@ -5,11 +5,13 @@ use std::ffi::c_int;
 use ferry_runtime::mapping::SourceLocation;
 use ferry_runtime::{InfoFlags, Runtime, describe_mappings, set_info_flags};
 
-use crate::{devices, fatal, gate};
+use crate::{devices, fatal, gate, libomp};
 
 /// Runs once, before the first library is registered and any device exists.
 pub fn attach_from_environment() {
     ferry_host::attach_tools().unwrap_or_else(|error| fatal::abort(error));
+    // SAFETY: `find` looks in libomp.
+    unsafe { ferry_ompt::connect(libomp::find) };
 }
 
 #[unsafe(no_mangle)]

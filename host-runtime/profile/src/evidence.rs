@@ -78,7 +78,11 @@ struct Construct {
 pub enum Token {
     #[default]
     Nothing,
-    HashInFull,
+    Copy {
+        in_full: bool,
+        /// A sample of the host's bytes, before a copy to the host replaces them.
+        before: Option<u64>,
+    },
     /// The blocks that a kernel is given.
     Uses(Vec<DeviceAddr>),
 }
@@ -209,6 +213,13 @@ fn describe(line: &mut Line, host: HostRange) -> &mut Line {
     line.argument("host", host.begin.0 as u64).argument("bytes", host.bytes() as u64)
 }
 
+/// # Safety
+/// The host's side of `transfer` is readable, and nothing writes to it meanwhile.
+unsafe fn on_host(transfer: &Transfer) -> &[u8] {
+    // SAFETY: the same contract.
+    unsafe { slice::from_raw_parts(transfer.host.as_ptr(), transfer.bytes) }
+}
+
 fn is_tracked(bytes: usize, purpose: Purpose) -> bool {
     bytes >= SMALLEST_BYTES && matches!(purpose, Purpose::Mapping | Purpose::Explicit)
 }
@@ -301,7 +312,9 @@ impl Profiler for Evidence {
         if reads_back && replaces {
             self.read_back(context, transfer);
         }
-        if in_full { Token::HashInFull } else { Token::Nothing }
+        // SAFETY: the program has handed these bytes to the copy.
+        let before = (!is_send).then(|| fingerprint::sample(unsafe { on_host(transfer) }));
+        Token::Copy { in_full, before }
     }
 
     fn transfer_completed(
@@ -325,16 +338,21 @@ impl Profiler for Evidence {
             }
             _ => return,
         };
-        let contents = is_tracked(transfer.bytes, transfer.purpose).then(|| {
+        let prints = if let Token::Copy { in_full, before } = token {
             // SAFETY: the copy has just read or written these bytes, and the program leaves them
             // alone until its construct or call has ended.
-            unsafe { slice::from_raw_parts(transfer.host.as_ptr::<u8>(), transfer.bytes) }
-        });
-        let sample = contents.map(fingerprint::sample);
-        let hash = contents.filter(|_| matches!(token, Token::HashInFull)).map(fingerprint::hash);
+            let contents = unsafe { on_host(&transfer) };
+            [
+                Some(fingerprint::sample(contents)),
+                in_full.then(|| fingerprint::hash(contents)),
+                before,
+            ]
+        } else {
+            [None; 3]
+        };
         self.timeline.transfer(context, operation, time, |line| {
             line.argument("address", transfer.device.0).argument("host", transfer.host.0 as u64);
-            for (key, value) in [("sample", sample), ("hash", hash)] {
+            for (key, value) in ["sample", "hash", "before"].into_iter().zip(prints) {
                 value.inspect(|&value| _ = line.argument(key, value));
             }
         });

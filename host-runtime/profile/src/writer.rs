@@ -97,7 +97,7 @@ impl Writer {
         let Process { rank, id, host, .. } = &process;
         let name = rank.map_or(program.to_string(), |rank| format!("{program} rank {rank}"));
         let about = json!({
-            "name": name, "program": program, "rank": rank, "host": host, "id": id,
+            "name": name, "program": program, "rank": rank, "hostName": host, "id": id,
             "evidence": has_evidence
         });
         let head = format!(
@@ -130,8 +130,10 @@ impl Writer {
         self.begin(key, |writer| {
             writer.kernels.push(Arc::downgrade(&launch.kernel));
             let symbol = launch.kernel.name();
-            let name =
-                split_kernel_name(symbol).map(|(function, line)| format!("{function}_l{line}"));
+            let known = Some(context.location()).filter(|location| location.is_known());
+            let name = split_kernel_name(symbol).map(|(function, line)| {
+                format!("{}_l{line}", known.map_or(function, |location| location.function))
+            });
             let head =
                 writer.head("X", "kernel", name.as_deref().unwrap_or(symbol), queue(context));
             Start::new(&head, &place(context))

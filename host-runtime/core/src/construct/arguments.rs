@@ -147,7 +147,9 @@ impl Arguments {
     }
 
     fn send_packed(&mut self, stream: &mut Stream) -> Result<()> {
-        let block = self.allocate(Allocation::new(self.packed.len(), Purpose::Private), stream)?;
+        let request = Allocation::new(self.packed.len(), Purpose::Private);
+        let host = ferry_plugin::HostAddr::of(self.packed.as_slice());
+        let block = self.allocate(Allocation { host, ..request }, stream)?;
         for &index in &self.packed_words {
             let offset = usize::from_ne_bytes(self.words[index]);
             self.words[index] = (block + offset).0.to_ne_bytes();

@@ -100,7 +100,8 @@ impl<'t> Region<'t> {
     #[inline]
     pub fn finish<B: Backend>(&mut self, backend: &mut B) -> Result<(), B::Error> {
         let mut outcome = Ok(());
-        for slot in self.slots.drain(..) {
+        // Last first, which is the order that OMPT tools see on LLVM.
+        for slot in self.slots.drain(..).rev() {
             let Some(mapping) = slot.mapping else { continue };
             if slot.creates && !mapping.is_ready() {
                 mapping.mark_ready();

@@ -1,0 +1,199 @@
+//! `ferry profile`.
+//!
+//! The program only writes its timeline. Everything shown here is worked out from that file once the
+//! program has ended, however it ended.
+
+mod chart;
+mod html;
+mod output;
+mod summary;
+mod text;
+mod units;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, ValueHint};
+use ferry_advice::{Error, Report, Timeline};
+use ferry_settings::{Process, stderr};
+
+use crate::child;
+use crate::launch::Launch;
+use output::Output;
+use summary::Summary;
+
+const TIMELINE_VARIABLE: &str = "LIBOMPTARGET_PROFILE";
+const ADVICE_VARIABLE: &str = "FERRY_PROFILE_ADVICE";
+
+#[derive(Args)]
+#[command(override_usage = "ferry profile [OPTIONS] -- PROGRAM...
+       ferry profile [OPTIONS] --merge FILE...")]
+#[command(after_help = "In a file's name, %r is the rank, %p the process id and %h the host.
+
+Examples:
+  ferry profile -- ./solver input.dat
+  ferry profile --html solver.html -- mpirun -n 2 ./solver
+  srun ferry profile --timeline solver-%r.json -- ./solver
+  ferry profile --timeline all.json --merge solver-*.json")]
+pub struct Options {
+    /// Write the summary and the advice as JSON [FERRY_PROFILE_JSON]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    json: Option<PathBuf>,
+    /// Write one self-contained page with the timeline and the advice [FERRY_PROFILE_HTML]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    html: Option<PathBuf>,
+    /// Keep the timeline, as a Chrome trace that Perfetto opens [LIBOMPTARGET_PROFILE]
+    #[arg(long, short = 'o', value_name = "FILE", value_hint = ValueHint::FilePath)]
+    timeline: Option<PathBuf>,
+    /// `exact` compares every byte of every copy, whatever that costs [FERRY_PROFILE_ADVICE]
+    #[arg(long, value_name = "HOW", ignore_case = true, value_parser = ["on", "exact", "off"])]
+    advice: Option<String>,
+    /// Run nothing, and report on these timelines or JSON summaries together
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "Launch")]
+    merge: Vec<PathBuf>,
+    #[command(flatten)]
+    launch: Option<Launch>,
+}
+
+/// The files that were asked for.
+struct Outputs {
+    json: Option<Output>,
+    html: Option<Output>,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    // Opened first, so that a wrong name does not come to light after a long run.
+    let open = |given: &Option<PathBuf>, variable| {
+        let pattern = given.clone().or_else(|| ferry_settings::read_path(variable));
+        pattern.map(|it| Output::create(&Process::current().file(&it), &options.merge)).transpose()
+    };
+    let json = open(&options.json, "FERRY_PROFILE_JSON")?;
+    let outputs = Outputs { json, html: open(&options.html, "FERRY_PROFILE_HTML")? };
+    match &options.launch {
+        Some(launch) => profile(launch, options, outputs),
+        None => merge(options, outputs).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn profile(launch: &Launch, options: &Options, outputs: Outputs) -> Result<ExitCode> {
+    let pattern = options.timeline.clone().or_else(|| ferry_settings::read_path(TIMELINE_VARIABLE));
+    let kept =
+        pattern.as_ref().map(|it| Output::create(&Process::current().file(it), &[])).transpose()?;
+    // Ranks on other hosts can reach the user's folder, but not this host's temporary one.
+    let place =
+        kept.as_ref().and_then(Output::folder).map_or_else(std::env::temp_dir, Path::to_owned);
+    drop(kept);
+    let folder = tempfile::Builder::new().prefix(".ferry-profile-").tempdir_in(&place);
+    let folder = folder.with_context(|| {
+        format!("cannot make a folder in {}\nhelp: set TMPDIR", place.display())
+    })?;
+
+    let mut command = launch.command()?;
+    let advice = options.advice.clone().or_else(|| ferry_settings::read_text(ADVICE_VARIABLE));
+    command.env(ADVICE_VARIABLE, advice.as_deref().unwrap_or("on"));
+    command.env(
+        TIMELINE_VARIABLE,
+        Process::escape(&std::path::absolute(folder.path())?).join("%h-%p.json"),
+    );
+    let status = child::run(&mut command)?;
+
+    let files = fs::read_dir(folder.path())?.map(|entry| Ok(entry?.path()));
+    let mut timelines = files.collect::<Result<Vec<_>>>()?;
+    // A process that was killed as it started has left an empty file.
+    timelines.retain(|path| path.metadata().is_ok_and(|it| it.len() > 0));
+    timelines.sort_by_cached_key(|path| (writer_of(path).ok().map(|it| it.rank), path.clone()));
+    let report = read_all(&timelines)?.0;
+    stderr::write(&text::render(&Summary::new(&report)));
+    if let Some(pattern) = pattern {
+        keep(&timelines, &pattern)?;
+    }
+    outputs.write(&report, &timelines)?;
+    drop(folder);
+    Ok(child::pass_on(status))
+}
+
+fn merge(options: &Options, outputs: Outputs) -> Result<()> {
+    ensure!(
+        !options.merge.is_empty(),
+        "nothing to do\nhelp: name a program after `--`, or files after `--merge`"
+    );
+    let create = |path: &PathBuf| Output::create(&Process::current().file(path), &options.merge);
+    let joined = options.timeline.as_ref().map(create).transpose()?;
+    let (report, timelines) = read_all(&options.merge)?;
+    if let Some(joined) = joined {
+        ensure!(
+            timelines.len() == options.merge.len(),
+            "a file from `--json` has no timeline to join\n\
+             help: merge the files from `--timeline` or {TIMELINE_VARIABLE}"
+        );
+        joined.write(|file| Ok(ferry_advice::join(&timelines, file)?))?;
+    }
+    outputs.write(&report, &timelines)?;
+    print!("{}", text::render(&Summary::new(&report)));
+    Ok(())
+}
+
+/// The report on all `paths`, and those of them that are timelines.
+fn read_all(paths: &[PathBuf]) -> Result<(Report, Vec<PathBuf>)> {
+    let (mut whole, mut timelines, mut seen) = (Report::default(), Vec::new(), BTreeSet::new());
+    for path in paths {
+        let report = match ferry_advice::analyse(path) {
+            Err(Error::Foreign(_)) => Report::read(path)?,
+            outcome => outcome.inspect(|_| timelines.push(path.clone()))?,
+        };
+        for process in &report.processes {
+            if !seen.insert((process.host.clone(), process.id, process.nanoseconds / 1000)) {
+                bail!(
+                    "{} repeats process {} of {}, which would count twice\n\
+                     help: name each process's file once, and leave out the result of an earlier merge",
+                    path.display(),
+                    process.id,
+                    process.host
+                );
+            }
+        }
+        whole.merge(report);
+    }
+    Ok((whole, timelines))
+}
+
+fn writer_of(timeline: &Path) -> Result<Process> {
+    let (found, mut process) = (Timeline::open(timeline)?.first_process()?, Process::current());
+    (process.rank, process.id, process.host) = (found.rank, found.id, found.host);
+    Ok(process)
+}
+
+/// Gives each process the file that `pattern` names for it. A plain name holds all of them.
+fn keep(timelines: &[PathBuf], pattern: &Path) -> Result<()> {
+    let is_plain = !pattern.as_os_str().as_encoded_bytes().contains(&b'%');
+    let mut files = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
+    for timeline in timelines {
+        let process = if is_plain { Process::current() } else { writer_of(timeline)? };
+        files.entry(process.file(pattern)).or_default().push(timeline.clone());
+    }
+    if files.is_empty() {
+        files.insert(Process::current().file(pattern), Vec::new());
+    }
+    files.iter().try_for_each(|(path, timelines)| {
+        Output::create(path, &[])?.write(|file| Ok(ferry_advice::join(timelines, file)?))
+    })
+}
+
+impl Outputs {
+    fn write(self, report: &Report, timelines: &[PathBuf]) -> Result<()> {
+        if let Some(json) = self.json {
+            json.write(|file| Ok(writeln!(file, "{}", serde_json::to_string_pretty(report)?)?))?;
+        }
+        if let Some(page) = self.html {
+            let chart = chart::Chart::read(timelines, report)?;
+            page.write(|file| {
+                Ok(file.write_all(html::render(&Summary::new(report), &chart).as_bytes())?)
+            })?;
+        }
+        Ok(())
+    }
+}

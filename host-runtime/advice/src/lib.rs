@@ -1,0 +1,77 @@
+//! Reads Ferry's timelines: where the time went, and which transfers to delete.
+//!
+//! - It works on the file, after the run. So a crash loses no advice, and the program pays only for
+//!   writing evidence.
+//! - It reads a line at a time. Memory grows with the program's directives and arrays, not its run.
+//! - When in doubt it says nothing. A copy is needless only if its bytes were seen to be the same and
+//!   no kernel was seen to change them, and only a pattern that holds for its clause draws advice.
+
+mod findings;
+mod history;
+mod join;
+mod remedy;
+mod report;
+mod source;
+mod timeline;
+mod totals;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use history::History;
+pub use join::join;
+pub use report::{Advice, Cost, Kernel, Kind, Place, Process, Report, Step, Transfer};
+pub use timeline::{Arguments, Event, Timeline};
+use totals::Totals;
+
+/// A file that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// It cannot be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// It holds something else.
+    #[error(
+        "{} is not a profile as Ferry writes it\n\
+         help: give the unchanged file from LIBOMPTARGET_PROFILE, `--timeline` or `--json`",
+        .0.display()
+    )]
+    Foreign(PathBuf),
+    /// Its format is of a later version.
+    #[error("{} was written by a newer Ferry\nhelp: use that version to read it", .0.display())]
+    Newer(PathBuf),
+    /// The joined timeline cannot be written.
+    #[error(transparent)]
+    Write(io::Error),
+}
+
+impl Error {
+    fn reading(path: &Path) -> impl Fn(io::Error) -> Self {
+        |cause| Self::Read { path: path.into(), cause }
+    }
+}
+
+/// Sums up the timeline at `path`. Sources are looked for under the names that the compiler had.
+pub fn analyse(path: &Path) -> Result<Report, Error> {
+    let mut processes = BTreeMap::<u64, (Totals, History)>::new();
+    let damaged_events = Timeline::open(path)?.read(|event| {
+        let (totals, history) = processes.entry(event.process).or_default();
+        totals.add(event);
+        if totals.process.has_evidence {
+            history.add(event);
+        }
+    })?;
+    let mut report = Report { damaged_events, ..Report::default() };
+    for (totals, history) in processes.into_values() {
+        let sites = history.finish(totals.process.ended_in_order);
+        report.merge(totals.into_report(remedy::advise(&sites, &source::read)));
+    }
+    Ok(report)
+}

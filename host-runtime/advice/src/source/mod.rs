@@ -1,0 +1,206 @@
+//! Finds, in the program's text, the loop that a `target data` region belongs around.
+//!
+//! This is no compiler: it knows brackets, loops, functions and calls, and gives up on the rest. The
+//! advice then names the directive's own line, and leaves the loop to the reader.
+
+mod c;
+mod fortran;
+mod outline;
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+
+use crate::Place;
+use crate::history::Site;
+use outline::Outline;
+
+const LARGEST_SOURCE: u64 = 4 << 20;
+/// How many calls may lie between a loop and its directive.
+const DEEPEST_CALL: u32 = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    /// Or C++.
+    C,
+    Fortran,
+    FixedFortran,
+}
+
+impl Language {
+    pub fn of(place: &Place) -> Self {
+        Self::of_file(place.file.as_deref().unwrap_or_default())
+    }
+
+    fn of_file(file: &str) -> Self {
+        match &*file.rsplit('.').next().unwrap_or_default().to_ascii_lowercase() {
+            "f" | "for" | "ftn" | "fpp" | "f77" => Self::FixedFortran,
+            "f90" | "f95" | "f03" | "f08" | "f18" | "cuf" => Self::Fortran,
+            _ => Self::C,
+        }
+    }
+}
+
+/// A loop on the host, with any directives that stand before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Loop<'a> {
+    pub file: &'a str,
+    pub first: u32,
+    pub last: u32,
+}
+
+/// The text of a source file, if it is there and of a sane size.
+pub fn read(file: &str) -> Option<String> {
+    std::fs::metadata(file).ok().filter(|it| it.is_file() && it.len() <= LARGEST_SOURCE)?;
+    let mut bytes = Vec::new();
+    File::open(file).ok()?.take(LARGEST_SOURCE).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The files that a process's directives are in, each read when first needed.
+pub struct Sources<'a> {
+    files: BTreeMap<&'a str, OnceCell<Option<Outline>>>,
+    read: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(sites: &'a [Site], read: &'a dyn Fn(&str) -> Option<String>) -> Self {
+        let files =
+            sites.iter().filter_map(|site| Some((site.place.file.as_deref()?, OnceCell::new())));
+        Self { files: files.collect(), read }
+    }
+
+    fn outline(&self, file: &str) -> Option<&Outline> {
+        let parse = |text: String| match Language::of_file(file) {
+            Language::C => c::outline(&text),
+            language => fortran::outline(&text, language == Language::FixedFortran),
+        };
+        self.files.get(file)?.get_or_init(|| (self.read)(file).map(parse)).as_ref()
+    }
+
+    /// The innermost loops that run `site`, each with what its item is called there.
+    pub fn loops_around(&self, site: &'a Site) -> Vec<(Loop<'a>, String)> {
+        let find = || {
+            let (file, line) = (site.place.file.as_deref()?, site.place.line?);
+            // A file that has changed since the build would send the reader to the wrong place.
+            let outline = self.outline(file).filter(|outline| outline.has_directive_at(line))?;
+            let found = outline.loops_around(line, site.expression.as_deref()?, DEEPEST_CALL);
+            let at = |(lines, item): (outline::Lines, _)| {
+                (Loop { file, first: *lines.start(), last: *lines.end() }, item)
+            };
+            Some(found.into_iter().map(at).collect())
+        };
+        find().unwrap_or_default()
+    }
+
+    /// The statements of a loop that may read the elements of `name` on the host. Calls that lead to
+    /// `directives` do not count.
+    pub fn host_uses<'p>(
+        &self,
+        found: &Loop<'_>,
+        name: &str,
+        directives: impl Iterator<Item = &'p Place>,
+    ) -> Vec<u32> {
+        let here = directives.filter(|place| place.file.as_deref() == Some(found.file));
+        let lines = Vec::from_iter(here.filter_map(|place| place.line));
+        let uses =
+            |it: &Outline| it.host_uses(found.first..=found.last, name, &lines, DEEPEST_CALL);
+        self.outline(found.file).map(uses).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use expect_test::expect;
+
+    use super::*;
+
+    /// Describes the loops around the directive that holds `marker`, and the host's uses in them.
+    fn describe(file: &str, text: &str, marker: &str, item: &str) -> String {
+        let line = text.lines().position(|line| line.contains(marker)).unwrap() as u32 + 1;
+        let mut site = Site::default();
+        site.place = Place { file: Some(file.into()), line: Some(line), function: None };
+        site.expression = Some(item.into());
+        let (sites, read) = ([site], |_: &str| Some(text.replace('\n', "\r\n")));
+        let sources = Sources::new(&sites, &read);
+        let describe = |(found, item): (Loop<'_>, String)| {
+            let name = crate::report::bare_name(&item);
+            let uses = sources.host_uses(&found, name, [&sites[0].place].into_iter());
+            format!("{}-{} {item} {uses:?}; ", found.first, found.last)
+        };
+        sources.loops_around(&sites[0]).into_iter().map(describe).collect()
+    }
+
+    const C: &str = r#"enum { N = 8 }; void scale(double *x, int n);
+void scale(double *restrict x, int n) {
+  int half = n / 2; // for (;;) {
+#pragma omp target teams loop /* A */ \
+    map(x[0 : n])
+  for (int i = 0; i < n; i++) x[i] *= 2;
+}
+static void twice(struct grid *g) { scale(g->v, g->n + 1); }
+int main(void) {
+  double a[N], *b = a, *old; struct grid mesh;
+  scale(a, N);
+  for (int k = 0; k < 9; k++) {
+    scale(a, N);
+    old = a;
+    if (k % 3 == 0)
+      printf("a[0] } %f\n",
+             a[1]);
+  }
+  do twice(&mesh); while (more(mesh.v));
+#pragma omp parallel for
+  for (int k = 0; k < 9; k++) {
+    double *row = b + k;
+#pragma omp target // B
+    { b[0] = row[0]; }
+  }
+}"#;
+
+    #[test]
+    fn loops_are_found_in_c_through_calls() {
+        let find = |marker, item| describe("a.c", C, marker, item);
+        expect!["19-19 mesh.v[0:(mesh.n + 1)] [19]; 12-18 a[0:N] [16]; "]
+            .assert_eq(&find("/* A", "x[0:n]"));
+        expect!["20-25 b[0:N] []; "].assert_eq(&find("// B", "b[0:N]"));
+    }
+
+    #[test]
+    fn names_that_do_not_exist_at_the_loop_find_none() {
+        for (marker, item) in
+            [("/* A", "x[0:half]"), ("// B", "row[0:N]"), ("// B", "b[k:1]"), ("old = a", "a")]
+        {
+            assert_eq!(describe("a.c", C, marker, item), "", "{item}");
+        }
+    }
+
+    #[test]
+    fn loops_are_found_in_fortran() {
+        let text = "module m
+contains
+  pure subroutine Step(p, &
+      & n)
+    real :: p(n)
+    !$omp target teams distribute parallel do map(p(1:n)) ! A
+    do i = 1, n
+      p(i) = 1
+    end do
+  end subroutine
+end module
+program main
+  real :: U(9), w(9)
+  time: do k = 1, 9 ! do
+    call STEP(u, 9)
+    !$omp target map(w) ! B
+    w(1) = 2
+    !$omp end target
+    if (k > 5) print *, 'w', &
+      sum(U)
+  enddo time
+end";
+        expect!["14-21 u [19]; "].assert_eq(&describe("a.f90", text, "! A", "p(1:n)"));
+        expect!["14-21 w []; "].assert_eq(&describe("a.f90", text, "! B", "w"));
+    }
+}

@@ -1,0 +1,107 @@
+//! The connection to libomp, and the callbacks that its tool has registered.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::mem;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use ferry_runtime::plugin::Timestamp;
+
+use crate::abi::{Address, Data, DataKind, Id, Lookup, StartResult, TargetKind};
+use crate::regions;
+
+macro_rules! callbacks {
+    ($($field:ident: $name:literal fn($($parameter:ty),*) $(-> $result:ty)?;)*) => {
+        /// Each is `None` unless the tool registered it.
+        pub struct Tool {
+            $(pub $field: Option<unsafe extern "C" fn($($parameter),*) $(-> $result)?>,)*
+        }
+
+        impl Tool {
+            /// # Safety
+            /// `lookup` is the one that libomp gives an offloading runtime.
+            unsafe fn fetch(lookup: Lookup) -> Self {
+                // SAFETY: each name has this signature, and null stands for `None`.
+                Self {$($field: unsafe {
+                    mem::transmute::<Address, Option<unsafe extern "C" fn($($parameter),*) $(-> $result)?>>(
+                        lookup($name.as_ptr()),
+                    )
+                },)*}
+            }
+        }
+    };
+}
+
+callbacks! {
+    task_data: c"ompt_get_task_data" fn() -> *mut Data;
+    target_task_data: c"ompt_get_target_task_data" fn() -> *mut Data;
+    initialize: c"ompt_callback_device_initialize" fn(c_int, *const c_char, Address, Lookup, *const c_char);
+    finalize: c"ompt_callback_device_finalize" fn(c_int);
+    load: c"ompt_callback_device_load" fn(c_int, *const c_char, i64, Address, usize, Address, Address, u64);
+    unload: c"ompt_callback_device_unload" fn(c_int, u64);
+    target: c"ompt_callback_target" fn(TargetKind, c_int, c_int, *mut Data, Id, Address);
+    target_emi: c"ompt_callback_target_emi" fn(TargetKind, c_int, c_int, *mut Data, *mut Data, *mut Data, Address);
+    data: c"ompt_callback_target_data_op" fn(Id, Id, DataKind, Address, c_int, Address, c_int, usize, Address);
+    data_emi: c"ompt_callback_target_data_op_emi"
+        fn(c_int, *mut Data, *mut Data, *mut Id, DataKind, Address, c_int, Address, c_int, usize, Address);
+    submit: c"ompt_callback_target_submit" fn(Id, Id, c_uint);
+    submit_emi: c"ompt_callback_target_submit_emi" fn(c_int, *mut Data, *mut Id, c_uint);
+    map: c"ompt_callback_target_map" fn(Id, c_uint, *mut Address, *mut Address, *mut usize, *mut c_uint, Address);
+    map_emi: c"ompt_callback_target_map_emi"
+        fn(*mut Data, c_uint, *mut Address, *mut Address, *mut usize, *mut c_uint, Address);
+}
+
+static TOOL: OnceLock<Tool> = OnceLock::new();
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+/// `omp_get_wtime` less our own clock, in seconds.
+static CLOCK_OFFSET: OnceLock<f64> = OnceLock::new();
+
+/// The tool, if there is one and libomp has not yet shut it down.
+pub fn active() -> Option<&'static Tool> {
+    TOOL.get().filter(|_| !FINALIZED.load(Ordering::Acquire))
+}
+
+/// `time` as `omp_get_wtime` would have given it.
+pub fn wall_time(time: Timestamp) -> f64 {
+    time.0 as f64 * 1e-9 + CLOCK_OFFSET.get().unwrap_or(&0.0)
+}
+
+/// Asks libomp for its tool, and starts serving that if there is one.
+///
+/// # Safety
+/// `find` returns the address of a symbol of libomp, or null.
+pub unsafe fn connect(find: fn(&CStr) -> *mut c_void) {
+    /// libomp calls this only if it has a tool.
+    unsafe extern "C" fn initialize(lookup: Lookup, _: c_int, _: *mut Data) -> c_int {
+        // SAFETY: the lookup is libomp's.
+        TOOL.get_or_init(|| unsafe { Tool::fetch(lookup) });
+        1
+    }
+
+    extern "C" fn finalize(_: *mut Data) {
+        FINALIZED.store(true, Ordering::Release);
+    }
+
+    static RESULT: StartResult = StartResult { initialize, finalize, data: AtomicU64::new(0) };
+    type Connect = Option<unsafe extern "C" fn(*const StartResult)>;
+    type Clock = Option<unsafe extern "C" fn() -> f64>;
+
+    // SAFETY: libomp's symbols have these signatures, null stands for `None`, and libomp may keep
+    // the pointer to a static.
+    unsafe {
+        if let Some(connect) = mem::transmute::<*mut c_void, Connect>(find(c"ompt_libomp_connect"))
+        {
+            connect(&RESULT);
+        }
+        if active().is_none() {
+            return;
+        }
+        if let Some(clock) = mem::transmute::<*mut c_void, Clock>(find(c"omp_get_wtime")) {
+            // The first call binds symbols, and so is slow.
+            clock();
+            let offset = clock() - wall_time(Timestamp::now());
+            CLOCK_OFFSET.get_or_init(|| offset);
+        }
+    }
+    regions::attach();
+}
