@@ -39,6 +39,11 @@ pub struct TestOptions {
     arguments: Vec<String>,
 }
 
+/// Installs the Debian packages that the tests need.
+pub fn install_packages() -> Result<()> {
+    setup::packages(&[setup::BUILD_NEEDS, TEST_NEEDS].concat())
+}
+
 pub fn lint(workspace: &Workspace) -> Result<()> {
     setup::packages(setup::BUILD_NEEDS)?;
     setup::cargo_subcommand("fmt", "rustfmt")?;
@@ -53,7 +58,7 @@ pub fn lint(workspace: &Workspace) -> Result<()> {
 
 /// Test code is always unoptimised: it compiles faster, and what it runs is the built prefix.
 pub fn test(workspace: &Workspace, options: &TestOptions) -> Result<()> {
-    setup::packages(&[setup::BUILD_NEEDS, TEST_NEEDS].concat())?;
+    install_packages()?;
     let prefix = ferry_builder::build(workspace, options.profile.into())?;
     let mut cargo = workspace.cargo("test");
     match &options.suite {

@@ -4,7 +4,7 @@ mod bench;
 mod bundle;
 mod checks;
 mod demo;
-mod vendor;
+mod tools;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -39,10 +39,10 @@ enum Task {
     },
     /// Check all code with rustfmt and clippy
     Lint,
-    /// Install a GPU vendor's tools for this user, where `ferry cc` and the JIT find them
+    /// Install a GPU vendor's tools for this user, where Ferry finds them; or all that the tests need
     Setup {
-        /// Whose tools
-        vendor: vendor::Vendor,
+        /// Which tools
+        tools: tools::Tools,
     },
     /// Run the unit tests and the test programs
     Test(checks::TestOptions),
@@ -94,7 +94,7 @@ fn run(task: Task, workspace: &Workspace) -> Result<()> {
             Ok(())
         }
         Task::Lint => checks::lint(workspace),
-        Task::Setup { vendor } => vendor.install(),
+        Task::Setup { tools } => tools.install(),
         Task::Test(options) => checks::test(workspace, &options),
     }
 }

@@ -5,18 +5,24 @@ use clap::ValueEnum;
 use ferry_builder::{status, vendor};
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Vendor {
+pub enum Tools {
     /// ptxas, nvlink and libdevice
     Cuda,
     /// ROCm's maths library, and the HSA headers
     Rocm,
+    /// Both of those, and the packages that the tests need
+    Tests,
 }
 
-impl Vendor {
+impl Tools {
     pub fn install(self) -> Result<()> {
         let folder = match self {
             Self::Cuda => vendor::cuda()?,
             Self::Rocm => vendor::rocm()?,
+            Self::Tests => {
+                crate::checks::install_packages()?;
+                return [Self::Cuda, Self::Rocm].into_iter().try_for_each(Self::install);
+            }
         };
         status("Ready", folder.display());
         Ok(())
