@@ -80,8 +80,7 @@ impl Shape {
                     }
                     needed = trips.div_ceil(threads.into());
                     if let Some(most) = limits.max_iterations_per_thread {
-                        // With an odd count, a thread's iterations spread over the cache's sets.
-                        enough = enough.max(needed.div_ceil(most.into()) | 1);
+                        enough = enough.max(needed.div_ceil(most.into()));
                     }
                 }
                 if policy.reuse_teams { needed.min(enough) } else { needed }

@@ -72,7 +72,9 @@ fn gdb_stops_at_a_line_of_a_kernel_and_prints_its_variables() -> Result<()> {
         gdb.args(["-nx", "-batch", "-ex", "set breakpoint pending on"]);
         gdb.args(commands.iter().flat_map(|&it| ["-ex", it]))
             .args(["-ex", "delete", "-ex", "continue"]);
-        binary.run_under(gdb)?.env("FERRY_CACHE_SIZE", cache_size).succeed()
+        // gdb 13 can lose track of a program whose other threads end with it.
+        let mut run = binary.run_under(gdb)?;
+        run.env("FERRY_VGPU_CORES", "1").env("FERRY_CACHE_SIZE", cache_size).succeed()
     };
     // One image comes from the cache's file, and the other from memory.
     for (device, cache_size) in GPUS.into_iter().zip(["", "0"]) {

@@ -15,9 +15,14 @@ use super::{Bench, offloaded};
 
 const GPUS: [&str; 2] = ["sm_90", "gfx90a"];
 
-/// The kernels of kernels.c, with how many times LLVM's time each may take.
-const KERNELS: [(&str, Option<f64>); 4] =
-    [("triad", Some(2.0)), ("dot", Some(2.0)), ("rows", None), ("dynamic", None)];
+/// The kernels of kernels.c, each with its size as a power of two and how many times LLVM's time it
+/// may take. Two are smaller, as LLVM needs seconds for them at full size.
+const KERNELS: [(&str, &str, Option<f64>); 4] = [
+    ("triad", "22", Some(2.0)),
+    ("dot", "22", Some(2.0)),
+    ("rows", "18", None),
+    ("dynamic", "18", None),
+];
 
 /// A start takes milliseconds and varies much, so it gets this many turns in each round.
 const STARTS_PER_ROUND: usize = 10;
@@ -33,10 +38,11 @@ pub fn run(bench: &Bench) -> Result<()> {
     let programs = compile(bench, "kernels")?;
     // Fills the cache.
     runs(&programs, &["8"])?.iter_mut().try_for_each(|run| run.read().map(drop))?;
-    for (kernel, most) in KERNELS.into_iter().filter(|(kernel, _)| bench.wants(kernel)) {
+    for (kernel, size, most) in KERNELS.into_iter().filter(|(kernel, ..)| bench.wants(kernel)) {
         status("Measuring", kernel);
-        let times = alternate(bench.rounds, runs(&programs, &[])?, |run| figure(run, kernel))?;
-        row(kernel, "us", times);
+        let times =
+            alternate(bench.rounds, runs(&programs, &[size, kernel])?, |run| figure(run, kernel))?;
+        row(&format!("{kernel}, 2^{size} elements"), "us", times);
         for ((gpu, time), most) in GPUS.iter().zip(&times[1..]).zip(most.iter().cycle()) {
             goals.goal(
                 &format!("{kernel} on {gpu}, over native"),

@@ -22,9 +22,6 @@ const TEAMS_PER_CORE: u32 = 4;
 /// The default team of a kernel that never synchronises. Its threads cost next to nothing, so each
 /// takes one iteration of a loop, and together they walk through memory in order.
 const LOOPED_THREADS: u32 = 256;
-/// Iterations for each thread of a kernel that does synchronise: enough to pay for its switches, yet
-/// few enough that the lines it touches are still in the cache for its neighbour.
-const FIBER_ITERATIONS: u32 = 256;
 
 pub struct LoadedImage {
     kernels: HashMap<String, Arc<LoadedKernel>>,
@@ -127,7 +124,7 @@ impl LoadedKernel {
             min_default_threads: two_warps,
             max_threads: about.max_threads,
             default_teams: TEAMS_PER_CORE * cores as u32 + 1,
-            max_iterations_per_thread: Some(if about.synchronises { FIBER_ITERATIONS } else { 1 }),
+            max_iterations_per_thread: (!about.synchronises).then_some(1),
             max_teams: card.grid_extents()[0].min(i32::MAX as u32),
             max_dynamic_shared_bytes: (card.shared_bytes() - about.shared_bytes) as u32,
         })

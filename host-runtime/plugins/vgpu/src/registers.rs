@@ -80,6 +80,10 @@ pub struct Registers {
     pub stack: Window,
     /// Polls that the thread may still make before others get a turn.
     pub patience: i32,
+    /// Iterations of a kernel's outermost loops, likewise.
+    pub iterations: i32,
+    /// This field and all after it stay the same for a whole team.
+    ///
     /// The row of the image's table of shared addresses that belongs to this kernel.
     pub kernel_id: u32,
     pub shared: Window,

@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Function, Instruction, Value};
 
-use super::emit::is_thunk;
+use super::emit::{is_thunk, thunk};
 use super::kernels::Kernel;
+use crate::services;
 
 pub struct CallGraph<'m> {
     callees: HashMap<Function<'m>, HashSet<Function<'m>>>,
@@ -49,6 +50,12 @@ impl<'m> CallGraph<'m> {
     /// `root`, and all that it may call.
     pub fn reached_from(&self, root: Function<'m>) -> HashSet<Function<'m>> {
         close([root], &self.callees)
+    }
+
+    /// The functions in which threads can meet, at a barrier or in a warp.
+    pub fn synchronising(&self, module: &'m Module<'_>) -> HashSet<Function<'m>> {
+        let meetings = [services::BARRIER, services::WARP, services::CONVERGE];
+        self.reaching(meetings.into_iter().filter_map(|service| thunk(module, service)))
     }
 
     /// `goals`, and all that may call one.

@@ -83,21 +83,34 @@ pub fn signal<'m>(b: &Builder<'m>, service: &str) -> Value<'m> {
     call(b, service, b.module.void_type(), &[])
 }
 
-/// Counts a poll if `condition` holds, and gives other threads a turn after enough of them.
-pub fn poll<'m>(b: &Builder<'m>, condition: Value<'m>) -> Value<'m> {
-    let module = b.module;
-    let function = module.function(&format!("{PREFIX}poll")).unwrap_or_else(|| {
-        let (function, b) = helper(module, "poll", module.void_type().function(&[condition.ty()]));
+/// If `condition` holds, takes one from `register`, and calls `service` once nothing is left.
+pub fn count_down<'m>(
+    b: &Builder<'m>,
+    condition: Value<'m>,
+    register: usize,
+    service: &str,
+) -> Value<'m> {
+    let (module, name) = (b.module, format!("count_down.{service}"));
+    let function = module.function(&format!("{PREFIX}{name}")).unwrap_or_else(|| {
+        let (function, b) = helper(module, &name, module.void_type().function(&[condition.ty()]));
         function.add_attribute(Place::Function, "alwaysinline", 0);
         b.when(function.parameters()[0], || {
-            let left = b.with_constant(Opcode::SUB, read(&b, register!(patience), 32), 1);
-            write(&b, register!(patience), left);
-            b.when(b.compare(Comparison::Less, left, b.i32(0)), || _ = signal(&b, services::YIELD));
+            let left = b.with_constant(Opcode::SUB, read(&b, register, 32), 1);
+            write(&b, register, left);
+            let is_gone = b.compare(Comparison::Less, left, b.i32(0));
+            let seldom =
+                b.intrinsic("llvm.expect", &[is_gone.ty()], &[is_gone, is_gone.ty().zero()]);
+            b.when(seldom, || _ = signal(&b, service));
         });
         b.ret(None);
         function
     });
     b.call(function, &[condition])
+}
+
+/// Counts a poll if `condition` holds, and gives other threads a turn after enough of them.
+pub fn poll<'m>(b: &Builder<'m>, condition: Value<'m>) -> Value<'m> {
+    count_down(b, condition, register!(patience), services::YIELD)
 }
 
 /// Counts a poll.

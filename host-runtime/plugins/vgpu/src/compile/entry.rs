@@ -3,9 +3,11 @@
 //! The loop is built into the kernel itself, so that its code keeps its debug information and the
 //! optimiser can lift out what is the same for all threads.
 
+use std::ops::Range;
+
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{
-    Builder, Comparison, Function, Instruction, Layout, Opcode, Place, Type, Value,
+    Builder, Comparison, Function, Instruction, Layout, Opcode, Place, Type, TypeKind, Value,
 };
 
 use super::call_graph::CallGraph;
@@ -14,8 +16,7 @@ use super::exports::Exports;
 use super::kernels::Kernel;
 use super::retarget;
 use crate::manifest::KernelEntry;
-use crate::registers::ThreadId;
-use crate::services;
+use crate::registers::{ADDRESS_SPACE, Registers, ThreadId};
 
 pub fn add_all(
     module: &Module<'_>,
@@ -23,13 +24,11 @@ pub fn add_all(
     kernels: &[Kernel],
     exports: &mut Exports,
 ) -> Vec<KernelEntry> {
-    let meetings = [services::BARRIER, services::WARP, services::CONVERGE];
-    let meetings = meetings.into_iter().filter_map(|service| emit::thunk(module, service));
-    let synchronising = CallGraph::of(module, kernels).reaching(meetings);
+    let synchronising = CallGraph::of(module, kernels).synchronising(module);
     let add = |kernel: &Kernel| {
         let function = kernel.function(module);
         let (entry, argument_bytes) = add_entry_point(module, layout, function, kernel.id);
-        loop_over_threads(module, layout, function);
+        loop_over_threads(module, layout, function, kernel.tracks_position);
         KernelEntry {
             name: kernel.name.clone(),
             slot: exports.add(*entry),
@@ -86,7 +85,12 @@ fn add_entry_point<'m>(
     (entry, end)
 }
 
-fn loop_over_threads<'m>(module: &'m Module<'m>, layout: &Layout, kernel: Function<'m>) {
+fn loop_over_threads<'m>(
+    module: &'m Module<'m>,
+    layout: &Layout,
+    kernel: Function<'m>,
+    tracks_position: bool,
+) {
     let (pointer, instructions, body) =
         (module.pointer_type(0), kernel.instructions(), kernel.blocks()[0]);
     let [start, header, latch, end] = [(); 4].map(|()| kernel.append_block());
@@ -102,12 +106,16 @@ fn loop_over_threads<'m>(module: &'m Module<'m>, layout: &Layout, kernel: Functi
     let copies = separate_arguments(&b, layout, kernel);
     let stack = (!dynamic.is_empty()).then(|| b.intrinsic("llvm.stacksave", &[pointer], &[]));
     let first = emit::read_pointer(&b, register!(first_thread));
+    lift_reads(&b, &instructions, register!(kernel_id)..size_of::<Registers>(), None);
     b.jump(header);
 
     b.move_to_end(header);
     let thread = b.phi(pointer);
     emit::write(&b, register!(thread), b.load(module.integer_type(64), thread.value()).value());
-    emit::write(&b, register!(position), pointer.zero());
+    lift_reads(&b, &instructions, register!(thread)..register!(first_thread), Some(thread.value()));
+    if tracks_position {
+        emit::write(&b, register!(position), pointer.zero());
+    }
     copies.into_iter().for_each(|(to, from, bytes)| b.copy(to, from, b.i64(bytes)));
     b.jump(body);
 
@@ -125,6 +133,27 @@ fn loop_over_threads<'m>(module: &'m Module<'m>, layout: &Layout, kernel: Functi
     b.move_to_end(end);
     b.ret(None);
     kernel.remove_attribute(Place::Function, "noreturn");
+}
+
+/// Moves reads of these registers to `b`, since LLVM cannot know that nothing later changes them.
+/// With `copy`, they read the same bytes from there.
+fn lift_reads<'m>(
+    b: &Builder<'m>,
+    code: &[Instruction<'m>],
+    registers: Range<usize>,
+    copy: Option<Value<'m>>,
+) {
+    for &load in code.iter().filter(|it| it.is(Opcode::LOAD)) {
+        let address = load.operands()[0];
+        if address.ty().kind() != TypeKind::Pointer(ADDRESS_SPACE) {
+            continue;
+        }
+        let offset = address.operands().first().and_then(|it| it.as_integer());
+        if let Some(offset) = offset.filter(|&it| registers.contains(&(it as usize))) {
+            let within = |copy| b.offset(copy, b.i64(offset - registers.start as u64));
+            load.replace_uses_with(b.load(load.ty(), copy.map_or(address, within)).value());
+        }
+    }
 }
 
 /// Gives each thread its own copy of a `byval` argument. Returns what to copy: to, from and bytes.

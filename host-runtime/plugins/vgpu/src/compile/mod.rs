@@ -5,6 +5,7 @@ mod call_graph;
 mod emit;
 mod entry;
 mod exports;
+mod flow;
 mod host;
 mod kernels;
 mod locations;
@@ -14,6 +15,7 @@ mod polling;
 mod positions;
 mod retarget;
 mod shared;
+mod turns;
 
 use ferry_jit::llvm::{Context, FileKind, Module, OptLevel, TargetMachine};
 use ferry_jit::{Compiled, Options};
@@ -27,8 +29,9 @@ pub use locations::dwarf;
 
 /// The GPU's optimiser has done the heavy work. This cleans up after lowering, and lifts out of the
 /// loop over threads what is the same for all.
-const CLEAN_UP: &str = "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
-                        loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
+const CLEAN_UP: &str = "function(lower-expect,lower-constant-intrinsics,sroa,early-cse<memssa>,\
+    instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm<allowspeculation>,simple-loop-unswitch),\
+    gvn,jump-threading,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
 /// The library for `image`, from the cache if it is there.
 pub fn compile(image: &Image<'_>, monitors: &[&dyn Monitor]) -> Result<Compiled> {
@@ -83,6 +86,8 @@ fn lower(
     retarget::forget_gpu(module, &card);
     module.run_passes("always-inline,globaldce", None)?;
 
+    turns::insert(module, &kernels);
+    module.run_passes("always-inline", None)?;
     positions::track(module, &mut kernels);
     let kernels = entry::add_all(module, &gpu_layout, &kernels, &mut exports);
     let imports = exports.imports(module);

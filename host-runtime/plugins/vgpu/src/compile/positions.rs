@@ -4,14 +4,15 @@
 //! loop, reached through the same callers. Each such call and loop gets a `Position` on the stack,
 //! linked to the one around it and numbered in an order in which every branch goes forward.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::mem::offset_of;
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Block, Builder, Function, Instruction, Opcode, Value};
+use ferry_jit::llvm::ir::{Builder, Function, Instruction, Opcode, Value};
 
 use super::call_graph::CallGraph;
 use super::emit::{self, register};
+use super::flow::Flow;
 use super::kernels::Kernel;
 use crate::registers::Position;
 use crate::services;
@@ -25,7 +26,8 @@ pub fn track(module: &Module<'_>, kernels: &mut [Kernel]) {
         kernel.tracks_position = reached.contains(&converge);
         needed.extend(reached.into_iter().filter(|_| kernel.tracks_position));
     }
-    let stops = graph.reaching(emit::thunk(module, services::YIELD).into_iter().chain([converge]));
+    let stops = [services::CONVERGE, services::YIELD, services::TURN];
+    let stops = graph.reaching(stops.into_iter().filter_map(|it| emit::thunk(module, it)));
     let may_stop = |call| graph.targets(call).iter().any(|callee| stops.contains(callee));
     let mut number = 0;
     for function in module.functions() {
@@ -97,80 +99,4 @@ fn count_iterations<'m>(
         }
     }
     (b, key.value())
-}
-
-/// The reachable blocks of a function, in reverse post-order.
-struct Flow<'m> {
-    blocks: Vec<Block<'m>>,
-    index: HashMap<Block<'m>, usize>,
-    predecessors: Vec<Vec<usize>>,
-    /// The immediate dominator of each block.
-    dominators: Vec<usize>,
-}
-
-impl<'m> Flow<'m> {
-    fn of(function: Function<'m>) -> Self {
-        let entry = function.blocks()[0];
-        let (mut blocks, mut seen) = (Vec::new(), HashSet::from([entry]));
-        let mut path = vec![(entry, entry.successors())];
-        while let Some((block, successors)) = path.last_mut() {
-            match successors.pop() {
-                Some(next) if seen.insert(next) => path.push((next, next.successors())),
-                Some(_) => {}
-                None => {
-                    blocks.push(*block);
-                    path.pop();
-                }
-            }
-        }
-        blocks.reverse();
-        let index: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
-        let mut predecessors = vec![Vec::new(); blocks.len()];
-        for (from, block) in blocks.iter().enumerate() {
-            block.successors().iter().for_each(|to| predecessors[index[to]].push(from));
-        }
-        let dominators = dominators(&predecessors);
-        Self { blocks, index, predecessors, dominators }
-    }
-
-    fn dominates(&self, dominator: usize, mut block: usize) -> bool {
-        while block > dominator {
-            block = self.dominators[block];
-        }
-        block == dominator
-    }
-
-    /// The blocks of the loop that `header` starts; none if it starts no loop.
-    fn loop_at(&self, header: usize) -> HashSet<usize> {
-        let latches = self.predecessors[header].iter().filter(|&&it| self.dominates(header, it));
-        let (mut body, mut pending) = (HashSet::new(), Vec::from_iter(latches.copied()));
-        while let Some(block) = pending.pop() {
-            if body.insert(block) && block != header {
-                pending.extend(&self.predecessors[block]);
-            }
-        }
-        body
-    }
-}
-
-/// Cooper, Harvey and Kennedy's iteration, on blocks numbered in reverse post-order.
-fn dominators(predecessors: &[Vec<usize>]) -> Vec<usize> {
-    const UNKNOWN: usize = usize::MAX;
-    let mut dominators = vec![UNKNOWN; predecessors.len()];
-    dominators[0] = 0;
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for block in 1..predecessors.len() {
-            let known = predecessors[block].iter().copied().filter(|&it| dominators[it] != UNKNOWN);
-            let common = known.reduce(|mut one, mut other| {
-                while one != other {
-                    (one, other) = (dominators[one.max(other)], one.min(other));
-                }
-                one
-            });
-            let common = common.unwrap_or(0);
-            changed |= std::mem::replace(&mut dominators[block], common) != common;
-        }
-    }
-    dominators
 }

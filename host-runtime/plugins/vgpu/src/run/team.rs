@@ -11,7 +11,8 @@ use super::barrier::{Arrival, BARRIERS, Barrier};
 use super::warp::{Exchange, Warp, bits};
 use crate::registers::ThreadId;
 
-/// Polls before a thread gives way. A loop over atomics then seldom pays for a switch.
+/// Polls or iterations before a thread gives way: enough to pay for the switch, and few enough that
+/// the lines it has touched are still in the cache.
 const PATIENCE: i32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,6 +180,7 @@ impl Team {
     }
 
     /// Unless `patient`, lanes that wait for this one to converge with them give up.
+    #[inline]
     pub fn poll(&mut self, thread: u16, patient: bool) {
         let (warp, lane) = self.place(thread);
         self.warps[warp].polling |= 1 << lane;

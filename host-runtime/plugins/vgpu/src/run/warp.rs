@@ -50,6 +50,7 @@ pub struct Warp {
     /// Lanes that wait in an operation without one.
     pub converging: u64,
     pub at_barrier: u64,
+    /// Lanes that have given way, and can go on at any time.
     pub polling: u64,
     pub exchanges: [Exchange; 64],
     /// What each lane's latest wait gave.

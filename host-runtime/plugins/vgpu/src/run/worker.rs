@@ -25,7 +25,10 @@ use crate::registers::{DispatchPacket, ImplicitArguments, Position, Registers, T
 pub enum Request {
     Barrier(Arrival),
     Warp(Exchange),
+    /// It may be waiting for another thread to change memory.
     Poll,
+    /// It has run for a while.
+    Turn,
 }
 
 /// A thread that has waited, and so has a stack of its own.
@@ -124,6 +127,7 @@ unsafe extern "C" fn run_threads() -> ! {
             (worker.fresh, worker.registers.last_thread) = (true, threads.end as usize);
             worker.registers.first_thread = threads.start as usize;
             worker.registers.patience = worker.team.patience();
+            worker.registers.iterations = worker.registers.patience;
             (worker.job().kernel.entry)(worker.registers.arguments as *const u8);
             end_thread();
         }
@@ -216,8 +220,10 @@ pub unsafe fn wait(request: Request) -> u64 {
             Step::Done | Step::Deadlock => fail(Failure::Deadlock),
         }
         let worker = current();
-        if matches!(request, Request::Poll) {
-            worker.registers.patience = worker.team.patience();
+        match request {
+            Request::Poll => worker.registers.patience = worker.team.patience(),
+            Request::Turn => worker.registers.iterations = worker.team.patience(),
+            Request::Barrier(_) | Request::Warp(_) => {}
         }
         worker.team.result(thread)
     }
@@ -346,8 +352,10 @@ impl Worker {
             (self.fresh, self.registers.last_thread) = (false, 0);
             self.team.reach(thread);
         }
-        let may_converge =
-            matches!(request, Request::Poll | Request::Warp(Exchange { mask: 0, .. }));
+        let may_converge = matches!(
+            request,
+            Request::Poll | Request::Turn | Request::Warp(Exchange { mask: 0, .. })
+        );
         if may_converge && self.tracks_position {
             let path = self.team.path(thread);
             path.clear();
@@ -359,19 +367,19 @@ impl Worker {
             }
             path.reverse();
         }
-        if !matches!(request, Request::Poll) {
+        if matches!(request, Request::Barrier(_) | Request::Warp(_)) {
             self.stall.note_meeting();
         }
         match request {
             Request::Barrier(arrival) => self.team.arrive(thread, arrival),
             Request::Warp(exchange) => self.team.exchange(thread, exchange),
-            Request::Poll => {
+            Request::Poll | Request::Turn => {
                 let Some(job) = self.job.as_ref().filter(|job| !job.has_failed()) else {
                     // SAFETY: the caller runs on a fiber.
                     unsafe { fail(Failure::Cancelled) }
                 };
-                let patient = self.stall.note_poll(job, &mut self.turns);
-                self.team.poll(thread, patient);
+                let is_turn = matches!(request, Request::Turn);
+                self.team.poll(thread, is_turn || self.stall.note_poll(job, &mut self.turns));
             }
         }
         thread

@@ -23,6 +23,8 @@ pub const WARP: &str = "warp";
 /// A warp operation on whichever lanes are active.
 pub const CONVERGE: &str = "converge";
 pub const YIELD: &str = "yield";
+/// Lets other threads run, though this one waits for none.
+pub const TURN: &str = "turn";
 pub const EXIT: &str = "exit";
 pub const TRAP: &str = "trap";
 pub const UNREACHABLE: &str = "unreachable";
@@ -35,6 +37,7 @@ pub fn find(name: &str) -> Option<usize> {
         WARP => warp as *const (),
         CONVERGE => converge as *const (),
         YIELD => give_way as *const (),
+        TURN => end_turn as *const (),
         EXIT => exit as *const (),
         TRAP => trap as *const (),
         UNREACHABLE => unreachable as *const (),
@@ -82,6 +85,11 @@ unsafe extern "C" fn converge(operation: u32, value: u64, lane: u32) -> u64 {
 unsafe extern "C" fn give_way() {
     // SAFETY: see the module.
     unsafe { run::wait(Request::Poll) };
+}
+
+unsafe extern "C" fn end_turn() {
+    // SAFETY: see the module.
+    unsafe { run::wait(Request::Turn) };
 }
 
 unsafe extern "C" fn exit() -> ! {

@@ -1,0 +1,85 @@
+//! The order and the loops of a function's blocks.
+
+use std::collections::{HashMap, HashSet};
+
+use ferry_jit::llvm::ir::{Block, Function};
+
+/// The reachable blocks of a function, in reverse post-order.
+pub struct Flow<'m> {
+    pub blocks: Vec<Block<'m>>,
+    pub index: HashMap<Block<'m>, usize>,
+    predecessors: Vec<Vec<usize>>,
+    /// The immediate dominator of each block.
+    dominators: Vec<usize>,
+}
+
+impl<'m> Flow<'m> {
+    pub fn of(function: Function<'m>) -> Self {
+        let entry = function.blocks()[0];
+        let (mut blocks, mut seen) = (Vec::new(), HashSet::from([entry]));
+        let mut path = vec![(entry, entry.successors())];
+        while let Some((block, successors)) = path.last_mut() {
+            match successors.pop() {
+                Some(next) if seen.insert(next) => path.push((next, next.successors())),
+                Some(_) => {}
+                None => {
+                    blocks.push(*block);
+                    path.pop();
+                }
+            }
+        }
+        blocks.reverse();
+        let index: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
+        let mut predecessors = vec![Vec::new(); blocks.len()];
+        for (from, block) in blocks.iter().enumerate() {
+            block.successors().iter().for_each(|to| predecessors[index[to]].push(from));
+        }
+        let dominators = dominators(&predecessors);
+        Self { blocks, index, predecessors, dominators }
+    }
+
+    pub fn dominates(&self, dominator: usize, mut block: usize) -> bool {
+        while block > dominator {
+            block = self.dominators[block];
+        }
+        block == dominator
+    }
+
+    /// The blocks that branch back to `header`, from inside the loop that it starts.
+    pub fn latches(&self, header: usize) -> impl Iterator<Item = usize> {
+        self.predecessors[header].iter().copied().filter(move |&it| self.dominates(header, it))
+    }
+
+    /// The blocks of the loop that `header` starts; none if it starts no loop.
+    pub fn loop_at(&self, header: usize) -> HashSet<usize> {
+        let (mut body, mut pending) = (HashSet::new(), Vec::from_iter(self.latches(header)));
+        while let Some(block) = pending.pop() {
+            if body.insert(block) && block != header {
+                pending.extend(&self.predecessors[block]);
+            }
+        }
+        body
+    }
+}
+
+/// Cooper, Harvey and Kennedy's iteration, on blocks numbered in reverse post-order.
+fn dominators(predecessors: &[Vec<usize>]) -> Vec<usize> {
+    const UNKNOWN: usize = usize::MAX;
+    let mut dominators = vec![UNKNOWN; predecessors.len()];
+    dominators[0] = 0;
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for block in 1..predecessors.len() {
+            let known = predecessors[block].iter().copied().filter(|&it| dominators[it] != UNKNOWN);
+            let common = known.reduce(|mut one, mut other| {
+                while one != other {
+                    (one, other) = (dominators[one.max(other)], one.min(other));
+                }
+                one
+            });
+            let common = common.unwrap_or(0);
+            changed |= std::mem::replace(&mut dominators[block], common) != common;
+        }
+    }
+    dominators
+}
