@@ -36,6 +36,7 @@ pub const SUBJECT: Subject = Subject {
             maths_has_code_under_each_of_its_names,
             undefined_symbols_are_named,
             refused_limits_name_their_variable,
+            only_recursion_gets_a_larger_stack,
             the_programs_own_context_stays_current,
             a_forked_child_is_told_why,
         ],
@@ -228,6 +229,32 @@ fn refused_limits_name_their_variable(rig: &Rig) -> Result<()> {
     open(8 << 10, 1 << 20)?;
     refusal(open(1 << 30, 1 << 20), &["LIBOMPTARGET_STACK_SIZE", "help:"])?;
     refusal(open(8 << 10, 1 << 50), &["LIBOMPTARGET_HEAP_SIZE", "help:"]).map(drop)
+}
+
+fn only_recursion_gets_a_larger_stack(rig: &Rig) -> Result<()> {
+    let (plugin, tools) = (rig.discover()?, cuda::toolkit()?.join("bin"));
+    let stack_after = |image: &Path, stack_bytes| {
+        let device = plugin.open(0, &DeviceOptions { stack_bytes, ..DeviceOptions::default() })?;
+        device.load(&Image::identify(&fs::read(image)?)?)?;
+        let mut bytes = 0usize;
+        ensure!(call(rig, "cuCtxGetLimit", [(&raw mut bytes).expose_provenance(), 0, 0, 0]) == 0);
+        Ok(bytes)
+    };
+    for (variant, expected) in [("CHAIN", 1024), ("CIRCLE", 4096), ("POINTER", 4096)] {
+        let source = ferry_tests::source_path("tests/suites/plugins/calls.c");
+        let flags = ["--target=nvptx64-nvidia-cuda", "-march=sm_90", "--cuda-feature=+ptx80"];
+        let flags = [&flags[..], &["-nogpulib", "-O0", "-S", "-D", variant]].concat();
+        let make = |tool: &Path, flags: &[&str], input: &Path, end: &str| {
+            images::made_by(tool, flags, input, &format!("calls-{variant}.{end}"))
+        };
+        let text = make(&llvm::tool("clang")?, &flags, &source, "ptx")?;
+        let object = make(&tools.join("ptxas"), &["-c", "-arch", "sm_90"], &text, "o")?;
+        let cubin = make(&tools.join("nvlink"), &["-arch", "sm_90"], &object, "cubin")?;
+        let sizes =
+            [stack_after(&text, None)?, stack_after(&cubin, None)?, stack_after(&text, Some(512))?];
+        same(&sizes, &[expected, expected, 512]).context(variant)?;
+    }
+    Ok(())
 }
 
 fn the_programs_own_context_stays_current(rig: &Rig) -> Result<()> {

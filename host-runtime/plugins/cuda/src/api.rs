@@ -77,6 +77,7 @@ ferry_plugin_common::driver_interface! {
         cuDevicePrimaryCtxRelease_v2(device: CUdevice) -> CUresult;
         cuCtxGetCurrent(context: *mut CUcontext) -> CUresult;
         cuCtxSetCurrent(context: CUcontext) -> CUresult;
+        cuCtxGetLimit(value: *mut usize, limit: CUlimit) -> CUresult;
         cuCtxSetLimit(limit: CUlimit, value: usize) -> CUresult;
         cuCtxEnablePeerAccess(peer: CUcontext, flags: u32) -> CUresult;
 

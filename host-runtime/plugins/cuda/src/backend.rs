@@ -25,6 +25,8 @@ pub struct Gpu {
     pub context: Arc<Context>,
     pub card: Card,
     pub events: Events,
+    /// Whether the user has chosen the stack size.
+    pub stack_is_chosen: bool,
     /// Every device of the plugin, with its context once we have copied from it.
     peers: Vec<(CUdevice, Mutex<Option<Context>>)>,
 }
@@ -55,7 +57,8 @@ impl Gpu {
             )?;
         }
         let peers = cards.iter().map(|card| (card.handle, Mutex::default())).collect();
-        Ok(Self { events: Events::new(&context), context, card, peers })
+        let stack_is_chosen = options.stack_bytes.is_some();
+        Ok(Self { events: Events::new(&context), context, card, stack_is_chosen, peers })
     }
 
     /// The context of device `peer`, with the direct path to it opened if there is one.

@@ -16,6 +16,7 @@ mod driver;
 mod image;
 mod memory;
 mod module;
+mod stack;
 mod stream;
 
 use std::path::Path;

@@ -62,6 +62,9 @@ impl CudaModule {
         } else {
             Code::new(image.bytes)
         };
+        if !gpu.stack_is_chosen {
+            crate::stack::make_room(&gpu.context, code.bytes())?;
+        }
         let handle = Handle(load_code(&gpu.context, &code)?);
         let kernels = KernelTable::default();
         Ok(Self { gpu: Arc::clone(gpu), handle, code, was_compiled, kernels })

@@ -24,6 +24,7 @@ pub struct Card {
     pub retains: Vec<Live>,
     pub fault: Option<CUresult>,
     peers: BTreeSet<usize>,
+    stack_bytes: Option<usize>,
 }
 
 impl Card {
@@ -128,13 +129,24 @@ entry_points! {
         Ok(())
     }
 
-    Context fn cuCtxSetLimit(_, limit: u32, bytes: usize) {
+    Context fn cuCtxGetLimit(driver, out: Out<usize>, limit: u32) {
+        require!(limit == CUlimit::CU_LIMIT_STACK_SIZE as u32, "limit {limit} is not modelled");
+        out.set(driver.cards[current()].stack_bytes.unwrap_or(1024))
+    }
+
+    Context fn cuCtxSetLimit(driver, limit: u32, bytes: usize) {
         let most = match limit {
             _ if limit == CUlimit::CU_LIMIT_STACK_SIZE as u32 => MAX_STACK_BYTES,
             _ if limit == CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE as u32 => Memory::CAPACITY,
             _ => return Err(Misuse(format!("limit {limit} is not modelled")).into()),
         };
-        if bytes <= most { Ok(()) } else { Err(CUDA_ERROR_INVALID_VALUE.into()) }
+        if bytes > most {
+            return Err(CUDA_ERROR_INVALID_VALUE.into());
+        }
+        if limit == CUlimit::CU_LIMIT_STACK_SIZE as u32 {
+            driver.cards[current()].stack_bytes = Some(bytes);
+        }
+        Ok(())
     }
 
     Context fn cuCtxEnablePeerAccess(driver, peer: usize, flags: u32) {
