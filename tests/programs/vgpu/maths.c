@@ -3,6 +3,7 @@
 // DEVICES: gpu
 #include "check.h"
 #include "support/gpu.h"
+#include <complex.h>
 #include <math.h>
 
 #ifdef __AMDGPU__
@@ -73,6 +74,19 @@ static int is_close(double got, double right) { return fabs(got - right) <= 1e-1
 #define COMPARE(nvidia, amd, result, parameters, arguments, right)                                 \
   check_equal(is_close(*next++, right), 1, #nvidia, __func__, __LINE__);
 
+static void complex_functions(double complex z) {
+  double got[4];
+  float complex w = z;
+#pragma omp target map(got)
+  {
+    got[0] = cabs(z), got[1] = creal(cexp(z)), got[2] = cimag(cpow(z, 2 * z));
+    got[3] = cimagf(csqrtf(w));
+  }
+  CHECK(is_close(got[0], cabs(z)) && is_close(got[1], creal(cexp(z))));
+  CHECK(is_close(got[2], cimag(cpow(z, 2 * z))));
+  CHECK(got[3] == (float)cimag(csqrt(w)));
+}
+
 int main(int argc, char **argv) {
   double x = 0.75 * argc, got[64], whole = 0, *next = got;
   int is_nvidia = 0;
@@ -83,5 +97,6 @@ int main(int argc, char **argv) {
   if (is_nvidia) {
     INTEGER_FUNCTIONS(COMPARE)
   }
+  complex_functions(x + 2 * I);
   return check_status();
 }

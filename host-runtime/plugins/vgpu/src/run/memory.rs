@@ -4,6 +4,7 @@
 //! | guard | usable bytes, of which a stack uses the end first | guard |
 //! ```
 
+use std::arch::asm;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::{io, ptr};
@@ -18,8 +19,13 @@ const MADV_GUARD_INSTALL: libc::c_int = 102;
 /// Stacks that one launch may make where each guard costs two of the process's 65530 mappings.
 const STACKS_WITH_COSTLY_GUARDS: usize = 12_000;
 
+const REGISTER_STACK: usize = 0x1501;
+const FORGET_STACK: usize = 0x1502;
+
 pub struct Guarded {
     pub window: Window,
+    /// Valgrind's name for it, if it is a stack.
+    stack_id: Option<usize>,
 }
 
 impl Guarded {
@@ -33,7 +39,8 @@ impl Guarded {
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        let memory = Self { window: Window { start: start as usize + GUARD_BYTES, bytes } };
+        let memory =
+            Self { window: Window { start: start as usize + GUARD_BYTES, bytes }, stack_id: None };
         for guard in memory.guards() {
             let guard = guard.start as *mut libc::c_void;
             // SAFETY: the guard lies in the mapping that was just made.
@@ -50,6 +57,14 @@ impl Guarded {
         Ok(memory)
     }
 
+    /// Valgrind would take a switch to a nearby stack for a change of the frame's size.
+    fn stack(bytes: usize) -> io::Result<Self> {
+        let mut stack = Self::new(bytes)?;
+        stack.stack_id =
+            Some(ask_valgrind([REGISTER_STACK, stack.window.start, stack.end(), 0, 0, 0]));
+        Ok(stack)
+    }
+
     pub fn end(&self) -> usize {
         self.window.start + self.window.bytes
     }
@@ -61,10 +76,26 @@ impl Guarded {
 
 impl Drop for Guarded {
     fn drop(&mut self) {
+        self.stack_id.inspect(|&id| _ = ask_valgrind([FORGET_STACK, id, 0, 0, 0, 0]));
         let [below, above] = self.guards();
         // SAFETY: this is the mapping that `new` made.
         unsafe { libc::munmap(below.start as *mut _, above.end - below.start) };
     }
+}
+
+/// Makes one of the client requests of `valgrind.h`. Without Valgrind it gives zero.
+fn ask_valgrind(request: [usize; 6]) -> usize {
+    let answer;
+    // SAFETY: the rotations add up to two whole turns, so on a real processor nothing changes.
+    unsafe {
+        asm!(
+            "rol rdi, 3; rol rdi, 13; rol rdi, 61; rol rdi, 51; xchg rbx, rbx",
+            in("rax") request.as_ptr(),
+            inout("rdx") 0usize => answer,
+            options(nostack),
+        );
+    }
+    answer
 }
 
 /// How many teams of `threads` can have their stacks at once.
@@ -103,7 +134,7 @@ impl Stacks {
         if let Some(stack) = self.free.pop() {
             return Ok(stack);
         }
-        self.all.push(Guarded::new(self.bytes)?);
+        self.all.push(Guarded::stack(self.bytes)?);
         Ok(self.all.len() as u16 - 1)
     }
 

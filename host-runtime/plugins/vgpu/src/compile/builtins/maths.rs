@@ -3,7 +3,7 @@
 
 use ferry_jit::llvm::ir::{Comparison, Opcode, Type, TypeKind, Value};
 
-use super::{Body, integers, rounding};
+use super::{Body, complex, integers, rounding};
 use crate::compile::emit;
 use crate::services;
 
@@ -53,6 +53,7 @@ fn signature(name: &str) -> Option<&'static str> {
 /// Whether compiled code may call the host's function of this name.
 pub fn is_library_function(name: &str) -> bool {
     ["memcpy", "memmove", "memset", "fesetround"].contains(&name)
+        || complex::is_library_function(name)
         || signature(name).or_else(|| signature(name.strip_suffix('f')?)).is_some()
 }
 
@@ -150,6 +151,7 @@ fn composite<'m>(
     };
     Some(match (name, arguments) {
         ("rcp" | "recip", &[x]) => reciprocal(x),
+        ("nan", &[_]) => ty.real(f64::NAN),
         ("rsqrt", &[x]) => reciprocal(b.llvm("sqrt", &[x])),
         ("fdivide", &[x, y]) => b.binary(Opcode::FDIV, x, y),
         ("saturate", &[x]) => saturate(b, x),

@@ -4,6 +4,7 @@
 
 mod amdgpu;
 mod assembly;
+mod complex;
 mod driver;
 mod integers;
 mod maths;
@@ -146,7 +147,9 @@ impl<'m> Body<'m> {
         } else if let Some(name) = name.strip_prefix("__ockl_") {
             amdgpu::lower_library(self, name)
         } else {
-            driver::lower(self, name).or_else(|| maths::lower(self, name))
+            driver::lower(self, name)
+                .or_else(|| complex::lower(self, name))
+                .or_else(|| maths::lower(self, name))
         }
     }
 
