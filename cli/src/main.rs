@@ -37,6 +37,8 @@ enum Cli {
     /// Compile Fortran with flang and the flags for offloading; usable as FC
     #[command(after_help = compile::help("fortran -O2 solver.f90 -o solver"))]
     Fortran(compile::Options),
+    /// Build a crate of GPU kernels written in Rust
+    Rust(compile::rust::Options),
     /// Print the flags that `ferry cc` adds, for build systems that call clang themselves
     Flags(compile::FlagsOptions),
     /// List the devices, and say why each absent kind is absent
@@ -79,6 +81,7 @@ fn execute(command: Cli) -> Result<ExitCode> {
         Cli::Cc(options) => compile::compile(Language::C, options),
         Cli::Cxx(options) => compile::compile(Language::Cxx, options),
         Cli::Fortran(options) => compile::compile(Language::Fortran, options),
+        Cli::Rust(options) => compile::rust::build(&options),
         Cli::Flags(options) => compile::print_flags(options),
         Cli::Devices(options) => Ok(devices::list(&options)),
         Cli::Prefix => {

@@ -114,6 +114,8 @@ impl<'a> Flags<'a> {
         for input in options.iter().chain([&runtime]) {
             self.add_for_device("--device-linker", vendor, input);
         }
+        let passes = self.invocation.level.linker_option(folder)?;
+        self.add_for_device("--device-linker", vendor, passes);
         match vendor {
             Vendor::Amd => drop(llvm::tool("ld.lld")?),
             Vendor::Nvidia => {

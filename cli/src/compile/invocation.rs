@@ -8,6 +8,7 @@ use std::{env, io};
 
 use anyhow::Result;
 
+use super::pipeline::Level;
 use super::runtime_options::RuntimeOptions;
 use super::targets::Targets;
 
@@ -33,6 +34,7 @@ pub struct Invocation {
     pub runtime_options: RuntimeOptions,
     /// Whether to embed native code in place of bitcode.
     pub aot: bool,
+    pub level: Level,
     pub links: bool,
     pub only_preprocesses: bool,
     /// Whether the driver is only to print its jobs.
@@ -97,6 +99,7 @@ impl Invocation {
             [b'-', b'W', b'l', b',', list @ ..] => {
                 list.split(|&byte| byte == b',').for_each(|word| self.note_linker_word(word));
             }
+            [b'-', b'O', level @ ..] => self.level = Level::parse(level),
             b"-Xlinker" => self.note_linker_word(value.unwrap_or_default().as_bytes()),
             b"-static" | b"-static-pie" => self.links_statically = true,
             b"-E" | b"-M" | b"-MM" => (self.only_preprocesses, self.links) = (true, false),

@@ -8,8 +8,10 @@ mod flags;
 mod flang;
 mod invocation;
 mod marker;
+mod pipeline;
 mod response;
 mod runtime_options;
+pub mod rust;
 mod targets;
 
 use std::ffi::OsString;

@@ -2,6 +2,9 @@
 //!
 //! They take 8 KiB of shared memory, but only in programs that set one.
 
+use core::sync::atomic::AtomicI32;
+use core::sync::atomic::Ordering::Relaxed;
+
 use super::nesting::Status;
 use super::storage::{Feature, PerThread, shared};
 use super::{Location, kernel};
@@ -144,6 +147,17 @@ extern "C" fn omp_get_max_active_levels() -> i32 {
     (!Icvs::current().has(Icvs::NO_ACTIVE_LEVELS)).into()
 }
 
+static MAX_TEAMS: AtomicI32 = AtomicI32::new(0);
+static TEAMS_THREAD_LIMIT: AtomicI32 = AtomicI32::new(0);
+
+// These are remembered, but the host chooses each grid.
+forward! {
+    fn omp_set_num_teams(teams: i32) = MAX_TEAMS.store(teams, Relaxed);
+    fn omp_get_max_teams() -> i32 = MAX_TEAMS.load(Relaxed);
+    fn omp_set_teams_thread_limit(threads: i32) = TEAMS_THREAD_LIMIT.store(threads, Relaxed);
+    fn omp_get_teams_thread_limit() -> i32 = TEAMS_THREAD_LIMIT.load(Relaxed);
+}
+
 // The specification lets an implementation ignore these.
 forward! {
     /// A region's size never depends on the load.
@@ -153,8 +167,6 @@ forward! {
     /// A kernel cannot offload further.
     fn omp_set_default_device(_: i32) = ();
     /// The launch has fixed the grid.
-    fn omp_set_num_teams(_: i32) = ();
-    fn omp_set_teams_thread_limit(_: i32) = ();
     fn __kmpc_push_num_teams(_: Location, _: i32, _: i32, _: i32) = ();
     fn __kmpc_push_num_teams_51(_: Location, _: i32, _: i32, _: i32, _: i32) = ();
     fn __kmpc_set_thread_limit(_: Location, _: i32, _: i32) = ();

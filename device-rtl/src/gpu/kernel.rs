@@ -9,7 +9,7 @@
 use ferry_abi::environment::{ExecutionMode, KernelEnvironment, LaunchEnvironment};
 
 use super::storage::shared;
-use super::{environment, memory, nesting, parallel, reduction, team};
+use super::{environment, loops, memory, nesting, parallel, reduction, team};
 use crate::arch;
 
 /// What `__kmpc_target_init` returns to the threads that run the region.
@@ -79,6 +79,11 @@ pub fn label() -> u32 {
     if is_main { 0 } else { arch::thread() }
 }
 
+/// Starts a kernel that uses no OpenMP construct.
+pub fn start_bare() {
+    MODE.set(ExecutionMode::SPMD);
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_target_init(
     kernel: *const KernelEnvironment,
@@ -101,6 +106,7 @@ unsafe extern "C" fn __kmpc_target_init(
     }
     nesting::start();
     team::start(mode);
+    loops::last::start();
     if mode == Mode::Generic || arch::thread() == 0 {
         memory::stack::start();
     }

@@ -21,7 +21,22 @@ macro_rules! forward {
     )*};
 }
 
+/// Makes an entry point that takes callbacks look as if it had unknown callers, until the link has
+/// run OpenMPOpt once and dropped this variable.
+///
+/// Otherwise OpenMPOpt turns its indirect calls into direct calls to every callback in the program.
+/// With nested regions that makes it recursive, so that no kernel can inline it.
+macro_rules! hide_callers {
+    ($entry:ident) => {
+        const _: () = {
+            #[unsafe(export_name = concat!("__ferry_address_of", stringify!($entry)))]
+            static mut ADDRESS: *const () = $entry as _;
+        };
+    };
+}
+
 mod environment;
+mod fortran;
 mod hardware;
 mod icv;
 mod kernel;
@@ -34,6 +49,7 @@ mod parallel;
 mod query;
 mod reduction;
 mod ring;
+mod rust;
 mod storage;
 mod sync;
 mod task;

@@ -27,6 +27,8 @@ shared! {
     static CAPTURE_SLOTS: [Opaque; MAX_CAPTURES];
 }
 
+hide_callers!(__kmpc_parallel_60);
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_parallel_60(
     location: Location,

@@ -46,8 +46,6 @@ forward! {
 
     fn omp_get_team_num() -> u32 = arch::block();
     fn omp_get_num_teams() -> u32 = arch::grid_size();
-    fn omp_get_max_teams() -> u32 = arch::grid_size();
-    fn omp_get_teams_thread_limit() -> u32 = kernel::thread_limit();
 
     fn omp_in_final() -> i32 = Status::current().has(Status::FINAL).into();
     fn omp_in_explicit_task() -> i32 = Status::current().has(Status::EXPLICIT).into();

@@ -80,6 +80,9 @@ fn defers() -> bool {
     TEAMS_BYTES.get() != 0 && DISTRIBUTES.get()
 }
 
+hide_callers!(__kmpc_nvptx_parallel_reduce_nowait_v2);
+hide_callers!(__kmpc_nvptx_teams_reduce_nowait_v2);
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_nvptx_parallel_reduce_nowait_v2(
     _: Location,

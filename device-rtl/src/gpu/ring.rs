@@ -13,7 +13,6 @@ use crate::arch;
 pub struct Ring(*const Header);
 
 impl Ring {
-    #[cfg(target_arch = "amdgpu")]
     pub fn output() -> Self {
         Self(resources().output as _)
     }
@@ -74,9 +73,12 @@ impl Fields {
 
     #[cold]
     pub fn text(&mut self, text: &[u8]) {
-        self.number(text.len() as u64);
-        for bytes in text.chunks(size_of::<u64>()) {
-            self.number(bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
-        }
+        words_of(text).for_each(|word| self.number(word));
     }
+}
+
+/// The words of a text field.
+pub fn words_of(text: &[u8]) -> impl Iterator<Item = u64> {
+    let pack = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+    core::iter::once(text.len() as u64).chain(text.chunks(size_of::<u64>()).map(pack))
 }

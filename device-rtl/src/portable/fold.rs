@@ -33,3 +33,98 @@ pub fn fold(lanes: &impl Lanes, rank: u32, mut values: u32) {
         lanes.gather(values);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    enum Step {
+        Shuffle { distance: u32, combine: bool },
+        Gather { warps: u32 },
+    }
+
+    struct Recorder(u32, RefCell<Vec<Step>>);
+
+    impl Lanes for Recorder {
+        fn warp_size(&self) -> u32 {
+            self.0
+        }
+
+        fn shuffle(&self, distance: u32, combine: bool) {
+            self.1.borrow_mut().push(Step::Shuffle { distance, combine });
+        }
+
+        fn gather(&self, warps: u32) {
+            self.1.borrow_mut().push(Step::Gather { warps });
+        }
+    }
+
+    /// Runs a team in step, and returns what thread 0 is left with. Any lane that does not do what the
+    /// first of its warp does would hang a GPU.
+    fn run(warp: u32, threads: u32, values: u32) -> u64 {
+        let record = |rank| {
+            let recorder = Recorder(warp, RefCell::default());
+            fold(&recorder, rank, values);
+            recorder.1.into_inner().into_iter()
+        };
+        let mut steps: Vec<_> = (0..threads).map(record).collect();
+        let mut held: Vec<_> =
+            (0..threads).map(|rank| (rank < values).then(|| weight(rank))).collect();
+        let warp = warp as usize;
+        loop {
+            let mut stops = Vec::new();
+            for (steps, held) in steps.chunks_mut(warp).zip(held.chunks_mut(warp)) {
+                stops.push(run_warp(steps, held));
+            }
+            assert!(stops.iter().all(|stop| *stop == stops[0]));
+            let Some(Step::Gather { warps }) = stops[0] else { return held[0].unwrap() };
+            for index in 0..warps as usize {
+                held[index] = held[index * warp];
+            }
+        }
+    }
+
+    /// Runs a warp up to its next gather or its end.
+    fn run_warp(
+        steps: &mut [impl Iterator<Item = Step>],
+        held: &mut [Option<u64>],
+    ) -> Option<Step> {
+        loop {
+            let now: Vec<_> = steps.iter_mut().map(Iterator::next).collect();
+            let Some(Step::Shuffle { distance, .. }) = now[0] else {
+                assert!(now.iter().all(|step| *step == now[0]));
+                return now[0];
+            };
+            for (lane, step) in now.into_iter().enumerate() {
+                let combines = step == Some(Step::Shuffle { distance, combine: true });
+                assert!(combines || step == Some(Step::Shuffle { distance, combine: false }));
+                if combines {
+                    let other = held[lane + distance as usize].unwrap();
+                    held[lane] = Some(held[lane].unwrap().wrapping_add(other));
+                }
+            }
+        }
+    }
+
+    fn weight(rank: u32) -> u64 {
+        (u64::from(rank) + 1).pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    #[test]
+    fn every_team_size_counts_every_value_once() {
+        for (warp, threads) in
+            [32, 64].into_iter().flat_map(|warp| (1..=1024).map(move |n| (warp, n)))
+        {
+            // The last team of a teams reduction may have fewer values than threads.
+            let values =
+                if threads % 3 == 0 { 1 + threads * 7919 % 997 % threads } else { threads };
+            for values in [threads, values].into_iter().skip(usize::from(values == threads)) {
+                let want = (0..values).map(weight).fold(0, u64::wrapping_add);
+                assert_eq!(run(warp, threads, values), want, "{values} of {threads}, warp {warp}");
+            }
+        }
+    }
+}

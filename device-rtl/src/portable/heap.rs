@@ -100,3 +100,73 @@ fn first_run(mut bits: u64, count: usize) -> Option<usize> {
     }
     (bits != 0).then(|| bits.trailing_zeros() as usize)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::portable::seeded;
+
+    const WORDS: usize = 24;
+
+    fn words() -> Vec<AtomicU64> {
+        (0..WORDS).map(|_| AtomicU64::new(0)).collect()
+    }
+
+    fn is_empty(words: &[AtomicU64]) -> bool {
+        words.iter().all(|word| word.load(Relaxed) == 0)
+    }
+
+    /// Whether `count` granules are free at a place that the allocator considers.
+    fn has_room(used: &[bool], count: usize) -> bool {
+        let may_start = |at: usize| at.is_multiple_of(BITS) || at % BITS + count <= BITS;
+        used.windows(count).enumerate().any(|(at, run)| may_start(at) && !run.contains(&true))
+    }
+
+    proptest! {
+        #![proptest_config(seeded(100))]
+
+        #[test]
+        fn blocks_never_overlap_and_room_is_always_found(
+            requests in prop::collection::vec((prop_oneof![1..=64usize, 1..400usize], any::<u32>()), 60)
+        ) {
+            let words = words();
+            let (heap, mut used, mut live) = (Bitmap(&words), vec![false; WORDS * BITS], Vec::new());
+            for (count, seed) in requests {
+                match heap.allocate(count, seed) {
+                    Some(first) => {
+                        prop_assert!(!used[first..first + count].contains(&true));
+                        used[first..first + count].fill(true);
+                        live.push(first..first + count);
+                    }
+                    None => prop_assert!(!has_room(&used, count)),
+                }
+                if seed % 3 == 0 && !live.is_empty() {
+                    let block = live.swap_remove(seed as usize % live.len());
+                    used[block.clone()].fill(false);
+                    heap.release(block);
+                }
+            }
+            live.into_iter().for_each(|block| heap.release(block));
+            prop_assert!(is_empty(&words));
+        }
+    }
+
+    #[test]
+    fn a_claim_that_loses_a_race_gives_everything_back() {
+        let words = words();
+        assert!(Bitmap(&words).claim(130..131));
+        assert!(!Bitmap(&words).claim(0..200));
+        Bitmap(&words).release(130..131);
+        assert!(is_empty(&words));
+    }
+
+    #[test]
+    fn requests_beyond_the_heap_fail_at_once() {
+        let words = words();
+        assert_eq!(Bitmap(&words).allocate(usize::MAX / GRANULE_BYTES, 0), None);
+        assert_eq!(Bitmap(&[]).allocate(1, 7), None);
+        assert_eq!(Bitmap(&words).allocate(WORDS * BITS, 0), Some(0));
+    }
+}

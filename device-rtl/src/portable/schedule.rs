@@ -133,3 +133,6 @@ impl<N: Count> Span<N> {
         core::iter::successors(first, move |&last| self.chunk_after(last, member.size, chunk))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -6,6 +6,7 @@
 //! - An image that can use none of this gets no buffer, and its launches are never drained.
 
 mod attach;
+mod fortran;
 mod memory;
 mod printf;
 mod report;
@@ -24,6 +25,8 @@ pub use trace::TraceSpan;
 use crate::memory::Allocation;
 use crate::ring::{Record, Ring};
 use crate::trace::Tracer;
+
+const FORTRAN_ERROR_UNIT: i32 = 0;
 
 /// The buffers of one loaded image. Dropping it frees them, so none of its kernels may be running.
 pub struct Services {
@@ -96,6 +99,13 @@ fn print_output(ring: &mut Ring) {
 fn render_output(record: &Record) -> Vec<u8> {
     match record.kind {
         Some(Kind::Printf) => printf::render(record.fields()),
+        Some(Kind::FortranOutput) => match fortran::render(record.fields()) {
+            (FORTRAN_ERROR_UNIT, text) => {
+                stderr::write(&String::from_utf8_lossy(&text));
+                Vec::new()
+            }
+            (_, text) => text,
+        },
         _ => Vec::new(),
     }
 }

@@ -13,7 +13,7 @@ use crate::gpu::kernel;
 use crate::gpu::ring::Ring;
 
 /// Records an entry when it is made, and the exit when it is dropped.
-pub struct Guard(&'static AtomicU32);
+pub struct Guard(pub &'static AtomicU32);
 
 impl Guard {
     /// `sent` belongs to this place in the source: it says whether the host has been told of the

@@ -119,3 +119,6 @@ static_loops! {
     __kmpc_for_static_loop_8, __kmpc_distribute_static_loop_8, __kmpc_distribute_for_static_loop_8: u64;
     __kmpc_for_static_loop_8u, __kmpc_distribute_static_loop_8u, __kmpc_distribute_for_static_loop_8u: u64;
 }
+
+hide_callers!(__kmpc_for_static_loop_4u);
+hide_callers!(__kmpc_for_static_loop_8u);

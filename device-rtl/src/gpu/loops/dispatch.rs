@@ -7,7 +7,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{is_doacross, kind};
+use super::{is_doacross, kind, last};
 use crate::arch;
 use crate::gpu::Location;
 use crate::gpu::icv::{Icvs, schedule};
@@ -159,6 +159,7 @@ macro_rules! dispatch {
             trace!();
             check!(step == 1 && lower <= upper);
             let span = Span { lower: lower as $count, upper: upper as $count };
+            last::pass_on(false);
             begin(schedule, span, chunk.max(1) as $count);
         }
 
@@ -177,7 +178,8 @@ macro_rules! dispatch {
                 let held = Span { lower: *lower as $count, upper: *upper as $count };
                 let Some((chunk, ends_loop)) = next(held, *stride != 0) else { return 0 };
                 (*lower, *upper) = (chunk.lower as $index, chunk.upper as $index);
-                (*stride, *is_last) = (0, ends_loop.into());
+                *stride = 0;
+                last::set_for_thread(is_last, ends_loop);
             }
             1
         }

@@ -2,7 +2,7 @@
 
 use core::intrinsics::is_val_statically_known;
 
-use super::{across_teams, is_doacross, kind, league};
+use super::{across_teams, is_doacross, kind, last, league};
 use crate::gpu::team::Width;
 use crate::gpu::{Location, reduction};
 use crate::portable::count::Count;
@@ -45,7 +45,7 @@ fn share_of_team<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N) -> 
 }
 
 macro_rules! static_init {
-    ($($name:ident($share:ident, $index:ty, $signed:ty, $count:ty);)*) => {$(
+    ($($name:ident($share:ident, $set_last:ident, $index:ty, $signed:ty, $count:ty);)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
             _: Location,
@@ -66,21 +66,22 @@ macro_rules! static_init {
                 check!(step == 1 && span.lower <= limit && span.upper != limit);
                 let share = $share(span, schedule, chunk.max(1) as $count, limit);
                 (*lower, *upper) = (share.first.lower as $index, share.first.upper as $index);
-                (*stride, *is_last) = (share.stride as $signed, share.has_last.into());
+                *stride = share.stride as $signed;
+                last::$set_last(is_last, share.has_last);
             }
         }
     )*};
 }
 
 static_init! {
-    __kmpc_for_static_init_4(share_of_thread, i32, i32, u32);
-    __kmpc_for_static_init_4u(share_of_thread, u32, i32, u32);
-    __kmpc_for_static_init_8(share_of_thread, i64, i64, u64);
-    __kmpc_for_static_init_8u(share_of_thread, u64, i64, u64);
-    __kmpc_distribute_static_init_4(share_of_team, i32, i32, u32);
-    __kmpc_distribute_static_init_4u(share_of_team, u32, i32, u32);
-    __kmpc_distribute_static_init_8(share_of_team, i64, i64, u64);
-    __kmpc_distribute_static_init_8u(share_of_team, u64, i64, u64);
+    __kmpc_for_static_init_4(share_of_thread, set_for_thread, i32, i32, u32);
+    __kmpc_for_static_init_4u(share_of_thread, set_for_thread, u32, i32, u32);
+    __kmpc_for_static_init_8(share_of_thread, set_for_thread, i64, i64, u64);
+    __kmpc_for_static_init_8u(share_of_thread, set_for_thread, u64, i64, u64);
+    __kmpc_distribute_static_init_4(share_of_team, set_for_team, i32, i32, u32);
+    __kmpc_distribute_static_init_4u(share_of_team, set_for_team, u32, i32, u32);
+    __kmpc_distribute_static_init_8(share_of_team, set_for_team, i64, i64, u64);
+    __kmpc_distribute_static_init_8u(share_of_team, set_for_team, u64, i64, u64);
 }
 
 forward! {

@@ -3,6 +3,7 @@
 mod callback;
 mod dispatch;
 mod fixed;
+pub mod last;
 
 use super::Location;
 use super::icv::Icvs;

@@ -9,6 +9,7 @@ use ferry_abi::extension::record::{Problem, Purpose};
 use super::ALIGNMENT;
 use crate::gpu::debug::report;
 use crate::gpu::kernel;
+use crate::gpu::loops::last;
 use crate::gpu::storage::shared;
 
 const STACK_BYTES: usize = 512;
@@ -26,11 +27,12 @@ pub fn start() {
     USED.set(0);
 }
 
-/// OpenMPOpt can turn this into a plain variable only as long as it is still a call.
+/// OpenMPOpt has turned what it can into plain variables before this is inlined. It must not have a
+/// second try afterwards, when it would move arrays of any size onto every thread's stack.
 #[unsafe(no_mangle)]
-#[cold]
 extern "C" fn __kmpc_alloc_shared(bytes: usize) -> *mut u8 {
     trace!();
+    last::note_allocation();
     if kernel::is_initial_thread() {
         let used = USED.get() as usize;
         if bytes <= STACK_BYTES - used {
@@ -46,7 +48,6 @@ extern "C" fn __kmpc_alloc_shared(bytes: usize) -> *mut u8 {
 }
 
 #[unsafe(no_mangle)]
-#[cold]
 unsafe extern "C" fn __kmpc_free_shared(variable: *mut u8, bytes: usize) {
     trace!();
     if variable.addr().wrapping_sub(STACK.as_ptr().addr()) <= STACK_BYTES {

@@ -4,7 +4,8 @@
 //! |---|---|
 //! | a static in section `ferry.shared` | a variable in shared memory |
 //! | a static in `ferry.host` or `ferry.host.constant` | one that the host can find and write |
-//! | an exported function | weak and hidden; always inlined |
+//! | a function in section `ferry.kernel` | a kernel |
+//! | any other exported function | weak and hidden; always inlined |
 //! | a `#[cold]` function | `noinline` instead |
 //! | any function or indirect call | `convergent`, and for no GPU model in particular |
 //!
@@ -15,6 +16,7 @@ use std::collections::{HashMap, HashSet};
 
 const SHARED_SPACE: u32 = 3;
 const CONSTANT_SPACE: u32 = 4;
+const KERNEL_SECTION: &str = " section \"ferry.kernel\"";
 
 /// The module of the device runtime, from rustc's part and the part written by hand.
 pub fn library(from_rustc: &str, by_hand: &str) -> String {
@@ -28,18 +30,38 @@ pub fn library(from_rustc: &str, by_hand: &str) -> String {
     });
 
     let mut module = Module::survey(from_rustc);
-    let mut lines: Vec<String> = kept.filter_map(|line| module.amend(line)).collect();
+    // These would clash with the program's own flags, or tie the output to this checkout.
+    let dropped = ["!llvm.module.flags", "!llvm.ident", "source_filename", ";"];
+    let kept = kept.filter(|line| !dropped.iter().any(|start| line.starts_with(start)));
+    let mut lines: Vec<String> = kept.map(|line| module.amend(line)).collect();
     lines.extend(added.map(String::from));
     lines.push(module.retained_list());
     lines.join("\n")
 }
 
+/// The module of a kernel crate with these debug bits, and the names of its kernels.
+pub fn kernels(from_rustc: &str, debug: u32) -> (String, Vec<&str>) {
+    let mut module = Module::survey(from_rustc);
+    // Safe code can read a team's array before writing it, and must get some number.
+    module.shared_prefix = " externally_initialized";
+    let mut lines: Vec<String> = from_rustc.lines().map(|line| module.amend(line)).collect();
+    let (space, debug) = (module.global_space, debug.cast_signed());
+    lines.push(format!("@__omp_rtl_debug_kind = hidden{space} constant i32 {debug}"));
+    lines.push(module.retained_list());
+    let entries = from_rustc.lines().filter(|line| is_kernel(line));
+    (lines.join("\n"), entries.filter_map(|line| symbol(line)?.strip_prefix('@')).collect())
+}
+
 struct Module<'a> {
+    /// The calling convention of kernels.
+    kernel_convention: &'static str,
+    /// What variables in shared memory have before `global`.
+    shared_prefix: &'static str,
     /// The address space that rustc gives statics, as it is written after `ptr`.
     global_space: &'static str,
     /// Statics that go to another address space.
     moved: HashMap<&'a str, u32>,
-    /// Attribute groups, such as `#3`, that hold `cold`.
+    /// Attribute groups, such as `#3`, that hold `cold` or `noinline`.
     never_inlined: HashSet<&'a str>,
     /// Typed pointers to the variables that must outlive the link.
     retained: Vec<String>,
@@ -54,27 +76,23 @@ impl<'a> Module<'a> {
         });
         let groups =
             text.lines().filter_map(|line| line.strip_prefix("attributes ")?.split_once(" ="));
-        let never_inlined = groups.filter(|(_, attributes)| attributes.contains(" cold "));
+        let never_inlined = groups.filter(|(_, attributes)| {
+            attributes.contains(" cold ") || attributes.contains(" noinline ")
+        });
+        let is_amd = text.contains("target triple = \"amdgcn");
         Self {
-            global_space: if text.contains("target triple = \"amdgcn") {
-                " addrspace(1)"
-            } else {
-                ""
-            },
+            kernel_convention: if is_amd { "amdgpu_kernel" } else { "ptx_kernel" },
+            shared_prefix: "",
+            global_space: if is_amd { " addrspace(1)" } else { "" },
             moved: moved.collect(),
             never_inlined: never_inlined.map(|(group, _)| group).collect(),
             retained: Vec::new(),
         }
     }
 
-    fn amend(&mut self, line: &str) -> Option<String> {
-        // These would clash with the program's own flags, or tie the output to this checkout.
-        let dropped = ["!llvm.module.flags", "!llvm.ident", "source_filename", ";"];
-        if dropped.iter().any(|start| line.starts_with(start)) {
-            return None;
-        }
+    fn amend(&mut self, line: &str) -> String {
         if line.starts_with('@') {
-            return Some(self.variable(line));
+            return self.variable(line);
         }
         // C programs may pass and capture values that they never set.
         let line = line.replace(" noundef", "");
@@ -84,19 +102,19 @@ impl<'a> Module<'a> {
             }
             None => line,
         };
-        Some(if line.starts_with("attributes ") {
+        if line.starts_with("attributes ") {
             let line = line.replace(" cold ", " ");
             ["target-cpu", "target-features"].into_iter().fold(line, without_attribute)
         } else if line.starts_with("define ") || line.starts_with("declare ") {
             self.function(&line)
         } else {
             self.instruction(&line)
-        })
+        }
     }
 
     fn variable(&mut self, line: &str) -> String {
         let (Some(name), Some(section)) = (symbol(line), section(line)) else {
-            return internalise(line);
+            return hide(line);
         };
         let Some((_, value)) = line.split_once(" global ") else { return line.to_owned() };
         let value = value.replace(&format!(", section \"{section}\""), "");
@@ -105,7 +123,7 @@ impl<'a> Module<'a> {
             None => self.global_space.to_owned(),
         };
         if section == "ferry.shared" {
-            return format!("{name} = internal{space} global {value}");
+            return format!("{name} = internal{space}{} global {value}", self.shared_prefix);
         }
         self.retained.push(match space.as_str() {
             "" => format!("ptr {name}"),
@@ -122,6 +140,13 @@ impl<'a> Module<'a> {
             let convergent = if name.starts_with("@llvm.") { "" } else { " convergent" };
             return format!("{head}{convergent} #{tail}");
         };
+        if is_kernel(line) {
+            let (convention, tail) = (self.kernel_convention, tail.replace(KERNEL_SECTION, ""));
+            return format!(
+                "define protected {convention} {} convergent #{tail}",
+                without_linkage(signature)
+            );
+        }
         let group = format!("#{}", tail.split(' ').next().unwrap_or(tail));
         let is_cold = self.never_inlined.contains(group.as_str()) && !name.ends_with("cold_path");
         let (linkage, inlining) = match (is_rust_symbol(name), is_cold) {
@@ -171,6 +196,10 @@ fn symbol(text: &str) -> Option<&str> {
     Some(&name[..name[1..].find(|c| !is_part(c)).map_or(name.len(), |end| end + 1)])
 }
 
+fn is_kernel(line: &str) -> bool {
+    line.starts_with("define ") && line.contains(KERNEL_SECTION)
+}
+
 fn is_rust_symbol(name: &str) -> bool {
     name.starts_with("@_R")
 }
@@ -204,19 +233,29 @@ fn is_indirect_call(line: &str) -> bool {
 }
 
 fn without_linkage(mut text: &str) -> &str {
-    for word in ["internal ", "dso_local ", "hidden ", "protected "] {
+    for word in [
+        "internal ",
+        "private ",
+        "linkonce_odr ",
+        "weak_odr ",
+        "dso_local ",
+        "hidden ",
+        "protected ",
+    ] {
         text = text.strip_prefix(word).unwrap_or(text);
     }
     text
 }
 
-fn internalise(variable: &str) -> String {
-    match variable.split_once(" = ") {
-        Some((name, rest)) if is_rust_symbol(name) && !is_external_variable(variable) => {
-            format!("{name} = internal {}", without_linkage(rest))
-        }
-        _ => variable.to_owned(),
+/// Lets the link delete a variable that nothing uses.
+fn hide(variable: &str) -> String {
+    let Some((name, rest)) = variable.split_once(" = ") else { return variable.to_owned() };
+    if is_external_variable(variable) || rest.starts_with("private ") || name.starts_with("@llvm.")
+    {
+        return variable.to_owned();
     }
+    let linkage = if is_rust_symbol(name) { "internal" } else { "weak hidden" };
+    format!("{name} = {linkage} {}", without_linkage(rest))
 }
 
 fn without_attribute(line: String, key: &str) -> String {

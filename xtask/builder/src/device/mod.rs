@@ -3,14 +3,17 @@
 //! rustc must not optimise it, because it does not know that threads have to reach barriers together.
 
 mod amend;
+mod kernels;
 mod sysroot;
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use ferry_toolchain::llvm;
+pub use kernels::Kernels;
 
 use crate::{Fingerprint, Prefix, Run, Workspace, files, status};
 
@@ -58,15 +61,25 @@ impl Gpu {
             .collect()
     }
 
+    /// Points a cargo command at this GPU, building into `folder`.
+    fn configure(self, cargo: &mut Command, sysroot: &Path, folder: &Path) {
+        let mut flags = self.rustc_flags();
+        flags.retain(|flag| !flag.starts_with("-Cdebuginfo"));
+        flags.push(format!("--sysroot={}", sysroot.display()));
+        cargo.args(["--release", "--target", self.triple, "--config", "profile.release.lto=false"]);
+        cargo.arg("--target-dir").arg(folder);
+        cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    }
+
     /// `cargo <subcommand>` for the device runtime on this GPU.
     fn cargo(self, workspace: &Workspace, subcommand: &str) -> Result<Command> {
-        let mut flags = self.rustc_flags();
-        flags.push(format!("--sysroot={}", sysroot::prepare(self)?.display()));
         let mut cargo = workspace.cargo(subcommand);
-        cargo.args(["--quiet", "--release", "--package", PACKAGE, "--target", self.triple]);
-        cargo.args(["--config", "profile.release.lto=false", "--target-dir"]);
-        cargo.arg(workspace.target().join("device").join(self.name));
-        cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+        let folder = workspace.target().join("device").join(self.name);
+        self.configure(
+            cargo.args(["--quiet", "--package", PACKAGE]),
+            &sysroot::prepare(self)?,
+            &folder,
+        );
         Ok(cargo)
     }
 }
@@ -83,9 +96,11 @@ pub fn build(workspace: &Workspace, prefix: &Prefix) -> Result<()> {
 
 /// Runs clippy on the code that only GPUs compile.
 pub fn lint(workspace: &Workspace) -> Result<()> {
-    [NVPTX, AMDGPU]
-        .into_iter()
-        .try_for_each(|gpu| gpu.cargo(workspace, "clippy")?.args(["--", "-D", "warnings"]).run())
+    [NVPTX, AMDGPU].into_iter().try_for_each(|gpu| {
+        gpu.cargo(workspace, "clippy")?
+            .args(["--package", "example-kernels", "--", "-D", "warnings"])
+            .run()
+    })
 }
 
 fn bitcode_path(gpu: Gpu, workspace: &Workspace) -> std::path::PathBuf {
@@ -116,13 +131,11 @@ fn build_for(gpu: Gpu, workspace: &Workspace, prefix: &Prefix) -> Result<()> {
 fn compile(gpu: Gpu, workspace: &Workspace, bitcode: &Path) -> Result<()> {
     let [from_rustc, amended] =
         ["rustc.ll", "ll"].map(|extension| bitcode.with_extension(extension));
-    let mut emit = std::ffi::OsString::from("--emit=llvm-ir=");
-    emit.push(&from_rustc);
-    gpu.cargo(workspace, "rustc")?.args(["--", "-Zfewer-names"]).arg(emit).run()?;
+    gpu.cargo(workspace, "rustc")?
+        .args(["--", "-Zfewer-names"])
+        .arg(emit("llvm-ir", &from_rustc))
+        .run()?;
 
-    let read = |path: &Path| {
-        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
-    };
     let by_hand = read(&workspace.root().join(format!("device-rtl/src/arch/{}.ll", gpu.name)))?;
     files::write(&amended, amend::library(&read(&from_rustc)?, &by_hand))?;
     // Vectors of state would hide its fields from OpenMPOpt, and unrolling is for the final link.
@@ -130,6 +143,15 @@ fn compile(gpu: Gpu, workspace: &Workspace, bitcode: &Path) -> Result<()> {
     opt.args(["-passes=thinlto-pre-link<O2>,strip-dead-prototypes", "-vectorize-slp=false"]);
     opt.arg("-disable-loop-unrolling");
     files::replace(bitcode, |draft| opt.arg(&amended).arg("-o").arg(draft).run())
+}
+
+/// rustc's option that writes the output of this `kind` to `path`.
+fn emit(kind: &str, path: &Path) -> OsString {
+    OsString::from_iter([format!("--emit={kind}=").as_ref(), path.as_os_str()])
+}
+
+fn read(path: &Path) -> Result<String> {
+    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// A symbol that nobody defines would otherwise show only when a user's program fails to link.

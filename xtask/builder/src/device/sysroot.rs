@@ -5,7 +5,8 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use ferry_toolchain::llvm::MAJOR_VERSION;
 use ferry_toolchain::user_tool;
 
 use super::Gpu;
@@ -18,7 +19,15 @@ const EMPTY_BUILTINS: &str = "#![feature(compiler_builtins)]\n#![compiler_builti
 pub fn prepare(gpu: Gpu) -> Result<PathBuf> {
     let rustc = || Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
     let mut inputs = Fingerprint::default();
-    inputs.text(rustc().arg("-vV").read()?).text(gpu.rustc_flags().join(" "));
+    let version = rustc().arg("-vV").read()?;
+    let llvm_major = version.split_once("LLVM version: ").and_then(|(_, it)| it.split('.').next());
+    ensure!(
+        llvm_major == Some(&MAJOR_VERSION.to_string()),
+        "GPU code needs a rustc that is built on LLVM {MAJOR_VERSION}, but this one has LLVM {}\n\
+         help: run `rustup toolchain install 1.95.0`, and set RUSTUP_TOOLCHAIN=1.95.0",
+        llvm_major.unwrap_or("of no known version")
+    );
+    inputs.text(version).text(gpu.rustc_flags().join(" "));
     let name = format!("rust-core-{}-{}", gpu.name, &inputs.finish()[..12]);
     let root = user_tool(&name).context("there is no folder for tools\nhelp: set HOME")?;
     let lib = root.join("lib/rustlib").join(gpu.triple).join("lib");
