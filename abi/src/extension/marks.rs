@@ -14,6 +14,9 @@ pub const BARRIER_PERIOD: u32 = 1024;
 /// The NVPTX barrier that does the same job for whole warps.
 pub const REGION_BARRIER: u32 = 1;
 
+/// An attribute on each call of `malloc` for a local variable or for the runtime itself.
+pub const OWN_ALLOCATION: &str = "ferry.own";
+
 /// How far before a block the runtime's own `malloc` keeps the size asked for, as a `u64`. The
 /// optimiser removes a constant size from the call.
 pub const BLOCK_SIZE_DISTANCE: usize = 16;

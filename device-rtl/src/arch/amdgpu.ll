@@ -59,6 +59,11 @@ define linkonce_odr hidden i32 @__ferry_arrive(ptr %arrivals, i32 %weight) alway
   ret i32 %before
 }
 
+define linkonce_odr hidden ptr @__ferry_malloc_own(i64 %bytes) alwaysinline convergent nounwind {
+  %block = call ptr @malloc(i64 %bytes) "ferry.own"
+  ret ptr %block
+}
+
 ; A `va_list` is the address of the packed arguments.
 define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
   %slot = alloca ptr, addrspace(5)
@@ -71,3 +76,4 @@ define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
 }
 
 declare i32 @vprintf(ptr, ptr)
+declare ptr @malloc(i64)

@@ -22,6 +22,10 @@ unsafe extern "C" {
     #[link_name = "__ferry_arrive"]
     pub safe fn arrive(arrivals: &core::sync::atomic::AtomicU32, weight: u32) -> u32;
 
+    /// A `malloc` that tools can tell from the program's.
+    #[link_name = "__ferry_malloc_own"]
+    pub safe fn malloc_own(bytes: usize) -> *mut u8;
+
     /// The memory that the launch added to the block's shared memory.
     #[link_name = "__ferry_dynamic_shared_memory"]
     pub safe fn dynamic_shared_memory() -> *mut u8;

@@ -21,6 +21,11 @@ define linkonce_odr hidden i32 @__ferry_arrive(ptr %arrivals, i32 %weight) alway
   ret i32 %before
 }
 
+define linkonce_odr hidden ptr @__ferry_malloc_own(i64 %bytes) alwaysinline convergent nounwind {
+  %block = call ptr @malloc(i64 %bytes) "ferry.own"
+  ret ptr %block
+}
+
 ; A `va_list` is the address of the packed arguments, which is what the driver's `vprintf` takes.
 define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
   %list = alloca ptr
@@ -32,3 +37,4 @@ define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
 }
 
 declare i32 @vprintf(ptr, ptr)
+declare ptr @malloc(i64)

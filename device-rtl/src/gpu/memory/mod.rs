@@ -25,7 +25,11 @@ unsafe extern "C" {
 /// `malloc` for the runtime's own needs. With assertions on, it never returns null.
 #[inline(always)]
 pub fn allocate(bytes: usize, purpose: Purpose) -> *mut u8 {
-    expect_block(malloc(bytes.max(1)), bytes, purpose)
+    let block = match purpose {
+        Purpose::New => malloc(bytes.max(1)),
+        _ => crate::arch::malloc_own(bytes.max(1)),
+    };
+    expect_block(block, bytes, purpose)
 }
 
 #[inline(always)]
