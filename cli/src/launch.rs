@@ -24,7 +24,7 @@ const DEBUG_VARIABLE: &str = "LIBOMPTARGET_DEVICE_RTL_DEBUG";
 #[derive(Args)]
 pub struct Launch {
     #[command(flatten)]
-    runtime: RuntimeOptions,
+    pub runtime: RuntimeOptions,
     /// Whether target regions must, may or must not run on a device [OMP_TARGET_OFFLOAD]
     #[arg(long, value_name = "POLICY", ignore_case = true)]
     #[arg(value_parser = ["mandatory", "default", "disabled"])]
@@ -32,7 +32,7 @@ pub struct Launch {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
-    words: Vec<OsString>,
+    pub words: Vec<OsString>,
 }
 
 /// The options that apply to a replayed kernel too.

@@ -1,5 +1,6 @@
 //! The `ferry` command. It knows the runtime only through its public API and its variables.
 
+mod check;
 mod child;
 mod compile;
 mod devices;
@@ -51,6 +52,8 @@ enum Cli {
     Replay(Box<replay::Options>),
     /// Find the fastest numbers of teams and threads for a recorded kernel
     Tune(Box<tune::Options>),
+    /// Run a program, and report its mapping and device memory bugs
+    Check(Box<check::Options>),
     /// Print the folder that holds Ferry's `include` and `lib`
     #[command(after_help = "Example:\n  export PKG_CONFIG_PATH=\"$(ferry prefix)/lib/pkgconfig\"")]
     Prefix,
@@ -93,6 +96,7 @@ fn execute(command: Cli) -> Result<ExitCode> {
         Cli::Replay(options) => Ok(replay::replay(&options)),
         Cli::Tune(options) => tune::tune(&options),
         Cli::Profile(options) => profile::run(&options),
+        Cli::Check(options) => check::check(&options),
         Cli::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "ferry", &mut std::io::stdout());
             Ok(ExitCode::SUCCESS)

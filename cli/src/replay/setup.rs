@@ -95,6 +95,7 @@ impl Setup {
     /// Loads `record` on its device. Call it before any thread is started.
     pub fn start<'r>(&self, record: &'r Record) -> Result<Replay<'r>> {
         self.set_variables(record);
+        crate::check::attach_to_replay(record.description());
         let mut options = ReplayOptions::default();
         options.device = self.device_id.try_into().ok();
         options.load_bitcode = self.load_bitcode;

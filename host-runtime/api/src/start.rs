@@ -15,7 +15,13 @@ pub fn attach_tools() -> Result<()> {
     let attach = || {
         Runtime::get();
         ferry_profile::attach_from_environment();
+        let is_checked = ferry_check::attach_from_environment();
         if let Some(options) = RecordOptions::from_environment() {
+            if is_checked {
+                let refusal = "a run cannot be both checked and recorded\n\
+                               help: record it first, and then check the program or the record";
+                return Err(Error::Request(refusal.to_owned()));
+            }
             ferry_record::start_recording(options).map_err(|it| Error::Request(it.to_string()))?;
         }
         Ok(())

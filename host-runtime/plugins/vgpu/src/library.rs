@@ -5,7 +5,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::{mem, process};
 
 use ferry_jit::{Compiled, memory_file};
@@ -20,7 +20,7 @@ use crate::{lock, services};
 pub struct Library {
     pub manifest: Manifest,
     /// The file, for its symbols and line tables.
-    pub bytes: Vec<u8>,
+    pub bytes: Arc<Vec<u8>>,
     /// Added to an address in the file, it gives the address in memory.
     pub base: usize,
     /// The addresses of its code.
@@ -51,7 +51,7 @@ impl Library {
         let text = file.section_by_name(".text").map_or((0, 0), |it| (it.address(), it.size()));
         let code = base + text.0 as usize..base + (text.0 + text.1) as usize;
         let end = file.segments().map(|it| it.address() + it.size()).max().unwrap_or(0);
-        let (bytes, memory) = (compiled.bytes, base..base + end as usize);
+        let (bytes, memory) = (Arc::new(compiled.bytes), base..base + end as usize);
         let library = Self {
             manifest,
             bytes,

@@ -92,30 +92,30 @@ impl<'a> Core<'a> {
 
     /// The calls by which the thread came to its latest call of a monitor.
     pub fn backtrace(self) -> Backtrace {
-        let (registers, library) = (&self.0.registers, Arc::clone(self.library()));
+        let (registers, library) = (&self.0.registers, self.library());
         // SAFETY: the worker keeps its stacks mapped.
         let mut calls = unsafe { callers(registers.stack, registers.frame) };
         calls.retain(|call| library.code.contains(call));
         calls.iter_mut().for_each(|call| *call -= library.base);
-        Backtrace { library, calls }
+        Backtrace { file: Arc::clone(&library.bytes), calls }
     }
 
-    fn library(self) -> &'a Arc<Library> {
+    fn library(self) -> &'a Library {
         &self.0.job().kernel.library
     }
 }
 
-/// Where a thread was. It keeps the image loaded.
+/// Where a thread was.
 #[derive(Clone)]
 pub struct Backtrace {
-    library: Arc<Library>,
+    file: Arc<Vec<u8>>,
     calls: Vec<usize>,
 }
 
 impl Backtrace {
     /// The compiled image: an ELF file, with the program's debug information.
     pub fn file(&self) -> &[u8] {
-        &self.library.bytes
+        &self.file
     }
 
     /// An address of that file within each call, innermost first.

@@ -1,0 +1,99 @@
+//! `ferry check`.
+
+mod record;
+mod render;
+
+use std::env;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use ferry_check::{Report, Suppression, variables};
+use ferry_settings::{Process, read_path, read_text};
+
+use crate::child;
+use crate::launch::Launch;
+pub use record::attach_to_replay;
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ferry check -- ./solver input.dat
+  ferry check --json findings.json --suppress lost-result:solver.c:88 -- ./solver
+  ferry check records/123_456.json
+
+Build with -g for variable names and lines. The status is 1 if anything was found, and otherwise
+the program's own.")]
+pub struct Options {
+    /// Also write the findings to FILE, as JSON [FERRY_CHECK_JSON]
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Hide the findings that match KIND[:FILE][:LINE]; may be repeated [FERRY_CHECK_SUPPRESS]
+    #[arg(long, value_name = "RULE")]
+    suppress: Vec<String>,
+    /// Read such rules from FILE, one on each line [FERRY_CHECK_SUPPRESSIONS]
+    #[arg(long, value_name = "FILE")]
+    suppressions: Vec<PathBuf>,
+    #[command(flatten)]
+    launch: Launch,
+}
+
+pub fn check(options: &Options) -> Result<ExitCode> {
+    // A mistake in these should show before the run, which may be long.
+    let suppressions = options.suppressions().map_err(|why| anyhow!(why))?;
+    let json = options.json.clone().or_else(|| read_path(variables::JSON));
+    let json = json.map(|it| Process::current().file(&it)).map(|it| anyhow::Ok((create(&it)?, it)));
+    let json = json.transpose()?;
+
+    let journal = tempfile::Builder::new()
+        .prefix("ferry-check-")
+        .tempdir()
+        .context("cannot make a temporary folder")?;
+    let status = child::run(options.command()?.env(variables::JOURNAL, journal.path()))?;
+    let report =
+        Report::collect(journal.path(), &suppressions).context("cannot read the findings")?;
+    drop(journal);
+
+    let is_coloured = io::stderr().is_terminal() && read_text("NO_COLOR").is_none();
+    ferry_settings::stderr::write(&render::report(&report, is_coloured));
+    if let Some((mut file, path)) = json {
+        file.write_all(report.to_json().as_bytes())
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(if report.findings.is_empty() { child::pass_on(status) } else { ExitCode::FAILURE })
+}
+
+impl Options {
+    /// The program, or else the replay of the record that stands in its place.
+    fn command(&self) -> Result<Command> {
+        let (runtime, words) = (&self.launch.runtime, &self.launch.words);
+        if words.first().is_none_or(|it| Path::new(it).extension().is_none_or(|it| it != "json")) {
+            return self.launch.command();
+        }
+        let mut replay = Command::new(env::current_exe()?);
+        // The record may come from a real GPU, on which there would be nothing to check.
+        replay.args(["replay", "--load-bitcode"]).args(words).env("FERRY_DEVICE", "vgpu");
+        replay.envs(runtime.variables());
+        Ok(replay)
+    }
+
+    fn suppressions(&self) -> Result<Vec<Suppression>, String> {
+        let lists = self.suppress.iter().cloned().chain(read_text(variables::SUPPRESS));
+        let files = self.suppressions.iter().cloned().chain(read_path(variables::SUPPRESSIONS));
+        let rules = lists
+            .map(|it| Suppression::parse_list(&it))
+            .chain(files.map(|it| Suppression::read_file(&it)));
+        Ok(rules.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+}
+
+fn create(path: &Path) -> Result<File> {
+    // Opening the stream again would start at its beginning, over the program's own output.
+    if ["-", "/dev/stdout"].iter().any(|it| path == Path::new(it)) {
+        return Ok(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?.into());
+    }
+    path.parent().map(std::fs::create_dir_all);
+    File::create(path).with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,126 @@
+//! What is kept on every kind of device: where memory was allocated, freed and mapped.
+
+use std::collections::BTreeMap;
+
+use ferry_runtime::mapping::{MappingEvent, SourceLocation, Variable};
+use ferry_runtime::plugin::{DeviceAddr, HostAddr};
+use ferry_runtime::{ConstructKind, Context, Device, Event, Operation, Purpose};
+use rustc_hash::FxHashMap;
+
+use crate::explain::{self, Direction};
+use crate::log::Log;
+use crate::memory::{Storage, Subject};
+use crate::place::Place;
+use crate::report::Kind;
+
+#[derive(Default)]
+pub struct Ledger {
+    /// From `omp_target_alloc`, by device. A freed block stays until its address is used again.
+    blocks: BTreeMap<(usize, DeviceAddr), Subject>,
+    /// The mappings of data directives, by device and first byte.
+    mappings: FxHashMap<(usize, HostAddr), (&'static Variable, &'static SourceLocation)>,
+    latest_call: Option<Place>,
+}
+
+impl Ledger {
+    /// The call of `omp_target_alloc` or `omp_target_free` that was just followed.
+    pub fn latest_call(&self) -> Place {
+        self.latest_call.clone().unwrap_or(Place::Unknown)
+    }
+
+    pub fn mapping_at(
+        &self,
+        device: &Device,
+        begin: HostAddr,
+    ) -> Option<(&'static Variable, &'static SourceLocation)> {
+        self.mappings.get(&(device.number(), begin)).copied()
+    }
+
+    fn holding(&self, device: usize, address: DeviceAddr) -> Option<&Subject> {
+        let (_, block) =
+            self.blocks.range((device, DeviceAddr::NULL)..=(device, address)).next_back()?;
+        block.extent.contains(&(address.0 as usize)).then_some(block)
+    }
+
+    /// Checks a copy that the program asks for, on a device that has no shadow.
+    pub fn check_copy(&self, device: &Device, operation: &Operation, log: &mut Log) {
+        let mut check = |device: &Device, address: DeviceAddr, bytes: usize, direction| {
+            let range = address.0 as usize..(address.0 as usize).saturating_add(bytes);
+            let block = self.holding(device.number(), address);
+            if let Some(block) = block.filter(|it| it.freed.is_some() || range.end > it.extent.end)
+            {
+                let place = Place::caller();
+                let key = (Kind::OutOfBounds, place.identity(), block.identity());
+                log.add(key, 1, || Some(explain::bad_copy(block, &range, direction, &place)));
+            }
+        };
+        match *operation {
+            Operation::CopyToDevice(it) => check(device, it.device, it.bytes, Direction::Write),
+            Operation::CopyToHost(it) => check(device, it.device, it.bytes, Direction::Read),
+            Operation::Fill { to, bytes, .. } => check(device, to, bytes, Direction::Write),
+            Operation::CopyBetween { from_device, from, to, bytes } => {
+                check(from_device, from, bytes, Direction::Read);
+                check(device, to, bytes, Direction::Write);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn follow(&mut self, context: &Context, event: &Event<'_>, log: &mut Log) {
+        let device = context.device.number();
+        let is_kernel = context.construct.is_some_and(|it| it.kind == ConstructKind::Target);
+        if let Event::Submitted(_, Operation::Allocate(block)) = *event {
+            let first = self
+                .holding(device, block.address)
+                .map_or(block.address.0, |it| it.extent.start as u64);
+            let reused = (device, DeviceAddr(first))..(device, block.address + block.bytes);
+            if !block.address.is_null() {
+                self.blocks.extract_if(reused, |_, _| true).for_each(drop);
+            }
+        }
+        match *event {
+            Event::Submitted(_, Operation::Allocate(block))
+                if block.purpose == Purpose::Explicit =>
+            {
+                let start = block.address.0 as usize;
+                let mut subject = Subject::new(
+                    Storage::Explicit,
+                    Variable::UNKNOWN,
+                    start..start.saturating_add(block.bytes),
+                );
+                subject.created = self.latest_call.insert(Place::caller()).clone();
+                self.blocks.insert((device, block.address), subject);
+            }
+            Event::Submitting(_, Operation::Free(block)) if block.purpose == Purpose::Explicit => {
+                let place = self.latest_call.insert(Place::caller()).clone();
+                self.blocks.entry((device, block.address)).and_modify(|it| it.freed = Some(place));
+            }
+            Event::ConstructBegin(items) if is_kernel && !self.blocks.is_empty() => {
+                for item in items.iter().filter(|item| item.variable.is_known()) {
+                    let block = self.blocks.get_mut(&(device, DeviceAddr::shared(item.base)));
+                    block
+                        .filter(|it| !it.variable.is_known())
+                        .into_iter()
+                        .for_each(|it| it.variable = item.variable);
+                }
+            }
+            Event::Mapping(MappingEvent::Created(mapping)) if !is_kernel => {
+                self.mappings
+                    .insert((device, mapping.host.begin), (mapping.variable, mapping.mapped_at));
+            }
+            Event::Mapping(MappingEvent::Removed(mapping)) => {
+                _ = self.mappings.remove(&(device, mapping.host.begin))
+            }
+            Event::BadFree(error) => {
+                let (place, freed) = (Place::caller(), self.blocks.get(&(device, error.address)));
+                log.add((Kind::DoubleFree, place.identity()), 1, || {
+                    Some(match freed {
+                        Some(subject) => explain::double_free(subject, &place),
+                        None => explain::invalid_free(&error.to_string(), &place),
+                    })
+                });
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! What kernels do wrong.
+
+use ferry_runtime::mapping::Variable;
+
+use super::{calls, locate_in, names, pointers};
+use crate::kernel::{Divergence, KernelName, Launch, Problem, Suspect};
+use crate::memory::{Memory, Mirror, Storage, Subject};
+use crate::place::Place;
+use crate::report::{Entry, Kind};
+
+pub fn access(suspect: &Suspect, launch: &Launch, memory: &Memory) -> Entry {
+    let kind = match suspect.problem {
+        Problem::Stale => Kind::StaleData,
+        Problem::Unset => Kind::UninitializedRead,
+        Problem::Outside => Kind::OutOfBounds,
+        Problem::Freed => Kind::UseAfterFree,
+        Problem::Unmapped => Kind::UnmappedPointer,
+        Problem::FreedTwice => Kind::DoubleFree,
+        Problem::NeverAllocated => Kind::InvalidFree,
+    };
+    // A load that the optimiser has moved has no line, but its use has.
+    let places: Vec<_> = [&suspect.backtrace]
+        .into_iter()
+        .chain(&suspect.proof)
+        .cloned()
+        .map(Place::Kernel)
+        .collect();
+    let mut entry = Entry::new(kind, locate_in(&launch.kernel, &places));
+    entry.in_kernel(&launch.kernel, suspect.team, suspect.thread);
+    let verb = if suspect.is_write { "writes" } else { "reads" };
+    let subject = match (&suspect.subject, suspect.problem) {
+        (_, Problem::NeverAllocated) => return calls::invalid_free_in_kernel(entry),
+        (Some(subject), Problem::FreedTwice) => return calls::freed_twice(entry, subject),
+        (Some(subject), _) => subject,
+        (None, _) => return pointers::unmapped(entry, verb, suspect, launch, memory),
+    };
+    let mirrors = memory.find(suspect.address).map_or(&[][..], |block| &block.mirrors);
+    let mirror = mirrors.iter().find(|it| it.extent().contains(&suspect.address));
+    let mut name = entry.about(subject);
+    if suspect.problem == Problem::Stale
+        && let Some((_, variable)) = mirror.and_then(|it| it.idle_to)
+    {
+        name = renamed(&mut entry, variable, subject).unwrap_or(name);
+    }
+    let stride = if subject.extent.len().is_multiple_of(suspect.stride as usize) {
+        suspect.stride
+    } else {
+        0
+    };
+    let label = format!("{verb} {}", entry.at_offsets(&suspect.offsets, stride));
+    let (message, help) = match suspect.problem {
+        Problem::Stale => stale(&mut entry, &name, subject, mirror),
+        Problem::Unset => unset(&mut entry, &name, subject, mirror),
+        Problem::Freed => freed(&mut entry, &format!("a kernel {verb} {name}"), subject),
+        _ => outside(&mut entry, &format!("a kernel {verb}"), &name, subject, stride),
+    };
+    entry.says(message, label, help)
+}
+
+/// Memory that was freed while mapped comes back as another `variable`, which is the one to name.
+fn renamed(entry: &mut Entry, variable: &Variable, subject: &Subject) -> Option<String> {
+    let (old, new) = (entry.finding.variable.clone()?, names::bare(variable.expression));
+    if !variable.is_known() || new == old || subject.storage != Storage::Mapped {
+        return None;
+    }
+    entry.relate(&subject.created, format!("the same memory is mapped here, as `{old}`"));
+    entry.finding.expression = Some(variable.expression.to_owned());
+    Some(format!("`{}`", entry.finding.variable.insert(new)))
+}
+
+fn stale(
+    entry: &mut Entry,
+    name: &str,
+    subject: &Subject,
+    mirror: Option<&Mirror>,
+) -> (String, String) {
+    let (item, is_global) = (entry.clause_item(), subject.storage == Storage::Global);
+    let mut help = format!("add `target update to({item})` after the host's change");
+    let message = format!("a kernel reads old contents of {name}: the host has changed its copy");
+    let idle = mirror.and_then(|it| it.idle_to);
+    match idle {
+        Some((directive, _)) if is_global => {
+            entry.relate_directive(
+                Some(directive),
+                "this copies nothing: a `declare target` variable is always present",
+            );
+        }
+        Some((directive, variable)) => {
+            let subject = if variable.is_known() {
+                format!("`{}`", variable.expression)
+            } else {
+                "the data".to_owned()
+            };
+            entry.relate_directive(
+                Some(directive),
+                format!("this copies nothing: {subject} is already present"),
+            );
+        }
+        None => {}
+    }
+    if let Some((_, variable)) = idle {
+        let item = if variable.is_known() { variable.expression } else { &item };
+        help += &format!(", or write `map(always, to: {item})`");
+        if !is_global {
+            help +=
+                "; if the memory was freed and reused, release it first with `target exit data`";
+        }
+    }
+    match mirror.and_then(|it| it.copied_at) {
+        None if is_global => {
+            entry.relate_directive(Some(&subject.variable.declared), "declared here")
+        }
+        copied => entry.relate_directive(copied, "the last copy between host and device was here"),
+    }
+    (message, help)
+}
+
+fn unset(
+    entry: &mut Entry,
+    name: &str,
+    subject: &Subject,
+    mirror: Option<&Mirror>,
+) -> (String, String) {
+    let item = entry.clause_item();
+    let help = match subject.storage {
+        Storage::Explicit | Storage::Heap => {
+            entry.relate(&subject.created, "allocated here, with no contents");
+            let how = if subject.storage == Storage::Heap {
+                "use `calloc`"
+            } else {
+                "fill it with `omp_target_memcpy`"
+            };
+            format!("write each byte before reading it, or {how}")
+        }
+        _ => {
+            let copied = mirror.and_then(|it| it.copied_at);
+            if copied.is_none_or(|it| Place::directive(it).identity() != subject.created.identity())
+            {
+                entry.relate(&subject.created, "mapped here, with no copy to the device");
+            }
+            entry.relate_directive(copied, "this copy left those bytes out");
+            let idle = mirror.and_then(|it| it.idle_to).map(|(directive, _)| directive);
+            entry.relate_directive(idle, "this copies nothing: the data is already present");
+            format!(
+                "map it with `to` or `tofrom`, or add `target update to({item})` for all that the kernel reads"
+            )
+        }
+    };
+    (format!("a kernel reads bytes of {name} that nothing wrote"), help)
+}
+
+/// `deed` is who does what to which variable.
+pub(super) fn freed(entry: &mut Entry, deed: &str, subject: &Subject) -> (String, String) {
+    let (made, ended, help) = match subject.storage {
+        Storage::Mapped => {
+            ("mapped", "unmapped", "keep it mapped for as long as any device pointer to it is used")
+        }
+        Storage::Private => (
+            "copied",
+            "freed",
+            "a `firstprivate` copy ends with its kernel; map the variable instead",
+        ),
+        _ => ("allocated", "freed", "free it only after its last use"),
+    };
+    let end = subject.freed.as_ref().unwrap_or(&Place::Unknown);
+    if end.identity() == subject.created.identity() {
+        entry.relate(end, format!("{made} here, and {ended} at the end of this construct"));
+    } else {
+        entry.relate(end, format!("{ended} here"));
+        entry.relate(&subject.created, format!("{made} here"));
+    }
+    (format!("{deed} after it was {ended}"), help.to_owned())
+}
+
+/// `deed` is who does what.
+pub(super) fn outside(
+    entry: &mut Entry,
+    deed: &str,
+    name: &str,
+    subject: &Subject,
+    stride: u32,
+) -> (String, String) {
+    let (valid, touched) = (subject.offsets(&subject.extent), entry.finding.bytes);
+    let side = match touched.map(|it| (it.start < valid.start, it.end > valid.end)) {
+        Some((true, false)) => "before the start of",
+        Some((false, true)) => "past the end of",
+        _ => "outside",
+    };
+    let size = if valid.is_empty() {
+        "no bytes".to_owned()
+    } else {
+        format!("only {}", entry.describe(&valid, stride))
+    };
+    let help = match subject.storage {
+        Storage::Mapped => {
+            entry.relate(&subject.created, format!("this maps {size}"));
+            "correct the index, or map a section that holds all that the kernel touches".to_owned()
+        }
+        Storage::Explicit | Storage::Heap => {
+            entry.relate(&subject.created, format!("this allocates {size}"));
+            "correct the index, or allocate more; sizes are in bytes".to_owned()
+        }
+        Storage::DynamicShared => {
+            format!("it has {size}: correct the index, or ask for more with `ompx_dyn_cgroup_mem`")
+        }
+        _ => format!("it has {size}: correct the index, or make it larger"),
+    };
+    (format!("{deed} {side} {name}"), help)
+}
+
+pub fn divergence(divergence: &Divergence, kernel: &KernelName) -> Entry {
+    let Divergence { waiting, other, absent, team, .. } = divergence;
+    let mut entry = Entry::new(
+        Kind::DivergentBarrier,
+        locate_in(kernel, &[Place::Kernel(waiting.backtrace.clone())]),
+    );
+    entry.in_kernel(kernel, *team, waiting.thread);
+    let mut label = format!("thread {} waits here", waiting.thread);
+    let message = match other {
+        Some(other) => {
+            entry.relate(
+                &Place::Kernel(other.backtrace.clone()),
+                format!("but thread {} waits here", other.thread),
+            );
+            "the threads of a team wait at different barriers"
+        }
+        None => {
+            label += &format!(", but thread {absent} has gone on without it");
+            "only some threads of a team reach a barrier"
+        }
+    };
+    entry.says(message, label, "every thread must reach the same barrier: move it out of the branch or loop that they take differently")
+}

@@ -1,0 +1,184 @@
+//! Puts what was observed in the program's own terms: the variable, the lines and the fix.
+
+mod accesses;
+mod calls;
+mod directives;
+mod names;
+mod pointers;
+
+use std::ops::Range;
+
+use ferry_runtime::mapping::{SourceLocation, Variable};
+
+use crate::kernel::KernelName;
+use crate::memory::{Storage, Subject};
+use crate::place::{self, Place};
+use crate::report::{Entry, Finding, Kind, Location, Related, Span};
+pub use accesses::{access, divergence};
+pub use calls::{Direction, bad_copy, double_free, invalid_free};
+pub use directives::{
+    LiveMapping, clobbered_by_stale, clobbered_by_unset, last_writer, lost_result, skipped_update,
+    still_mapped,
+};
+pub use names::variable_named;
+
+impl Entry {
+    fn new(kind: Kind, location: Location) -> Self {
+        let finding = Finding {
+            kind,
+            variable: None,
+            expression: None,
+            location,
+            message: String::new(),
+            label: String::new(),
+            related: Vec::new(),
+            help: String::new(),
+            bytes: None,
+            elements: None,
+            kernel: None,
+            team: None,
+            thread: None,
+            count: 0,
+        };
+        Self { finding, is_note: false, cause: String::new() }
+    }
+
+    fn name_after(&mut self, variable: &Variable) {
+        if variable.is_known() {
+            self.finding.variable = Some(names::bare(variable.expression));
+            self.finding.expression =
+                Some(variable.expression.to_owned()).filter(|it| !it.starts_with('_'));
+            self.cause = variable.expression.to_owned();
+        }
+    }
+
+    /// Says that it is about `subject`, and returns the words for that.
+    fn about(&mut self, subject: &Subject) -> String {
+        self.name_after(subject.variable);
+        let created = subject.created.locate();
+        // The runtime is told no name for these, but the source has one.
+        if self.finding.variable.is_none()
+            && !matches!(subject.storage, Storage::Mapped | Storage::Private)
+        {
+            let assigned =
+                (subject.storage != Storage::Local).then(|| names::assigned_at(&created)).flatten();
+            let is_access = self.finding.kernel.is_some() && self.finding.kind != Kind::DoubleFree;
+            self.finding.variable = assigned
+                .or_else(|| names::accessed_at(&self.finding.location).filter(|_| is_access));
+        }
+        let bytes = subject.extent.len();
+        let name = self.finding.variable.as_ref();
+        self.cause += &format!(
+            " {name:?} {created} {:?}",
+            name.is_none().then_some((subject.ordinal, bytes))
+        );
+        match (name, subject.storage) {
+            (Some(name), _) => format!("`{name}`"),
+            (None, Storage::Mapped | Storage::Global) => {
+                format!("a mapped variable of {bytes} bytes")
+            }
+            (None, Storage::Explicit) => {
+                format!("a block of {bytes} bytes from `omp_target_alloc`")
+            }
+            (None, Storage::Private) => format!("a `firstprivate` variable of {bytes} bytes"),
+            (None, Storage::Scratch) => "a buffer of the runtime's".to_owned(),
+            (None, Storage::Heap) => format!("a block of {bytes} bytes from the device's heap"),
+            (None, Storage::Local) => format!("a local variable of {bytes} bytes"),
+            (None, Storage::Shared) => format!("a shared variable of {bytes} bytes"),
+            (None, Storage::DynamicShared) => "dynamic shared memory".to_owned(),
+        }
+    }
+
+    /// Says that it concerns `offsets` of the variable, and returns the words for those.
+    fn at_offsets(&mut self, offsets: &Range<i64>, stride: u32) -> String {
+        self.finding.bytes = Some(Span { start: offsets.start, end: offsets.end });
+        self.finding.elements = elements(offsets, stride);
+        self.describe(offsets, stride)
+    }
+
+    fn describe(&self, offsets: &Range<i64>, stride: u32) -> String {
+        let list = |noun: &str, first: i64, last: i64| match first == last {
+            true => format!("{noun} {first}"),
+            false => format!("{noun}s {first} to {last}"),
+        };
+        let (bytes, first) =
+            (list("byte", offsets.start, offsets.end - 1), i64::from(self.is_fortran()));
+        match elements(offsets, stride) {
+            Some(Span { start, end }) => {
+                format!("{} ({bytes})", list("element", start + first, end - 1 + first))
+            }
+            None => bytes,
+        }
+    }
+
+    fn is_fortran(&self) -> bool {
+        let extension = self.finding.location.file.as_ref().and_then(|it| it.rsplit_once('.'));
+        extension.is_some_and(|(_, it)| it.starts_with(['f', 'F']))
+    }
+
+    /// The variable as a clause would name it.
+    fn clause_item(&self) -> String {
+        let Finding { expression, variable, .. } = &self.finding;
+        expression.clone().or(variable.clone()).unwrap_or("...".to_owned())
+    }
+
+    fn in_kernel(&mut self, kernel: &KernelName, team: u64, thread: u32) {
+        let finding = &mut self.finding;
+        (finding.kernel, finding.team, finding.thread) =
+            (Some(kernel.symbol.clone()), Some(team), Some(kernel.label(thread)));
+    }
+
+    fn relate(&mut self, place: &Place, label: impl Into<String>) {
+        let location = place.locate();
+        let is_shown = self.finding.related.iter().any(|it| it.location == location);
+        if location.line.is_some() && !is_shown {
+            self.finding.related.push(Related { location, label: label.into() });
+        }
+    }
+
+    fn relate_directive(
+        &mut self,
+        directive: Option<&'static SourceLocation>,
+        label: impl Into<String>,
+    ) {
+        self.relate(&directive.map_or(Place::Unknown, Place::directive), label);
+    }
+
+    fn says(
+        mut self,
+        message: impl Into<String>,
+        label: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        let finding = &mut self.finding;
+        (finding.message, finding.label, finding.help) =
+            (message.into(), label.into(), help.into());
+        self
+    }
+
+    /// Sets it apart from the same trouble with the same variable at another directive or call.
+    fn caused_by(&mut self, place: &Place) {
+        let Location { line, .. } = self.finding.location;
+        self.cause +=
+            &format!(" {} {:?}", self.finding.location, line.is_none().then(|| place.identity()));
+    }
+}
+
+fn elements(offsets: &Range<i64>, stride: u32) -> Option<Span> {
+    let stride = i64::from(stride);
+    (stride > 1).then(|| Span {
+        start: offsets.start.div_euclid(stride),
+        end: (offsets.end - 1).div_euclid(stride) + 1,
+    })
+}
+
+/// The first of `places` that has a line, or else the kernel's directive.
+fn locate_in(kernel: &KernelName, places: &[Place]) -> Location {
+    let directive = Place::directive(kernel.location);
+    let mut located = places.iter().chain([&directive]).map(Place::locate);
+    located.find(|it| it.line.is_some()).unwrap_or_else(|| {
+        // Even without `-g`, a kernel is named after its function and line.
+        let (function, line) = place::origin_of_kernel(&kernel.symbol).unzip();
+        Location { function, line, ..Location::default() }
+    })
+}

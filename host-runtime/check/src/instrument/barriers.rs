@@ -1,0 +1,60 @@
+//! Tells the checker at which barrier of the program a thread arrives.
+
+use ferry_jit::llvm::Module;
+use ferry_jit::llvm::ir::{Builder, Function, Instruction, Opcode, Place, Value};
+use ferry_runtime::abi::extension::marks::{COUNTED_ARRIVAL, REGION_BARRIER, UNALIGNED_BARRIER};
+
+use super::{definitions, helpers, plain_name};
+
+/// The runtime's functions of which each call is a barrier of its own.
+const WRAPPERS: [&str; 6] = [
+    "__kmpc_barrier",
+    "__kmpc_barrier_simple_spmd",
+    "__kmpc_cancel_barrier",
+    "__kmpc_ferry_aligned_barrier",
+    "ompx_sync_block",
+    "ompx_sync_block_acq_rel",
+];
+
+/// Marks those for inlining.
+pub fn expose(module: &Module<'_>) {
+    for wrapper in definitions(module).filter(|&it| WRAPPERS.contains(&&*plain_name(it))) {
+        wrapper.remove_attribute(Place::Function, "noinline");
+        wrapper.add_attribute(Place::Function, "alwaysinline", 0);
+    }
+}
+
+pub fn announce(module: &Module<'_>) {
+    let instructions = definitions(module).flat_map(Function::instructions);
+    let barriers: Vec<_> =
+        instructions.filter_map(|it| Some((it, classify(module, it)?))).collect();
+    for ((barrier, (hook, detail)), number) in barriers.into_iter().zip(0..) {
+        let b = Builder::before(module, barrier);
+        helpers::hook(&b, hook, module.void_type(), &[b.i32(number), detail]);
+    }
+}
+
+/// The hook for `instruction` and its last argument, if it is a barrier.
+fn classify<'m>(
+    module: &'m Module<'m>,
+    instruction: Instruction<'m>,
+) -> Option<(&'static str, Value<'m>)> {
+    if instruction.is(Opcode::ATOMIC_RMW) && instruction.has_metadata(COUNTED_ARRIVAL) {
+        return Some(("counted_barrier", instruction.operands()[1]));
+    }
+    let of_team =
+        |aligned: bool| Some(("team_barrier", module.integer_type(32).integer(aligned.into())));
+    let name = instruction.callee()?.name();
+    if name == "llvm.amdgcn.s.barrier" {
+        return of_team(!instruction.has_setting(UNALIGNED_BARRIER));
+    }
+    match (name.strip_prefix("llvm.nvvm.barrier.cta.")?, &instruction.arguments()[..]) {
+        ("sync.count", &[number, threads])
+            if number.as_integer() == Some(REGION_BARRIER.into()) =>
+        {
+            Some(("region_barrier", threads))
+        }
+        (kind, _) if kind.ends_with(".all") => of_team(kind.contains("aligned")),
+        _ => None,
+    }
+}

@@ -1,0 +1,271 @@
+//! Guards the accesses of one function, and the uses of what it loads.
+
+use ferry_jit::llvm::Module;
+use ferry_jit::llvm::ir::{
+    AtomicOperation, Block, Builder, Function, Instruction, Layout, Opcode, Place, TypeKind, Value,
+};
+use rustc_hash::FxHashSet;
+
+use super::address::{Address, Check};
+use super::helpers::{self, WIDEST_BYTES};
+use super::taint::{Taints, Term, passes_on};
+use crate::site::Site;
+
+/// The instructions after a store that are searched for another use of its value.
+const REUSE_DISTANCE: usize = 256;
+
+struct Guard<'a, 'm> {
+    module: &'m Module<'m>,
+    layout: &'a Layout,
+    taints: Taints<'a, 'm>,
+    is_optimised: bool,
+    /// The labels, with their masks, that the current block has tested.
+    tested: FxHashSet<(Value<'m>, u32)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Load,
+    Store,
+}
+
+pub fn guard<'m>(module: &'m Module<'m>, layout: &Layout, function: Function<'m>) {
+    let blocks: Vec<_> = dominators_first(function).into_iter().map(Block::instructions).collect();
+    let can_be_bad = |it: &Instruction<'m>| {
+        let check = || {
+            Address::of(it.operands()[0], layout).check(Some(layout.stored_size(it.ty())), layout)
+        };
+        it.is(Opcode::LOAD) && !matches!(check(), Check::None)
+    };
+    let loads: Vec<_> = blocks.iter().flatten().copied().filter(can_be_bad).collect();
+    let mut guard = Guard {
+        module,
+        layout,
+        taints: Taints::new(module, layout, &loads),
+        is_optimised: !function.has_attribute(Place::Function, "optnone"),
+        tested: FxHashSet::default(),
+    };
+    for instructions in blocks {
+        guard.tested.clear();
+        instructions.into_iter().for_each(|instruction| guard.visit(instruction));
+    }
+    guard.taints.finish();
+}
+
+/// The reachable blocks in reverse post-order.
+fn dominators_first(function: Function<'_>) -> Vec<Block<'_>> {
+    let entry = function.blocks()[0];
+    let (mut order, mut seen) = (Vec::new(), FxHashSet::from_iter([entry]));
+    let mut path = vec![(entry, entry.successors())];
+    while let Some((block, successors)) = path.last_mut() {
+        match successors.pop() {
+            Some(next) if seen.insert(next) => path.push((next, next.successors())),
+            Some(_) => {}
+            None => {
+                order.push(*block);
+                path.pop();
+            }
+        }
+    }
+    order.reverse();
+    order
+}
+
+impl<'m> Guard<'_, 'm> {
+    fn visit(&mut self, instruction: Instruction<'m>) {
+        let (b, operands) = (Builder::before(self.module, instruction), instruction.operands());
+        match instruction.opcode() {
+            Some(Opcode::LOAD) => self.load(&b, instruction),
+            Some(Opcode::STORE) => self.store(&b, instruction),
+            Some(Opcode::ATOMIC_RMW | Opcode::CMPXCHG) => self.atomic(&b, instruction),
+            Some(Opcode::BR | Opcode::SWITCH) => self.use_value(&b, operands[0], None),
+            Some(Opcode::RET) => operands.into_iter().for_each(|it| self.hand_over(&b, it, None)),
+            Some(Opcode::UDIV | Opcode::SDIV | Opcode::UREM | Opcode::SREM) => {
+                // A bad divisor could end the kernel before its quotient is used.
+                self.use_value(&b, operands[1], None);
+                self.taints.propagate(instruction);
+            }
+            _ if passes_on(instruction) => self.taints.propagate(instruction),
+            _ => instruction.callee().into_iter().for_each(|it| self.call(&b, instruction, it)),
+        }
+    }
+
+    fn size(&self, b: &Builder<'m>, value: Value<'m>) -> Value<'m> {
+        b.i64(self.layout.stored_size(value.ty()))
+    }
+
+    fn load(&mut self, b: &Builder<'m>, load: Instruction<'m>) {
+        let (pointer, bytes) = (load.operands()[0], self.size(b, load.value()));
+        let Some(label) = self.check(b, Direction::Load, pointer, bytes, Site::default()) else {
+            return;
+        };
+        let mut term = Term::loaded(label, self.taints.size(load.ty()));
+        (term.source, term.may_be_bit_field) =
+            (Some(pointer), self.is_optimised && !load.has_metadata("tbaa"));
+        // No optimiser makes these up.
+        if load.is_volatile() || load.is_atomic() {
+            return self.use_term(b, &term, None);
+        }
+        self.taints.set(load.value(), vec![term]);
+    }
+
+    fn store(&mut self, b: &Builder<'m>, store: Instruction<'m>) {
+        let (value, pointer) = (store.operands()[0], store.operands()[1]);
+        let mut site = site_of(store);
+        site.reused_at = self.reuse(store);
+        let safe = self.check(b, Direction::Store, pointer, self.size(b, value), site);
+        self.hand_over(b, value, Some(pointer));
+        safe.inspect(|&safe| store.set_operand(1, b.resize(safe, pointer.ty())));
+    }
+
+    /// The optimiser replaces a load of what was just stored by the value itself, and the store then
+    /// looks like a result that nothing reads.
+    fn reuse(&self, store: Instruction<'m>) -> u32 {
+        let value = store.operands()[0];
+        let users: FxHashSet<_> = value.users().into_iter().collect();
+        if !self.is_optimised || users.len() < 2 || value.as_instruction().is_none() {
+            return 0;
+        }
+        let next = |it: &Instruction<'m>| it.next();
+        let later = std::iter::successors(store.next(), next)
+            .take(REUSE_DISTANCE)
+            .find(|it| users.contains(&it.value()));
+        let is_data =
+            matches!(value.ty().kind(), TypeKind::Float(_)) || !self.taints.of(value).is_empty();
+        match later.map(Instruction::line) {
+            Some(0) if is_data => Site::SOMEWHERE,
+            line => line.unwrap_or(0),
+        }
+    }
+
+    fn atomic(&mut self, b: &Builder<'m>, atomic: Instruction<'m>) {
+        let operands = atomic.operands();
+        let (pointer, bytes) = (operands[0], self.size(b, operands[1]));
+        operands[1..].iter().for_each(|&operand| self.use_value(b, operand, None));
+        if !atomic.is_atomic_operation(AtomicOperation::Exchange)
+            && let Some(label) = self.check(b, Direction::Load, pointer, bytes, Site::default())
+        {
+            self.use_term(b, &Term::loaded(label, self.taints.size(operands[1].ty())), None);
+        }
+        let safe = self.check(b, Direction::Store, pointer, bytes, site_of(atomic));
+        safe.inspect(|&safe| atomic.set_operand(0, b.resize(safe, pointer.ty())));
+        // The last value of a counter that hands out tickets is no lost result.
+        if atomic.is(Opcode::ATOMIC_RMW) && atomic.is_used() {
+            self.check(b, Direction::Load, pointer, bytes, Site::default());
+        }
+    }
+
+    fn call(&mut self, b: &Builder<'m>, call: Instruction<'m>, callee: Value<'m>) {
+        let (name, arguments) = (callee.name(), call.arguments());
+        let is = |intrinsic: &str| {
+            name.strip_prefix("llvm.").is_some_and(|it| it.starts_with(intrinsic))
+        };
+        if is("assume") || is("lifetime") || is("fake.use") {
+            return;
+        }
+        if !is("memcpy") && !is("memmove") && !is("memset") {
+            self.use_value(b, callee, None);
+            return arguments.into_iter().for_each(|argument| self.hand_over(b, argument, None));
+        }
+        let (to, bytes) = (arguments[0], b.resize(arguments[2], self.module.integer_type(64)));
+        self.use_value(b, arguments[2], None);
+        if is("memset") {
+            self.use_value(b, arguments[1], None);
+            self.check(b, Direction::Store, to, bytes, site_of(call));
+            return;
+        }
+        let label = self.check(b, Direction::Load, arguments[1], bytes, Site::default());
+        self.check(b, Direction::Store, to, bytes, site_of(call));
+        if let Some(label) = label {
+            let [to, from] = [to, arguments[1]].map(|it| self.generic(b, it));
+            helpers::inline(
+                b,
+                "move",
+                self.module.void_type(),
+                &[label, b.i64(u64::MAX), to, from, bytes],
+            );
+        }
+    }
+
+    fn generic(&self, b: &Builder<'m>, pointer: Value<'m>) -> Value<'m> {
+        b.resize(pointer, self.module.pointer_type(0))
+    }
+
+    /// Checks an access, if it needs that. A load gives its label, and a store an address that is
+    /// safe to write.
+    fn check(
+        &mut self,
+        b: &Builder<'m>,
+        direction: Direction,
+        pointer: Value<'m>,
+        bytes: Value<'m>,
+        mut site: Site,
+    ) -> Option<Value<'m>> {
+        self.use_value(b, pointer, Some(pointer));
+        let (address, size) = (Address::of(pointer, self.layout), bytes.as_integer());
+        site.stride = u32::try_from(address.stride).unwrap_or(0);
+        site.extent = match address.check(size, self.layout) {
+            Check::None => return None,
+            Check::Extent(extent) => extent,
+            Check::Shadow => 0,
+        };
+        let words = site.words().map(|word| b.i64(word));
+        let variable = self.module.add_variable("check.site", words[0].ty().array_of(&words));
+        variable.make_local();
+        let [pointer, base, at] =
+            [pointer, address.base, variable.value()].map(|it| self.generic(b, it));
+        let (name, result) = match direction {
+            Direction::Load => ("load", self.module.integer_type(64)),
+            Direction::Store => ("store", pointer.ty()),
+        };
+        Some(match size {
+            Some(size) if size <= site.extent => {
+                let arguments = [pointer, bytes, base, at, b.i64(site.extent - size)];
+                helpers::inline(b, &format!("{name}.within"), result, &arguments)
+            }
+            Some(size @ ..=WIDEST_BYTES) if site.extent == 0 => {
+                helpers::inline(b, &format!("{name}.{size}"), result, &[pointer, base, at])
+            }
+            _ => helpers::hook(b, name, result, &[pointer, bytes, base, at]),
+        })
+    }
+
+    /// `value` decides something. If that is where an access goes, `address` says so.
+    fn use_value(&mut self, b: &Builder<'m>, value: Value<'m>, address: Option<Value<'m>>) {
+        self.taints.of(value).iter().for_each(|term| self.use_term(b, term, address));
+    }
+
+    fn use_term(&mut self, b: &Builder<'m>, term: &Term<'m>, address: Option<Value<'m>>) {
+        if self.tested.insert((term.label, term.mask())) {
+            let none = self.module.pointer_type(0).pointer(b.i64(u64::MAX));
+            let address = address.map_or(none, |it| self.generic(b, it));
+            helpers::inline(
+                b,
+                "use",
+                self.module.void_type(),
+                &[term.label, b.i64(term.mask().into()), address],
+            );
+        }
+    }
+
+    /// `value` goes `to` memory, or else to another function.
+    fn hand_over(&mut self, b: &Builder<'m>, value: Value<'m>, to: Option<Value<'m>>) {
+        let null = self.module.pointer_type(0).zero();
+        for term in self.taints.of(value) {
+            if !term.is_moved {
+                self.use_term(b, &term, None);
+            } else if !(term.may_be_bit_field && term.source == to && to.is_some()) {
+                let to = to.filter(|_| term.is_unshifted()).map_or(null, |it| self.generic(b, it));
+                let arguments =
+                    [term.label, b.i64(term.mask().into()), to, null, self.size(b, value)];
+                helpers::inline(b, "move", self.module.void_type(), &arguments);
+            }
+        }
+    }
+}
+
+fn site_of(write: Instruction<'_>) -> Site {
+    let mut site = Site::default();
+    site.alignment = write.alignment().min(64) as u16;
+    site
+}

@@ -1,0 +1,72 @@
+//! Lets the checker stand in a block of its own for each that a kernel allocates.
+//!
+//! The real allocator still runs, so a heap runs out just when it would have.
+
+use ferry_jit::llvm::Module;
+use ferry_jit::llvm::ir::{Builder, Comparison, Function, Instruction, Place, TypeKind};
+use ferry_runtime::abi::extension::marks::OWN_ALLOCATION;
+
+use super::{definitions, helpers, plain_name};
+
+/// Smaller shared locals are scalars, of which unoptimised code has a great many.
+const SMALLEST_LOCAL_BYTES: u64 = 9;
+
+pub fn wrap(module: &Module<'_>) {
+    let calls: Vec<_> = definitions(module).flat_map(Function::instructions).collect();
+    for call in calls {
+        let Some(callee) = call.callee().and_then(|it| it.as_function()) else { continue };
+        let (caller, arguments) = (call.function(), call.arguments());
+        // Elsewhere, just one of the two calls for a local may have been inlined.
+        let wraps_local = |index: usize| {
+            let is_small = |it: u64| it < SMALLEST_LOCAL_BYTES;
+            caller.has_attribute(Place::Function, "optnone")
+                && arguments.get(index).is_some_and(|it| !it.as_integer().is_some_and(is_small))
+        };
+        let is_pointer = call.ty().kind() == TypeKind::Pointer(0);
+        match &*plain_name(callee) {
+            "malloc" if is_pointer => adopt(module, call, call.has_setting(OWN_ALLOCATION)),
+            "free" if !arguments.is_empty() => release(module, call, callee),
+            "__kmpc_alloc_shared" if wraps_local(0) => adopt(module, call, true),
+            "__kmpc_free_shared" if wraps_local(1) => release(module, call, callee),
+            _ => {}
+        }
+    }
+}
+
+/// A block that `is_local` holds a variable that other threads may reach, or the runtime's own data.
+fn adopt<'m>(module: &'m Module<'m>, call: Instruction<'m>, is_local: bool) {
+    let (b, users, real) = (Builder::after(module, call), call.users(), call.value());
+    let is_local = b.i32(is_local.into());
+    let block = match call.arguments().first() {
+        Some(&bytes) => {
+            let bytes = b.resize(bytes, module.integer_type(64));
+            helpers::hook(&b, "adopt", real.ty(), &[real, bytes, is_local])
+        }
+        None => helpers::hook(&b, "adopt_sized", real.ty(), &[real, is_local]),
+    };
+    for user in users.into_iter().filter_map(|it| it.as_instruction()) {
+        for (index, _) in user.operands().iter().enumerate().filter(|(_, it)| **it == real) {
+            user.set_operand(index, block);
+        }
+    }
+}
+
+/// Makes `call` give back the real block, and do nothing if the pointer is bad.
+fn release<'m>(module: &'m Module<'m>, call: Instruction<'m>, callee: Function<'m>) {
+    let name = format!("check.release.{}", callee.name());
+    let wrapper = module.function(&name).unwrap_or_else(|| {
+        let wrapper = module.add_function(&name, callee.content_type());
+        wrapper.make_local();
+        wrapper.add_attribute(Place::Function, "alwaysinline", 0);
+        let (b, mut arguments) =
+            (Builder::at_end(module, wrapper.append_block()), wrapper.parameters());
+        let real = helpers::hook(&b, "release", arguments[0].ty(), &arguments[..1]);
+        arguments[0] = real;
+        let is_block = b.compare(Comparison::NotEqual, real, real.ty().zero());
+        b.when(is_block, || _ = b.call(callee, &arguments));
+        b.ret(None);
+        wrapper
+    });
+    Builder::before(module, call).call(wrapper, &call.arguments());
+    call.erase();
+}

@@ -1,0 +1,57 @@
+//! `ferry check`: finds mapping and device memory bugs in an unmodified program.
+//!
+//! - `memory` keeps a state for every byte of the virtual GPU. Host `events` set it as data is mapped
+//!   and copied; the code that `instrument` adds to kernels tests and changes it.
+//! - The checker never asks whose code an access is, which inlining has erased. Stacks, shared
+//!   variables and the runtime's buffers are simply memory in which nothing can be stale or unset.
+//! - A `kernel` only notes suspects. Once it has ended, `explain` turns those whose values mattered
+//!   into findings, which are data: see [`Report`].
+//! - When in doubt it says nothing, or leaves a note.
+
+mod events;
+mod explain;
+mod instrument;
+mod kernel;
+mod log;
+mod memory;
+mod place;
+mod replay;
+mod report;
+mod settings;
+mod site;
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use ferry_runtime::Runtime;
+pub use replay::{RecordedBlock, attach_to_replay};
+pub use report::{Finding, Kind, Location, Related, Report, Skipped, Span, Suppression};
+pub use settings::variables;
+
+/// Starts checking if a `FERRY_CHECK*` variable asks for that, and tells whether one does. Call it
+/// once, before any device has started.
+pub fn attach_from_environment() -> bool {
+    let Some(settings) = settings::Settings::from_environment() else { return false };
+    checker().log.settings = settings;
+    ferry_plugin_vgpu::monitor::install(&kernel::Kernels);
+    Runtime::get().intercept(events::intercept);
+    ferry_runtime::attach(&events::Events);
+    true
+}
+
+/// All that the checker knows. Kernels take the lock only off their fast paths.
+#[derive(Default)]
+struct Checker {
+    memory: memory::Memory,
+    log: log::Log,
+    host: events::HostState,
+}
+
+fn checker() -> MutexGuard<'static, Checker> {
+    static CHECKER: LazyLock<Mutex<Checker>> = LazyLock::new(Mutex::default);
+    lock(&CHECKER)
+}
+
+/// A panic under one of our locks ends the process, so poison carries no information.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

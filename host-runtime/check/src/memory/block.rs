@@ -1,0 +1,187 @@
+//! One piece of device memory, and whose it is.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ferry_plugin_vgpu::monitor::Backtrace;
+use ferry_runtime::mapping::Variable;
+use rustc_hash::FxBuildHasher;
+
+use super::mirror::Mirror;
+use super::shadow;
+use super::state::{BY_KERNEL, VALUELESS};
+use crate::kernel::KernelName;
+use crate::place::Place;
+
+/// The stores to one block that are remembered.
+const MOST_WRITERS: usize = 16;
+/// No type that programs pad for is more aligned.
+const MOST_ALIGNMENT: usize = 64;
+
+/// Where memory came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Storage {
+    Mapped,
+    /// A `declare target` variable.
+    Global,
+    /// `omp_target_alloc`.
+    Explicit,
+    /// The copy for a `firstprivate` clause.
+    Private,
+    /// The host runtime's own.
+    Scratch,
+    /// `malloc` or `new` in a kernel.
+    Heap,
+    /// A variable that kernel code declares.
+    Local,
+    Shared,
+    DynamicShared,
+}
+
+/// The memory that a finding is about.
+#[derive(Clone)]
+pub struct Subject {
+    pub storage: Storage,
+    pub variable: &'static Variable,
+    pub extent: Range<usize>,
+    /// The address of element 0, which for a section lies outside it.
+    pub origin: usize,
+    pub created: Place,
+    pub freed: Option<Place>,
+    /// Its number among the mappings that its directive made, for when it has no name.
+    pub ordinal: usize,
+}
+
+impl Subject {
+    pub fn new(storage: Storage, variable: &'static Variable, extent: Range<usize>) -> Self {
+        Self {
+            storage,
+            variable,
+            origin: extent.start,
+            extent,
+            created: Place::Unknown,
+            freed: None,
+            ordinal: 0,
+        }
+    }
+
+    /// The same each time that the same code makes it, wherever it then lies.
+    pub fn identity(&self) -> u64 {
+        let unnamed = (!self.variable.is_known() && self.storage == Storage::Mapped)
+            .then(|| (self.ordinal, self.extent.len()));
+        FxBuildHasher.hash_one((
+            self.storage,
+            std::ptr::from_ref(self.variable),
+            self.created.identity(),
+            unnamed,
+        ))
+    }
+
+    /// Where `range` lies in the variable.
+    pub fn offsets(&self, range: &Range<usize>) -> Range<i64> {
+        range.start.wrapping_sub(self.origin) as i64..range.end.wrapping_sub(self.origin) as i64
+    }
+}
+
+/// One store to a block.
+#[derive(Clone)]
+pub struct Writer {
+    pub site: usize,
+    pub address: usize,
+    pub stride: u32,
+    pub reused_at: u32,
+    pub backtrace: Backtrace,
+    pub kernel: Arc<KernelName>,
+    pub team: u64,
+    pub thread: u32,
+}
+
+pub struct Block {
+    pub subject: Subject,
+    /// The addresses that can only be meant for it.
+    pub reach: Range<usize>,
+    /// The members that were mapped one by one.
+    pub members: Vec<(Range<usize>, &'static Variable)>,
+    pub mirrors: Vec<Mirror>,
+    /// The latest comes last.
+    pub writers: Vec<Writer>,
+    /// The largest alignment that any of them stated.
+    pub alignment: usize,
+    /// The latest that was given it.
+    pub kernel: Option<Arc<KernelName>>,
+    /// Whether a read of such bytes has been reported, of which their copy back is only a sequel.
+    pub was_read_unset: bool,
+    pub was_read_stale: bool,
+    /// For a kernel's own block, the one that the real allocator gave.
+    pub real: usize,
+}
+
+impl Block {
+    pub fn new(subject: Subject, reach: Range<usize>) -> Self {
+        Self {
+            subject,
+            reach,
+            members: Vec::new(),
+            mirrors: Vec::new(),
+            writers: Vec::new(),
+            alignment: 0,
+            kernel: None,
+            was_read_unset: false,
+            was_read_stale: false,
+            real: 0,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.subject.freed.is_none()
+    }
+
+    /// The block, named for the member at or nearest to `address` if its members have names.
+    pub fn subject_at(&self, address: usize) -> Subject {
+        let mut subject = self.subject.clone();
+        let is_outside = !subject.extent.contains(&address);
+        let nearest = address
+            .clamp(subject.extent.start, subject.extent.end.max(subject.extent.start + 1) - 1);
+        let member = self
+            .members
+            .iter()
+            .filter(|(range, _)| range.contains(&nearest))
+            .min_by_key(|(it, _)| it.len());
+        if let Some((range, variable)) = member.filter(|_| !is_outside || self.is_live()) {
+            (subject.variable, subject.extent, subject.origin) =
+                (variable, range.clone(), range.start);
+        }
+        subject
+    }
+
+    pub fn note_writer(&mut self, writer: Writer, alignment: usize) {
+        self.alignment = self.alignment.max(alignment);
+        self.writers.retain(|earlier| earlier.site != writer.site);
+        if self.writers.len() == MOST_WRITERS {
+            self.writers.remove(0);
+        }
+        self.writers.push(writer);
+    }
+
+    /// Whether the valueless bytes in and around `range` look like a structure's padding: they follow
+    /// a member, and end at the next multiple of an alignment that the stores to the block have shown.
+    pub fn is_padding(&self, range: &Range<usize>) -> bool {
+        let is_valueless = |address: &usize| shadow::get(*address) & VALUELESS != 0;
+        let start = (0..range.start)
+            .rev()
+            .take(MOST_ALIGNMENT)
+            .take_while(is_valueless)
+            .last()
+            .unwrap_or(range.start);
+        let end = (range.end..)
+            .take(MOST_ALIGNMENT)
+            .take_while(is_valueless)
+            .last()
+            .map_or(range.end, |it| it + 1);
+        let before = shadow::get(start.wrapping_sub(1));
+        let follows_member = before & BY_KERNEL != 0 || before != 0 && !self.members.is_empty();
+        let alignment = if self.alignment == 0 { align_of::<u64>() } else { self.alignment };
+        follows_member && end - start < alignment.min(1 << end.trailing_zeros())
+    }
+}

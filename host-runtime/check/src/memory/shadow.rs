@@ -1,0 +1,215 @@
+//! One byte of [`state`](super::state) for each byte of the process, made as it is needed.
+//!
+//! ```text
+//! | for each 4 GiB of addresses, the distance from the empty chunk to theirs | the empty chunk |
+//! ```
+//!
+//! So the table starts out as zeros, and compiled code can look up any address without a test.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
+use std::{io, iter, process, slice};
+
+use ferry_settings::stderr;
+
+use super::pages::{self, PAGE_BYTES};
+use crate::lock;
+
+const CHUNK_BYTES: usize = 1 << 32;
+const CHUNKS: usize = 1 << 16;
+const TABLE_BYTES: usize = CHUNKS * size_of::<usize>();
+
+/// An access that runs off a chunk reads zeros, and so takes the slow path.
+const RESERVED_BYTES: usize = CHUNK_BYTES + 2 * PAGE_BYTES;
+
+/// The processor takes a load for dependent on any store to the same offset in a page.
+const STAGGER_BYTES: usize = PAGE_BYTES / 2 + 64;
+
+/// States that are tested together. The compiler turns that into vector code.
+const BATCH: usize = 256;
+
+static TABLE: OnceLock<usize> = OnceLock::new();
+
+/// The table's address.
+pub fn table() -> usize {
+    *TABLE.get_or_init(|| reserve(TABLE_BYTES + RESERVED_BYTES))
+}
+
+fn reserve(bytes: usize) -> usize {
+    pages::reserve(bytes).unwrap_or_else(|error: io::Error| {
+        stderr::write(&format!(
+            "ferry: error: cannot reserve addresses for checking: {error}\n\
+             help: they cost no memory, so lift the limit with `ulimit -v unlimited`\n"
+        ));
+        process::abort()
+    })
+}
+
+fn entry(address: usize) -> &'static AtomicUsize {
+    // SAFETY: the table has this many aligned entries, and lasts for ever.
+    unsafe { &*(table() as *const AtomicUsize).add(address / CHUNK_BYTES % CHUNKS) }
+}
+
+fn locate(address: usize) -> usize {
+    let distance = entry(address).load(Ordering::Acquire);
+    (table() + TABLE_BYTES).wrapping_add(distance) + address % CHUNK_BYTES
+}
+
+fn create_chunk(address: usize) {
+    static CREATING: Mutex<()> = Mutex::new(());
+    if entry(address).load(Ordering::Acquire) == 0 {
+        let _turn = lock(&CREATING);
+        if entry(address).load(Ordering::Acquire) == 0 {
+            let chunk = reserve(RESERVED_BYTES) + STAGGER_BYTES;
+            entry(address).store(chunk.wrapping_sub(table() + TABLE_BYTES), Ordering::Release);
+        }
+    }
+}
+
+/// `range`, cut where chunks meet.
+fn pieces(mut range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    iter::from_fn(move || {
+        let piece = range.start..range.end.min((range.start | (CHUNK_BYTES - 1)).saturating_add(1));
+        range.start = piece.end;
+        (!piece.is_empty()).then_some(piece)
+    })
+}
+
+fn states(piece: &Range<usize>) -> &'static [u8] {
+    // SAFETY: a piece lies in one chunk, and chunks last for ever. Another core changes these states
+    // only where the program has a data race, and then any mix of old and new will do.
+    unsafe { slice::from_raw_parts(locate(piece.start) as *const u8, piece.len()) }
+}
+
+/// Lends the states of each piece of `range`, with its address.
+pub fn edit(range: Range<usize>, mut change: impl FnMut(usize, &mut [u8])) {
+    for piece in pieces(range) {
+        create_chunk(piece.start);
+        // SAFETY: as in `states`; and this is no longer the empty chunk.
+        change(piece.start, unsafe {
+            slice::from_raw_parts_mut(locate(piece.start) as *mut u8, piece.len())
+        });
+    }
+}
+
+pub fn get(address: usize) -> u8 {
+    states(&(address..address.saturating_add(1))).first().copied().unwrap_or(0)
+}
+
+pub fn fill(range: Range<usize>, state: u8) {
+    edit(range, |_, states| states.fill(state));
+}
+
+/// As [`fill`], for memory that is new.
+pub fn prepare(range: Range<usize>, state: u8) {
+    edit(range, |_, states| {
+        pages::expect_dense(&(states.as_ptr().addr()..states.as_ptr_range().end.addr()));
+        states.fill(state);
+    });
+}
+
+pub fn update(range: Range<usize>, change: impl Fn(u8) -> u8) {
+    edit(range, |_, states| states.iter_mut().for_each(|state| *state = change(*state)));
+}
+
+/// Zeroes `range`, and gives back what memory it can.
+pub fn forget(range: Range<usize>) {
+    for piece in pieces(range).filter(|piece| entry(piece.start).load(Ordering::Acquire) != 0) {
+        edit(piece, |_, states| {
+            let start = states.as_ptr().addr();
+            // SAFETY: the states are part of a chunk, and are to be zero.
+            let gone = unsafe { pages::release(&(start..start + states.len())) };
+            let (before, rest) = states.split_at_mut(gone.start - start);
+            // Writing zeros over zeros would cost a page.
+            for edge in [before, &mut rest[gone.len()..]] {
+                if union(edge) != 0 {
+                    edge.fill(0);
+                }
+            }
+        });
+    }
+}
+
+fn union(states: &[u8]) -> u8 {
+    states.iter().fold(0, |all, state| all | state)
+}
+
+fn common(states: &[u8]) -> u8 {
+    states.iter().fold(u8::MAX, |all, state| all & state)
+}
+
+/// The bits that some byte of `range` has.
+pub fn some(range: Range<usize>) -> u8 {
+    pieces(range).fold(0, |all, piece| all | union(states(&piece)))
+}
+
+/// The first byte of `range` that lacks `bit`.
+pub fn first_without(range: Range<usize>, bit: u8) -> Option<usize> {
+    let lacks = |(_, batch): &(usize, &[u8])| common(batch) & bit == 0;
+    let (start, batch) = batches(range).find(lacks)?;
+    Some(start + batch.iter().position(|state| state & bit == 0)?)
+}
+
+fn batches(range: Range<usize>) -> impl Iterator<Item = (usize, &'static [u8])> {
+    pieces(range)
+        .flat_map(|piece| (piece.start..piece.end).step_by(BATCH).zip(states(&piece).chunks(BATCH)))
+}
+
+/// Shows `visit` each longest run of bytes in `range` that have any of `bits`.
+pub fn for_each_run(range: Range<usize>, bits: u8, mut visit: impl FnMut(Range<usize>)) {
+    let mut open = None;
+    let mut step = |address: usize, is_set: bool| match (open, is_set) {
+        (None, true) => open = Some(address),
+        (Some(start), false) => {
+            visit(start..address);
+            open = None;
+        }
+        _ => {}
+    };
+    for (start, batch) in batches(range.clone()) {
+        if union(batch) & bits == 0 || common(batch) & bits != 0 {
+            step(start, batch[0] & bits != 0);
+        } else {
+            batch.iter().zip(start..).for_each(|(state, address)| step(address, state & bits != 0));
+        }
+    }
+    step(range.end, false);
+}
+
+/// From the first to the last of the runs that `matter`.
+pub fn hull(
+    range: Range<usize>,
+    bits: u8,
+    mut matters: impl FnMut(&Range<usize>) -> bool,
+) -> Option<Range<usize>> {
+    let mut hull: Option<Range<usize>> = None;
+    for_each_run(range, bits, |run| {
+        if matters(&run) {
+            hull = Some(hull.as_ref().map_or(run.start, |hull| hull.start)..run.end);
+        }
+    });
+    hull
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_are_exact_across_batches_and_chunks() {
+        let edge = 77 * CHUNK_BYTES;
+        let all = edge - 3 * PAGE_BYTES..edge + 3 * PAGE_BYTES;
+        assert_eq!(some(all.clone()), 0);
+        fill(all.clone(), 1);
+        let wanted = [edge - 5000..edge - 4999, edge - 700..edge + 900, all.end - 1..all.end];
+        wanted.iter().for_each(|run| fill(run.clone(), 2));
+        let mut found = Vec::new();
+        for_each_run(all.clone(), 2, |run| found.push(run));
+        assert_eq!(found, wanted);
+        assert_eq!(first_without(all.clone(), 1), Some(edge - 5000));
+
+        forget(all.start + 1..all.end - 1);
+        assert_eq!((get(all.start), some(all.start + 1..all.end - 1), get(all.end - 1)), (1, 0, 2));
+    }
+}

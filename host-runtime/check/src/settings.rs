@@ -1,0 +1,51 @@
+//! The `FERRY_CHECK*` variables.
+
+use std::path::{self, PathBuf};
+
+use ferry_settings::{Process, read, read_path, read_text, stderr};
+
+use crate::Suppression;
+
+/// The names of the variables that steer checking.
+pub mod variables {
+    /// Turns it on.
+    pub const CHECK: &str = "FERRY_CHECK";
+    /// The file for the report as JSON.
+    pub const JSON: &str = "FERRY_CHECK_JSON";
+    /// Suppressions, with commas between them.
+    pub const SUPPRESS: &str = "FERRY_CHECK_SUPPRESS";
+    /// A file of suppressions.
+    pub const SUPPRESSIONS: &str = "FERRY_CHECK_SUPPRESSIONS";
+    /// A folder in which to leave findings for [`Report::collect`](crate::Report::collect), rather
+    /// than report them.
+    pub const JOURNAL: &str = "FERRY_CHECK_JOURNAL";
+}
+
+#[derive(Default)]
+pub struct Settings {
+    pub journal: Option<PathBuf>,
+    pub json: Option<PathBuf>,
+    pub suppressions: Vec<Suppression>,
+}
+
+impl Settings {
+    /// `None` if checking is off.
+    pub fn from_environment() -> Option<Self> {
+        if let Some(folder) = read_path(variables::JOURNAL) {
+            return Some(Self { journal: Some(folder), ..Self::default() });
+        }
+        // The program may change its folder before it ends.
+        let json = read_path(variables::JSON).map(|it| Process::current().file(&it));
+        let json = json.map(|file| path::absolute(&file).unwrap_or(file));
+        if !read(variables::CHECK).unwrap_or(json.is_some()) {
+            return None;
+        }
+        let listed = read_text(variables::SUPPRESS).map(|it| Suppression::parse_list(&it));
+        let filed = read_path(variables::SUPPRESSIONS).map(|it| Suppression::read_file(&it));
+        let rules = |rules: Result<Vec<_>, String>| {
+            rules.inspect_err(|why| stderr::warn(format_args!("ignoring suppressions: {why}"))).ok()
+        };
+        let suppressions = listed.into_iter().chain(filed).filter_map(rules).flatten().collect();
+        Some(Self { journal: None, json, suppressions })
+    }
+}
