@@ -10,7 +10,7 @@
 // ARGS: trap
 // STDERR: main_l\d+.* trapped in team 2, thread 37
 // STDERR: in misbehave at .*faults\.c:88
-// STDERR: in __omp_offloading_.*main_l\d+
+// STDERR-COUNT: 1  in __omp_offloading_
 //
 // RUN: null
 // ARGS: null

@@ -67,6 +67,18 @@ impl<'a> Symbols<'a> {
         let mut frames: Vec<_> =
             own.flat_map(|it| self.at((it - self.library.base) as u64)).collect();
         frames.retain(|frame| !frame.function.starts_with(PREFIX));
+        // A compiler splits one function into several, each named after the one that calls it.
+        frames.dedup_by(|outer, inner| {
+            let is_part = outer.function.starts_with("__")
+                && inner
+                    .function
+                    .strip_prefix(&outer.function)
+                    .is_some_and(|it| it.starts_with('_'));
+            if is_part {
+                inner.function.clone_from(&outer.function);
+            }
+            is_part
+        });
         frames
     }
 
