@@ -69,10 +69,8 @@ enum Cli {
 
 fn main() -> ExitCode {
     child::end_quietly_on_broken_pipe();
-    let outcome = match compile::cubin::arguments() {
-        Some(arguments) => compile::cubin::link(arguments),
-        None => execute(Cli::parse_from(arguments())),
-    };
+    let outcome =
+        compile::native::link_if_asked().unwrap_or_else(|| execute(Cli::parse_from(arguments())));
     outcome.unwrap_or_else(|error| {
         eprintln!("ferry: error: {error:#}");
         error.downcast_ref().map_or(ExitCode::FAILURE, child::CannotStart::exit_code)

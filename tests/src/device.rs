@@ -11,6 +11,8 @@ pub enum Device {
     Nvptx,
     /// AMDGPU bitcode on the virtual GPU.
     Amdgpu,
+    /// SPIR-V, which has no virtual form: it runs on an Intel GPU, or on the stand-in for its driver.
+    Spirv,
     /// The binary of [`Device::Host`] on LLVM's own library, as a check on the test itself.
     Llvm,
 }
@@ -27,6 +29,7 @@ impl Device {
             Self::Host => "host",
             Self::Nvptx => "nvptx",
             Self::Amdgpu => "amdgpu",
+            Self::Spirv => "spirv",
             Self::Llvm => "llvm",
         }
     }
@@ -37,18 +40,23 @@ impl Device {
             Self::Host | Self::Llvm => format!("-fopenmp-targets={ARCH}-pc-linux-gnu"),
             Self::Nvptx => "--offload-arch=sm_90".into(),
             Self::Amdgpu => "--offload-arch=gfx90a".into(),
+            Self::Spirv => "-fopenmp-targets=spirv64-intel".into(),
         }
     }
 
     /// The value of `FERRY_DEVICE` that picks it.
     pub fn plugin(self) -> &'static str {
-        if self.triple().is_some() { "vgpu" } else { "host" }
+        match self {
+            Self::Host | Self::Llvm => "host",
+            Self::Nvptx | Self::Amdgpu => "vgpu",
+            Self::Spirv => "level-zero",
+        }
     }
 
     /// The triple of its device runtime, if it has one.
     pub fn triple(self) -> Option<&'static str> {
         match self {
-            Self::Host | Self::Llvm => None,
+            Self::Host | Self::Spirv | Self::Llvm => None,
             Self::Nvptx => Some("nvptx64-nvidia-cuda"),
             Self::Amdgpu => Some("amdgcn-amd-amdhsa"),
         }

@@ -149,7 +149,7 @@ impl Section {
 fn devices(names: &str) -> Result<Vec<Device>> {
     let mut devices = Vec::new();
     for name in names.split_whitespace() {
-        let mut known = Device::ALL.into_iter().chain([Device::Llvm]);
+        let mut known = Device::ALL.into_iter().chain([Device::Spirv, Device::Llvm]);
         match name {
             "all" => devices.extend(Device::ALL),
             "gpu" => devices.extend(Device::GPUS),

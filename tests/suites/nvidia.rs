@@ -21,12 +21,12 @@ const GPUS: [&str; 2] = ["sm_80", "sm_90"];
 
 /// Building ahead of time costs three times what the JIT's check does, and runs the same steps on
 /// the same bitcode. So it is done for one program of each language, and by `gpu-bundle` for all.
-const RUN_AHEAD_OF_TIME: [&str; 2] = ["nvidia/driver::", "cases/jacobi::nvptx-O0"];
+const RUN_AHEAD_OF_TIME: [&str; 2] = ["hardware/driver::", "cases/jacobi::nvptx-O0"];
 
 /// Only a driver runs work asynchronously, hides device memory and shuts down at exit. So these
 /// try paths of the host runtime that no other device does.
 const RUN_ON_STAND_IN: [&str; 5] = [
-    "nvidia/",
+    "hardware/",
     "host/deferred::",
     "host/lifetime::nvptx-O2::exit-with",
     "host/mapping::",
@@ -137,7 +137,7 @@ fn cubins(binary: &Path) -> Result<usize> {
 }
 
 fn driver_case(run: &str) -> Result<Case> {
-    let name = format!("nvidia/driver::nvptx-O2::{run}");
+    let name = format!("hardware/driver::nvptx-O2::{run}");
     ferry_tests::cases()?.into_iter().find(|case| case.name == name).context(name)
 }
 

@@ -5,12 +5,14 @@ use std::env;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ferry_tests::Case;
+use ferry_tests::{Case, Device};
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> Result<ExitCode> {
     let seeds = env::var("FERRY_TEST_SEEDS").map_or(Ok(0), |count| count.parse())?;
     let mut cases = ferry_tests::cases()?;
+    // Those need a driver, and the suite `amd_and_intel` has its stand-in.
+    cases.retain(|case| case.build.device != Device::Spirv);
     let seeded = (1..=seeds).flat_map(|seed| cases.iter().filter_map(move |it| it.with_seed(seed)));
     cases.extend(seeded.collect::<Vec<_>>());
     let trials = builds_first(cases).map(trial).collect();

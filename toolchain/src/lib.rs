@@ -10,7 +10,7 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-pub use prefix::{COMPILERS, KERNEL_REPLAY, Prefix, SONAME};
+pub use prefix::{AMD_LINKER, COMPILERS, KERNEL_REPLAY, NVIDIA_LINKER, Prefix, SONAME};
 
 /// The first program called `name` on `PATH`.
 pub fn find_program(name: &str) -> Option<PathBuf> {

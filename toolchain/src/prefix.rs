@@ -8,10 +8,16 @@
 //! lib/libomptarget.so.22.1, lib/libomptarget.so
 //! lib/libomptarget-nvptx.bc
 //! lib/<triple>/libompdevice.a
-//! libexec/ferry/clang-nvlink-wrapper
+//! libexec/ferry/clang-nvlink-wrapper, ld.lld
 //! ```
 
 use std::path::{Path, PathBuf};
+
+/// What clang runs to link code for NVIDIA GPUs.
+pub const NVIDIA_LINKER: &str = "clang-nvlink-wrapper";
+
+/// What clang runs to link code for AMD GPUs.
+pub const AMD_LINKER: &str = "ld.lld";
 
 /// The name under which programs built by clang 22 ask for the host runtime.
 pub const SONAME: &str = "libomptarget.so.22.1";
@@ -59,9 +65,10 @@ impl Prefix {
         self.bin().join("ferry")
     }
 
-    /// The name under which clang starts `ferry` to make a cubin, for `ferry cc --aot`.
-    pub fn cubin_linker(&self) -> PathBuf {
-        self.root.join("libexec/ferry/clang-nvlink-wrapper")
+    /// Where `ferry` has the names [`NVIDIA_LINKER`] and [`AMD_LINKER`], under which clang starts it
+    /// for `ferry cc --aot`.
+    pub fn device_linkers(&self) -> PathBuf {
+        self.root.join("libexec/ferry")
     }
 
     /// The host runtime.

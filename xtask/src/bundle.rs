@@ -13,7 +13,7 @@ use crate::ProfileChoice;
 pub struct Options {
     /// Include only the tests whose names contain this
     filter: Option<String>,
-    /// The GPUs of one vendor to build for
+    /// The GPUs of one vendor to build for; for Intel, `spirv64`
     #[arg(long, value_name = "ARCH[,ARCH]", default_value = "sm_80,sm_90")]
     offload_arch: String,
     /// Where to put it [default: target/gpu-bundle]

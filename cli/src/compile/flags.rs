@@ -63,6 +63,9 @@ impl<'a> Flags<'a> {
         if targets.vendors().next().is_some() {
             self.add(["-nogpulib"]);
             self.add((self.language != Language::Fortran).then_some("-foffload-lto"));
+        } else if targets.spirv_triple().is_some() {
+            // There is no device runtime for Intel GPUs, but bare regions need none.
+            self.add(["-nogpulib"]);
         }
     }
 
@@ -99,6 +102,13 @@ impl<'a> Flags<'a> {
         for folder in [lib.as_path()].into_iter().chain(libomp.parent()) {
             self.add_for_linker(&["-rpath".into(), folder.into()]);
         }
+        if let Some(triple) = self.choices.targets.spirv_triple() {
+            // The first keeps the names by which the host finds variables. The second leaves calls
+            // to the device runtime for the plugin to explain.
+            for option in ["--create-library", "--allow-partial-linkage"] {
+                self.add_for_linker(&[format!("--device-linker={triple}={option}").into()]);
+            }
+        }
         self.choices.targets.vendors().try_for_each(|vendor| self.add_device_link(vendor, folder))
     }
 
@@ -127,16 +137,16 @@ impl<'a> Flags<'a> {
     }
 
     fn add_image_format(&mut self, vendor: Vendor) -> Result<()> {
-        match (self.choices.aot, vendor) {
+        if self.choices.aot {
+            if vendor == Vendor::Nvidia {
+                cuda::toolkit()?;
+            }
+            let linkers = concatenate("-B", self.prefix.device_linkers());
+            self.add_for_device("--device-compiler", vendor, linkers);
+        } else {
             // This stops the link at bitcode, which the runtime compiles for the device that it
             // finds. `--embed-bitcode` would do that for every triple, and break the link for a CPU.
-            (false, _) => self.add_for_device("--device-linker", vendor, "--lto-emit-llvm"),
-            (true, Vendor::Amd) => {}
-            (true, Vendor::Nvidia) => {
-                cuda::toolkit()?;
-                let linker = self.prefix.cubin_linker().with_file_name("");
-                self.add_for_device("--device-compiler", vendor, concatenate("-B", linker));
-            }
+            self.add_for_device("--device-linker", vendor, "--lto-emit-llvm");
         }
         Ok(())
     }

@@ -3,11 +3,11 @@
 //! [`invocation`] reads the user's command line, [`marker`] carries its choices from each object to
 //! the link, and [`flags`] turns them into what the driver needs.
 
-pub mod cubin;
 mod flags;
 mod flang;
 mod invocation;
 mod marker;
+pub mod native;
 mod pipeline;
 mod response;
 mod runtime_options;

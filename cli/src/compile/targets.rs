@@ -125,6 +125,11 @@ impl Targets {
         self.other_triples.iter().map(String::as_str).collect()
     }
 
+    /// The triple for Intel GPUs, if it is among them.
+    pub fn spirv_triple(&self) -> Option<&str> {
+        self.other_triples().into_iter().find(|triple| triple.starts_with("spirv"))
+    }
+
     /// The oldest PTX that knows all the NVIDIA GPUs, as in `+ptx80`. A newer one would rule out
     /// older drivers for nothing.
     pub fn ptx_version(&self) -> Option<u32> {

@@ -7,7 +7,7 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use ferry_builder::{Run, files, status, vendor};
-use ferry_jit::gpu::{CudaVersion, PtxTarget};
+use ferry_jit::gpu::{AmdTarget, CudaVersion, PtxTarget, TargetId};
 use ferry_plugin::Image;
 use ferry_tests::{Binary, Build, Case, Device, prefix, programs_folder, source_path};
 use ferry_toolchain::{SONAME, llvm};
@@ -33,12 +33,23 @@ pub struct Bundle<'a> {
 pub fn make(root: &Path, list: &str, filter: &str) -> Result<()> {
     let mut gpus = Vec::from_iter(list.split(',').map(str::trim));
     gpus.sort_by_key(|gpu| (gpu.trim_end_matches(char::is_alphabetic).len(), *gpu));
-    let families = [("sm_", Device::Nvptx, "cuda"), ("gfx", Device::Amdgpu, "amdgpu")];
+    let families = [
+        ("sm_", Device::Nvptx, "cuda"),
+        ("gfx", Device::Amdgpu, "amdgpu"),
+        ("spirv64", Device::Spirv, "level-zero"),
+    ];
     let family = families.iter().find(|(start, ..)| gpus.iter().all(|gpu| gpu.starts_with(start)));
     let &(_, device, plugin) = family.with_context(|| {
-        format!("`{list}` are not the GPUs of one vendor\nhelp: write sm_80,sm_90 or gfx90a,gfx942")
+        format!(
+            "`{list}` are not the GPUs of one vendor\nhelp: write sm_80,sm_90 or \
+                 gfx90a,gfx942 or, for Intel, spirv64"
+        )
     })?;
-    if device == Device::Nvptx { vendor::cuda() } else { vendor::rocm() }?;
+    match device {
+        Device::Nvptx => vendor::cuda(),
+        Device::Spirv => vendor::level_zero(),
+        _ => vendor::rocm(),
+    }?;
     let bundle = Bundle { root, gpus, device };
     bundle.start_afresh()?;
 
@@ -46,7 +57,8 @@ pub fn make(root: &Path, list: &str, filter: &str) -> Result<()> {
     cases.retain(|case| case.suits_hardware(device) && case.name.contains(filter));
     ensure!(!cases.is_empty(), "no test for hardware has `{filter}` in its name");
     let tests = bundle.add_tests(&cases)?;
-    let benchmarks = benchmarks::add(&bundle)?;
+    // They need a device runtime.
+    let benchmarks = if device == Device::Spirv { Vec::new() } else { benchmarks::add(&bundle)? };
     let plan = Plan { plugin: plugin.into(), gpus: bundle.gpus.join(","), tests, benchmarks };
     files::write(&root.join(plan::FILE), serde_json::to_vec_pretty(&plan)?)?;
 
@@ -118,6 +130,10 @@ impl Bundle<'_> {
     pub fn add_build(&self, build: &Build, folder: &Path) -> Result<Vec<Program>> {
         let name = build.sources[0].file_name().unwrap_or_default().display();
         status("Compiling", format!("{name} {} {}", build.optimisation, build.flags.join(" ")));
+        if self.device == Device::Spirv {
+            let path = self.add_program(&build.compile()?, &folder.join("jit"))?;
+            return Ok(vec![Program { contender: Contender::Jit, path, compiled: None }]);
+        }
         let mut native = build.clone();
         native.flags.retain(|flag| !flag.starts_with("--offload-arch"));
         let native =
@@ -130,13 +146,26 @@ impl Bundle<'_> {
         let file = fs::read(&binary.path)?;
         let images = Image::embedded_in(&file);
         // The variable that puts it in replaces every image of a program by the same one.
-        if let ([bitcode], [], Device::Nvptx) = (&*images, &*build.libraries, self.device) {
-            let compiled = path.with_extension("ptx");
-            let ptx = PtxTarget::new(self.gpus[0], OLDEST_DRIVER).compile(bitcode.bytes)?;
-            files::write(&self.root.join(&compiled), ptx)?;
+        if let ([bitcode], []) = (&*images, &*build.libraries)
+            && let Some(code) = self.compile(bitcode)?
+        {
+            let compiled = path.with_extension("compiled");
+            files::write(&self.root.join(&compiled), code)?;
             programs.push(Program { contender: Contender::Jit, path, compiled: Some(compiled) });
         }
         Ok(programs)
+    }
+
+    /// What the JIT makes of `bitcode`, if one result suits all the GPUs.
+    fn compile(&self, bitcode: &Image<'_>) -> Result<Option<Vec<u8>>> {
+        Ok(Some(match (self.device, &*self.gpus) {
+            (Device::Nvptx, [oldest, ..]) => {
+                PtxTarget::new(oldest, OLDEST_DRIVER).compile(bitcode.bytes)?
+            }
+            (Device::Amdgpu, [only]) => AmdTarget::for_card(&TargetId::parse(only), bitcode.bytes)?
+                .compile(bitcode.bytes)?,
+            _ => return Ok(None),
+        }))
     }
 
     fn add_program(&self, binary: &Binary, folder: &Path) -> Result<PathBuf> {

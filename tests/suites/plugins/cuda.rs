@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
-use std::{env, fs, ptr};
+use std::{fs, ptr};
 
 use anyhow::{Context, Result, ensure};
 use ferry_builder::{files, vendor};
@@ -11,7 +11,9 @@ use ferry_plugin::{DeviceOptions, Image, MemoryKind};
 use ferry_tests::{Finish, cache_folder, command};
 use ferry_toolchain::{cuda, llvm};
 
-use crate::rig::{Buffer, Driver, QueueExt, Rig, Subject, capturing_stderr, refusal, same};
+use crate::rig::{
+    Buffer, Driver, QueueExt, Rig, Subject, call, capturing_stderr, refusal, same, set_variable,
+};
 use crate::{checks, code, images, stand_in};
 
 pub const SUBJECT: Subject = Subject {
@@ -26,6 +28,7 @@ pub const SUBJECT: Subject = Subject {
         failure: 999,
         // The version is asked for again once the driver has started.
         dispensable_calls: &[0],
+        lacks: &[],
         own_checks: checks![
             declarations_match_the_header,
             the_stand_in_is_strict,
@@ -38,28 +41,13 @@ pub const SUBJECT: Subject = Subject {
             refused_limits_name_their_variable,
             only_recursion_gets_a_larger_stack,
             the_programs_own_context_stays_current,
-            a_forked_child_is_told_why,
         ],
     }),
 };
 
-/// A child of the suite has one thread, so nothing else can be reading variables.
-fn set_variable(name: &str, value: &str) {
-    // SAFETY: as above.
-    unsafe { env::set_var(name, value) };
-}
-
 fn declarations_match_the_header(_: &Rig) -> Result<()> {
     let folder = vendor::cuda()?.join("include");
     stand_in::check_header(&folder, &["cuda.h"], &ferry_plugin_cuda::header_check())
-}
-
-/// Calls a function of the stand-in that takes no more than four integers or pointers.
-fn call(rig: &Rig, function: &str, [a, b, c, d]: [usize; 4]) -> u32 {
-    type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> u32;
-    // SAFETY: these all go in registers, where a function ignores those that it does not take, and
-    // the stand-in checks every handle and device address.
-    unsafe { rig.stand_in().library.function::<Function>(function).expect(function)(a, b, c, d) }
 }
 
 fn the_stand_in_is_strict(rig: &Rig) -> Result<()> {
@@ -268,16 +256,4 @@ fn the_programs_own_context_stays_current(rig: &Rig) -> Result<()> {
     ensure!(call(rig, "cuCtxGetCurrent", [out(&mut current), 0, 0, 0]) == 0);
     ensure!(call(rig, "cuDevicePrimaryCtxRelease_v2", [1, 0, 0, 0]) == 0);
     same(&[current], &[own])
-}
-
-fn a_forked_child_is_told_why(rig: &Rig) -> Result<()> {
-    let (device, mut status) = (rig.device()?, 0);
-    // SAFETY: this process has one thread, and the child leaves without running any exit handler.
-    unsafe {
-        match libc::fork() {
-            0 => libc::_exit(refusal(device.create_queue(), &["forked child"]).is_err().into()),
-            child => ensure!(libc::waitpid(child, &raw mut status, 0) == child),
-        }
-    }
-    same(&[status], &[0])
 }

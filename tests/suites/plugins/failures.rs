@@ -3,10 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use ferry_plugin::{HostAddr, MemoryKind};
 
-use crate::rig::{Buffer, QueueExt, Rig, capturing_stderr, pattern, same};
+use crate::rig::{Buffer, QueueExt, Rig, capturing_stderr, pattern, refusal, same};
 use crate::{Check, checks, code, memory};
 
-pub const CHECKS: &[Check] = checks![copies_and_launches_do_not_block, every_status_is_checked];
+pub const CHECKS: &[Check] =
+    checks![copies_and_launches_do_not_block, every_status_is_checked, a_forked_child_is_told_why];
 
 /// The stand-in runs nothing until it is waited for, so any hidden wait shows.
 fn copies_and_launches_do_not_block(rig: &Rig) -> Result<()> {
@@ -52,7 +53,7 @@ fn every_status_is_checked(rig: &Rig) -> Result<()> {
     // Every scenario starts with these calls, so one of them is enough to try them.
     let mut first_call = [0, stand_in.tally().calls - before].into_iter();
     let mut start = 0;
-    for (name, scenario) in scenarios {
+    for (name, scenario) in scenarios.iter().filter(|(name, _)| !rig.subject.lacks(name)) {
         start = first_call.next().unwrap_or(start);
         let mut call = start;
         while fail_call(rig, call, *scenario).with_context(|| format!("call {call} of {name}"))? {
@@ -93,4 +94,16 @@ fn fail_call(rig: &Rig, call: u64, scenario: fn(&Rig) -> Result<()>) -> Result<b
         ),
     }
     Ok(true)
+}
+
+fn a_forked_child_is_told_why(rig: &Rig) -> Result<()> {
+    let (device, mut status) = (rig.device()?, 0);
+    // SAFETY: this process has one thread, and the child leaves without running any exit handler.
+    unsafe {
+        match libc::fork() {
+            0 => libc::_exit(refusal(device.create_queue(), &["forked child"]).is_err().into()),
+            child => ensure!(libc::waitpid(child, &raw mut status, 0) == child),
+        }
+    }
+    same(&[status], &[0])
 }

@@ -26,7 +26,7 @@ KERNEL double_total(void) { total *= 2; }
 
 KERNEL trap(void) { __builtin_trap(); }
 
-#ifdef ON_GPU
+#if defined(ON_GPU) && (!defined(__SPIRV__) || defined(WITH_CONSTRUCTORS))
 // Each of these appends its digit.
 VISIBLE volatile u64 history = 9;
 __attribute__((constructor(300))) static void third(void) { history = history * 10 + 3; }
@@ -34,14 +34,18 @@ __attribute__((constructor(1000))) static void fourth(void) { history = history 
 __attribute__((constructor(200))) static void second(void) { history = history * 10 + 2; }
 __attribute__((destructor(200))) static void last(void) { history = history * 10 + 6; }
 __attribute__((destructor(300))) static void next_to_last(void) { history = history * 10 + 5; }
+#endif
 
+#ifdef ON_GPU
 // Writes the six extents of the grid, then counts its threads.
 KERNEL measure(u64 *out) {
   out[0] = __gpu_num_blocks_x(), out[1] = __gpu_num_blocks_y(), out[2] = __gpu_num_blocks_z();
   out[3] = __gpu_num_threads_x(), out[4] = __gpu_num_threads_y(), out[5] = __gpu_num_threads_z();
   __atomic_fetch_add(&out[6], 1, __ATOMIC_RELAXED);
 }
+#endif
 
+#if defined(ON_GPU) && !defined(__SPIRV__)
 extern __gpu_local u64 dynamic_shared[];
 
 KERNEL reverse(u64 *data, u64 count) {
@@ -51,4 +55,13 @@ KERNEL reverse(u64 *data, u64 count) {
   for (u64 at = FIRST; at < count; at += STRIDE)
     data[at] = dynamic_shared[count - 1 - at];
 }
+#endif
+
+#ifdef __AMDGPU__
+__attribute__((noinline)) static u64 fibonacci(u64 n) {
+  return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
+}
+
+// The compiler cannot tell how much stack this needs.
+KERNEL recurse(u64 *data) { *data = fibonacci(*data); }
 #endif

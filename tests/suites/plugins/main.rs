@@ -3,10 +3,12 @@
 //! A driver's state belongs to its process, so each test runs in a child of this binary. It passes
 //! only if it prints nothing to stderr, where stand-ins report every broken rule.
 
+mod amdgpu;
 mod code;
 mod cuda;
 mod failures;
 mod images;
+mod level_zero;
 mod memory;
 mod rig;
 mod stand_in;
@@ -41,7 +43,8 @@ const VGPU_NVPTX: Subject = Subject {
 
 const VGPU_AMDGPU: Subject = Subject { name: "vgpu-amdgpu", image: images::amdgpu, ..VGPU_NVPTX };
 
-const SUBJECTS: &[&Subject] = &[&HOST, &VGPU_NVPTX, &VGPU_AMDGPU, &cuda::SUBJECT];
+const SUBJECTS: &[&Subject] =
+    &[&HOST, &VGPU_NVPTX, &VGPU_AMDGPU, &cuda::SUBJECT, &amdgpu::SUBJECT, &level_zero::SUBJECT];
 
 /// A check, by name.
 type Check = (&'static str, fn(&Rig) -> Result<()>);
@@ -69,10 +72,12 @@ fn main() -> Result<ExitCode> {
         return Rig::run(subject, *check).map(|()| ExitCode::SUCCESS);
     }
     let trials = tests.map(|(name, subject, _)| {
-        Trial::test(name.clone(), move || {
+        let is_lacking = name.rsplit(':').next().is_some_and(|check| subject.lacks(check));
+        let trial = Trial::test(name.clone(), move || {
             Ok(run_child(&name, subject).map_err(|error| format!("{error:#}"))?)
-        })
-        .with_ignored_flag(subject.stand_in.is_some() && ferry_tests::lacks_vendor_tools())
+        });
+        let lacks_tools = subject.stand_in.is_some() && ferry_tests::lacks_vendor_tools();
+        trial.with_ignored_flag(is_lacking || lacks_tools)
     });
     Ok(libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code())
 }

@@ -2,12 +2,12 @@
 
 use std::ffi::CStr;
 use std::fmt::Debug;
-use std::fs;
 use std::io::{Read, Seek};
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use ferry_plugin::{
@@ -40,7 +40,15 @@ pub struct Driver {
     pub failure: u32,
     /// The calls, counted from the first of `discover`, whose failure rightly changes nothing.
     pub dispensable_calls: &'static [u64],
+    /// The checks of what the driver cannot do. They count as skipped.
+    pub lacks: &'static [&'static str],
     pub own_checks: &'static [Check],
+}
+
+impl Subject {
+    pub fn lacks(&self, check: &str) -> bool {
+        self.stand_in.as_ref().is_some_and(|driver| driver.lacks.contains(&check))
+    }
 }
 
 pub struct Rig {
@@ -215,4 +223,18 @@ pub fn capturing_stderr<T>(work: impl FnOnce() -> T) -> Result<(T, String)> {
     file.rewind()?;
     file.read_to_string(&mut text)?;
     Ok((result, text))
+}
+
+/// A child of the suite has one thread, so nothing else can be reading variables.
+pub fn set_variable(name: &str, value: &str) {
+    // SAFETY: as above.
+    unsafe { env::set_var(name, value) };
+}
+
+/// Calls a function of the stand-in that takes no more than four integers or pointers.
+pub fn call(rig: &Rig, function: &str, [a, b, c, d]: [usize; 4]) -> u32 {
+    type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> u32;
+    // SAFETY: these all go in registers, where a function ignores those that it does not take, and
+    // the stand-in checks every handle and device address.
+    unsafe { rig.stand_in().library.function::<Function>(function).expect(function)(a, b, c, d) }
 }

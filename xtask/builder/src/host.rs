@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use ferry_toolchain::{COMPILERS, KERNEL_REPLAY, SONAME, llvm};
+use ferry_toolchain::{AMD_LINKER, COMPILERS, KERNEL_REPLAY, NVIDIA_LINKER, SONAME, llvm};
 
 use crate::{
     BUNDLE_VARIABLE, Fingerprint, Prefix, Profile, Run, Workspace, files, shell_line, status,
@@ -41,7 +41,9 @@ fn link_command_names(prefix: &Prefix) -> Result<()> {
         files::symlink(Path::new("ferry"), &prefix.bin().join(format!("ferry-{compiler}")))?;
     }
     files::symlink(Path::new("ferry"), &prefix.bin().join(KERNEL_REPLAY))?;
-    files::symlink(Path::new("../../bin/ferry"), &prefix.cubin_linker())
+    let link =
+        |name| files::symlink(Path::new("../../bin/ferry"), &prefix.device_linkers().join(name));
+    [NVIDIA_LINKER, AMD_LINKER].into_iter().try_for_each(link)
 }
 
 /// Links the library by hand, because a `cdylib` cannot give its symbols a version.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ferry_toolchain::{cuda, rocm};
 
+use crate::setup::Need;
 use crate::{files, setup};
 
 /// Installs the parts of the CUDA toolkit that clang needs, with `cuobjdump` and `nvdisasm`, and
@@ -29,4 +30,21 @@ pub fn cuda() -> Result<PathBuf> {
 /// their folder.
 pub fn rocm() -> Result<PathBuf> {
     setup::conda(rocm::USER_TOOL, &["rocm-device-libs=6.4", "rocr-runtime=6.3"])
+}
+
+/// Installs Debian's build of ROCm's runtime, where the system's loader finds it.
+pub fn rocm_runtime() -> Result<()> {
+    let library = "/usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1";
+    setup::packages(&[Need::File(library, "libhsa-runtime64-1")])
+}
+
+/// Installs Level Zero's loader, and the linker that clang needs for SPIR-V. Returns the folder of
+/// `ze_api.h`.
+pub fn level_zero() -> Result<PathBuf> {
+    const HEADER: &str = "/usr/include/level_zero/ze_api.h";
+    setup::packages(&[
+        Need::File(HEADER, "libze-dev"),
+        Need::Program("spirv-link", "spirv-tools"),
+    ])?;
+    Ok(Path::new(HEADER).with_file_name(""))
 }

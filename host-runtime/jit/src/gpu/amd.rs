@@ -4,7 +4,7 @@ use std::fmt;
 
 use ferry_plugin::{Error, Result};
 
-use super::{Maths, Vendor};
+use super::{Maths, Vendor, attributes};
 use crate::llvm::{FileKind, TargetMachine};
 use crate::{Options, link_shared_object};
 
@@ -112,10 +112,19 @@ pub struct AmdTarget {
 }
 
 impl AmdTarget {
-    /// For bitcode that was linked with waves of `wave_size` threads, perhaps for another processor.
-    pub fn for_card(card: &TargetId, wave_size: u32) -> Result<Self> {
+    /// The processor that `bitcode` was built for. This needs no LLVM.
+    pub fn processor_of(bitcode: &[u8]) -> Option<String> {
+        attributes::built_for(bitcode)?.processor
+    }
+
+    /// What suits both `card` and `bitcode`, which may have been built for another processor. This
+    /// needs no LLVM.
+    pub fn for_card(card: &TargetId, bitcode: &[u8]) -> Result<Self> {
         card.check_supported()?;
+        let built = attributes::built_for(bitcode)
+            .ok_or_else(|| Error::Image("the AMDGPU bitcode is damaged or cut short".to_owned()))?;
         let (only, name) = (Self::only_wave_size(card), &card.processor);
+        let wave_size = built.wave_size.or(only).unwrap_or(32);
         if let Some(only) = only.filter(|&only| only != wave_size) {
             return Err(Error::Image(format!(
                 "the image is for waves of {wave_size} threads, and those of this {name} have \

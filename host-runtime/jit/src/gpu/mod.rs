@@ -1,6 +1,7 @@
 //! Bitcode becomes code for the GPU that is present.
 
 mod amd;
+mod attributes;
 mod composite;
 mod maths;
 mod ptx;

@@ -33,7 +33,7 @@ impl Agent {
     /// runtime never returns from destroying a queue that has had a memory fault.
     #[inline]
     pub fn check_usable(&self) -> Result<()> {
-        self.runtime.check_process().and_then(|()| self.health.check())
+        self.runtime.process.check().and_then(|()| self.health.check())
     }
 
     #[inline]

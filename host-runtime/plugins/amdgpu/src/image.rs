@@ -3,7 +3,6 @@
 use ferry_jit::gpu::{AmdTarget, TargetId};
 use ferry_plugin::{Architecture, Error, Image, ImageFormat, Result};
 
-use crate::bitcode;
 use crate::code_object::CodeObject;
 use crate::discovery::Card;
 
@@ -16,10 +15,7 @@ pub enum Runnable {
 pub fn check(image: &Image<'_>, card: &Card) -> Result<Runnable> {
     match (image.architecture, image.format) {
         (Architecture::Amdgpu, ImageFormat::Bitcode) => {
-            let built = bitcode::built_for(image.bytes)
-                .ok_or_else(|| Error::Image(format!("the {image} is damaged or cut short")))?;
-            let wave_size = built.wave_size.unwrap_or(card.limits.warp_size);
-            AmdTarget::for_card(&card.target, wave_size).map(Runnable::Bitcode)
+            AmdTarget::for_card(&card.target, image.bytes).map(Runnable::Bitcode)
         }
         (Architecture::Amdgpu, ImageFormat::Elf) => {
             code_object_for(card, image.bytes).map(Runnable::Native)
@@ -34,9 +30,7 @@ pub fn check(image: &Image<'_>, card: &Card) -> Result<Runnable> {
 /// Whether `image` was built for this very processor, and not just for one like it.
 pub fn is_built_for(image: &Image<'_>, card: &Card) -> bool {
     let processor = match (image.architecture, image.format) {
-        (Architecture::Amdgpu, ImageFormat::Bitcode) => {
-            bitcode::built_for(image.bytes).and_then(|built| built.processor)
-        }
+        (Architecture::Amdgpu, ImageFormat::Bitcode) => AmdTarget::processor_of(image.bytes),
         (Architecture::Amdgpu, ImageFormat::Elf) => {
             CodeObject::parse(image.bytes).ok().map(|code| code.target.processor)
         }

@@ -8,10 +8,10 @@
 //!   every wait is made in slices, with a look at the device's [`health`] between them.
 
 mod agent;
-mod api;
+#[doc(hidden)]
+pub mod api;
 mod arguments;
 mod backend;
-mod bitcode;
 mod code_object;
 mod copies;
 mod discovery;
@@ -31,9 +31,6 @@ use std::sync::Arc;
 
 use ferry_plugin::{Device, DeviceInfo, DeviceOptions, Image, Plugin, Result};
 use ferry_plugin_common::GpuDevice;
-
-#[doc(hidden)]
-pub use api::header_check;
 
 use crate::backend::Gpu;
 use crate::discovery::Card;

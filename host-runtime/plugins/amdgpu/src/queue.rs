@@ -95,7 +95,7 @@ impl HardwareQueue {
         let end = first + count;
         // SAFETY: likewise.
         while end - unsafe { hsa.hsa_queue_load_read_index_scacquire(self.raw) }.value > size {
-            self.agent.health.check()?;
+            self.agent.check_usable()?;
             thread::yield_now();
         }
         for (index, Packet(words)) in (first..).zip(packets) {

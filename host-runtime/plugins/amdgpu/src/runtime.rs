@@ -5,12 +5,11 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::ptr;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, Once};
+use std::sync::Mutex;
 
 use ferry_plugin::{Error, Result};
 use ferry_plugin_common::interface::{Library, Returned};
-use ferry_plugin_common::{lock, released};
+use ferry_plugin_common::{Process, lock, released};
 
 use crate::api::*;
 use crate::health;
@@ -19,14 +18,11 @@ use crate::locks::Locks;
 /// Through this file the runtime reaches the kernel's driver.
 const DRIVER_FILE: &str = "/dev/kfd";
 
-/// How many forks lie between the first process and this one.
-static FORKS: AtomicU32 = AtomicU32::new(0);
-
 /// One reference to the started runtime, which counts them.
 pub struct Runtime {
     pub api: Api,
     pub locks: Locks,
-    forks: u32,
+    pub process: Process,
     hears_of_faults: Mutex<bool>,
 }
 
@@ -53,9 +49,12 @@ impl Runtime {
         if init.value != HSA_STATUS_SUCCESS {
             return Err(no_device(&format!("the ROCm runtime does not start ({})", status(init))));
         }
-        count_forks();
-        let forks = FORKS.load(Ordering::Relaxed);
-        Ok(Self { api, locks: Locks::default(), forks, hears_of_faults: Mutex::new(false) })
+        Ok(Self {
+            api,
+            locks: Locks::default(),
+            process: Process::current(),
+            hears_of_faults: Mutex::new(false),
+        })
     }
 
     /// Asks for news of memory faults, at which the runtime would otherwise end the process.
@@ -71,17 +70,6 @@ impl Runtime {
         Ok(())
     }
 
-    /// A child has none of its parent's queues, and would crash on the first doorbell.
-    #[inline]
-    pub fn check_process(&self) -> Result<()> {
-        if FORKS.load(Ordering::Relaxed) == self.forks {
-            return Ok(());
-        }
-        Err(Error::Unavailable(
-            "a forked child cannot use the GPU of its parent\nhelp: fork before offloading".into(),
-        ))
-    }
-
     #[inline]
     pub fn call(&self, call: impl FnOnce(&Api) -> Returned<hsa_status_t>) -> Result<()> {
         self.attempt(&[], call).map(drop)
@@ -94,7 +82,7 @@ impl Runtime {
         expected: &[hsa_status_t],
         call: impl FnOnce(&Api) -> Returned<hsa_status_t>,
     ) -> Result<bool> {
-        self.check_process()?;
+        self.process.check()?;
         self.succeeded(call(&self.api), expected)
     }
 
@@ -191,13 +179,4 @@ pub fn no_device(symptom: &str) -> Error {
         ),
         _ => format!("{symptom}\nhelp: check `rocminfo` and ROCR_VISIBLE_DEVICES"),
     })
-}
-
-fn count_forks() {
-    extern "C" fn in_child() {
-        FORKS.fetch_add(1, Ordering::Relaxed);
-    }
-    static REGISTERED: Once = Once::new();
-    // SAFETY: the handler does only what is allowed after a fork.
-    REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }

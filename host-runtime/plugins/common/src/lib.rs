@@ -3,7 +3,7 @@
 //! - A plugin implements [`Backend`] and [`Stream`], which stay close to its driver. [`GpuDevice`]
 //!   makes a [`Device`](ferry_plugin::Device) of them: it stages copies through pinned memory, and
 //!   works out which kernel a fault belongs to.
-//! - [`Chain`], [`Pool`], [`Clock`] and [`Reserved`] are parts to build a backend from.
+//! - [`Chain`], [`Pool`], [`Clock`], [`Process`] and [`Reserved`] are parts to build a backend from.
 //! - [`driver_interface!`] declares a driver's C interface once, both to load it at run time and to
 //!   check it against the vendor's header.
 
@@ -16,6 +16,7 @@ pub mod interface;
 mod kernels;
 mod pinned;
 mod pool;
+mod process;
 mod queue;
 mod reservation;
 mod staging;
@@ -31,6 +32,7 @@ pub use clock::{Anchor, Clock};
 pub use device::GpuDevice;
 pub use kernels::{KernelTable, arguments, clamp_defaults, run_alone};
 pub use pool::{Lease, Pool};
+pub use process::Process;
 pub use reservation::{Reserved, VirtualMemory};
 pub use text::{text_of, uuid_text};
 

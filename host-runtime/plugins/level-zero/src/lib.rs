@@ -6,7 +6,8 @@
 //! - Ferry's device runtime has no SPIR-V build. An image that needs one is refused by name, as is
 //!   all else that Level Zero cannot do: pinning, dynamic shared memory and constructors.
 
-mod api;
+#[doc(hidden)]
+pub mod api;
 mod backend;
 mod container;
 mod context;
@@ -22,9 +23,6 @@ use std::sync::Arc;
 
 use ferry_plugin::{Device, DeviceInfo, DeviceOptions, Image, Plugin, Result};
 use ferry_plugin_common::GpuDevice;
-
-#[doc(hidden)]
-pub use api::header_check;
 
 use crate::backend::Gpu;
 use crate::discovery::Card;

@@ -6,12 +6,14 @@ use std::path::Path;
 use std::ptr;
 
 use ferry_plugin::{Error, Fault, Result};
+use ferry_plugin_common::Process;
 use ferry_plugin_common::interface::{Library, Returned};
 
 use crate::api::*;
 
 pub struct Loader {
     api: Api,
+    process: Process,
 }
 
 impl Loader {
@@ -35,7 +37,7 @@ impl Loader {
         // SAFETY: it may be called at any time.
         let init = unsafe { api.zeInit(ZE_INIT_FLAG_GPU_ONLY) };
         match init.value {
-            ZE_RESULT_SUCCESS => Ok(Self { api }),
+            ZE_RESULT_SUCCESS => Ok(Self { api, process: Process::current() }),
             ZE_RESULT_ERROR_UNINITIALIZED => Err(no_device("Level Zero finds no GPU driver")),
             _ => Err(no_device(&format!("Level Zero does not start ({})", describe(init)))),
         }
@@ -53,6 +55,7 @@ impl Loader {
         expected: &[ze_result_t],
         call: impl FnOnce(&Api) -> Returned<ze_result_t>,
     ) -> Result<bool> {
+        self.process.check()?;
         let returned = call(&self.api);
         match returned.value {
             ZE_RESULT_SUCCESS => Ok(true),

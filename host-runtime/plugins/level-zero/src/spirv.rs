@@ -3,6 +3,7 @@
 use ferry_plugin::{Error, Result};
 
 const HEADER_WORDS: usize = 5;
+const OP_NAME: u32 = 5;
 const OP_ENTRY_POINT: u32 = 15;
 const OP_FUNCTION: u32 = 54;
 const OP_FUNCTION_END: u32 = 56;
@@ -37,7 +38,7 @@ pub fn check(module: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// The names of kernels and of linked symbols, each with whether it is imported.
+/// The names of kernels, variables and functions, each with whether it is imported.
 fn symbols(module: &[u8]) -> Option<Vec<(String, bool)>> {
     let (words, []) = module.as_chunks::<4>() else { return None };
     let (mut rest, mut symbols, mut in_function) = (words.get(HEADER_WORDS..)?, Vec::new(), false);
@@ -51,7 +52,9 @@ fn symbols(module: &[u8]) -> Option<Vec<(String, bool)>> {
         let operands = rest.get(1..length as usize)?;
         match (opcode, operands) {
             (OP_FUNCTION | OP_FUNCTION_END, _) => in_function = opcode == OP_FUNCTION,
-            (OP_ENTRY_POINT, [_model, _function, name @ ..]) => symbols.push((text(name), false)),
+            (OP_NAME, [_, name @ ..]) | (OP_ENTRY_POINT, [_, _, name @ ..]) => {
+                symbols.push((text(name), false))
+            }
             (OP_DECORATE, [_target, decoration, name @ .., linkage])
                 if u32::from_le_bytes(*decoration) == LINKAGE_ATTRIBUTES =>
             {

@@ -1,12 +1,15 @@
 //! Parts for a stand-in: a library with a GPU driver's C interface, and less patience than the driver.
 //!
 //! - A call that breaks the driver's rules is a [`Misuse`]. It is refused, counted, and printed.
-//! - [`Work`] waits in a [`Backlog`] until someone waits for it, so a missing wait gives wrong data.
+//! - [`Work`] waits in a [`Backlog`] or a [`Graph`] until someone waits for it, so a missing wait
+//!   gives wrong data.
 //! - The host cannot touch device [`Memory`], and no address or handle is ever given out twice.
 //! - Kernels really run: the [`Twin`] of an image is its bitcode on the virtual GPU.
 //! - Any call can be made to fail; see [`control`].
 
+pub mod calls;
 pub mod control;
+mod graph;
 mod handles;
 mod memory;
 mod pages;
@@ -14,6 +17,7 @@ mod twin;
 mod virtual_memory;
 mod work;
 
+pub use graph::{Graph, Node};
 pub use handles::Handles;
 pub use memory::{Claim, Kind, Memory};
 pub use twin::Twin;

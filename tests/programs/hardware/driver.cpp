@@ -1,7 +1,7 @@
-// All that NVIDIA's driver and toolkit do for a program, from its first constructor to its last
-// destructor. The `nvidia` suite also builds it ahead of time, and runs it on the stand-in driver.
+// All that a vendor's driver and toolkit do for a program, from its first constructor to its last
+// destructor. The vendors' suites also build it ahead of time, and run it on the stand-in drivers.
 //
-// DEVICES: nvptx
+// DEVICES: gpu
 // FLAGS: -g
 //
 // RUN: whole

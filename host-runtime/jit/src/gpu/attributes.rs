@@ -1,4 +1,4 @@
-//! What bitcode was built for, read without LLVM.
+//! What AMDGPU bitcode was built for, read without LLVM.
 
 use llvm_bitcode::BitStreamReader;
 use llvm_bitcode::read::{BlockItem, BlockIter};
