@@ -32,7 +32,8 @@ fn main() -> Result<ExitCode> {
     let mut add = |way: &str, case: &Case, run: fn(&Case) -> Result<()>, chosen: &[&str]| {
         let is_chosen = chosen.iter().any(|start| case.name.starts_with(start));
         let (name, case) = (format!("{way}::{}", case.name), case.clone());
-        trials.push(trial(&name, move || run(&case)).with_ignored_flag(!is_chosen));
+        let trial = trial(&name, move || run(&case));
+        trials.push(if is_chosen { trial } else { trial.with_ignored_flag(true) });
     };
     for case in cases.iter().filter(|case| case.suits_hardware(Device::Amdgpu)) {
         if !builds.contains(&&case.build) {
@@ -59,6 +60,10 @@ fn main() -> Result<ExitCode> {
         trial("amd::an_unusable_gpu_is_explained", an_unusable_gpu_is_explained),
         trial("amd::the_real_runtime_is_asked", the_real_runtime_is_asked),
         trial("amd::kernels_are_profiled", || kernels_are_profiled(HSA, &driver_case("whole")?)),
+        trial("amd::kernels_are_replayed", || kernels_are_replayed(HSA, &driver_case("recorded")?)),
+        trial("intel::kernels_are_replayed", || {
+            kernels_are_replayed(LEVEL_ZERO, &case("intel/bare::spirv-O2")?)
+        }),
         trial("intel::the_real_loader_is_asked", the_real_loader_is_asked),
         trial("intel::other_regions_are_refused", other_regions_are_refused),
         trial("intel::kernels_are_profiled", || {
@@ -72,6 +77,7 @@ fn trial(name: &str, check: impl FnOnce() -> Result<()> + Send + 'static) -> Tri
     let install = if name.starts_with("amd") { vendor::rocm } else { vendor::level_zero };
     let run = move || install().and_then(|_| check());
     Trial::test(name, move || Ok(run().map_err(|error| format!("{error:#}"))?))
+        .with_ignored_flag(name.starts_with("amd") && ferry_tests::lacks_vendor_tools())
 }
 
 fn case(name: &str) -> Result<Case> {
@@ -133,12 +139,16 @@ fn driver_folder((library, package, plugin): StandIn) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Moves a run to a stand-in, where the bitcode of the case's own build does the work of its kernels.
-fn on_stand_in(stand_in: StandIn, case: &Case, binary: &Binary) -> Result<Execution> {
+/// Where the bitcode is that does the work of a case's kernels behind a stand-in.
+fn twin_folder(case: &Case) -> Result<PathBuf> {
     let device = if case.build.device == Device::Spirv { Device::Nvptx } else { case.build.device };
-    let (twin, mut execution) = (Build { device, ..case.build.clone() }, case.execution(binary)?);
+    Ok(Build { device, ..case.build.clone() }.compile()?.path.with_file_name(""))
+}
+
+fn on_stand_in(stand_in: StandIn, case: &Case, binary: &Binary) -> Result<Execution> {
+    let mut execution = case.execution(binary)?;
     execution.env("LD_LIBRARY_PATH", driver_folder(stand_in)?).env("FERRY_DEVICE", stand_in.2);
-    execution.env("STAND_IN_BITCODE", twin.compile()?.path.with_file_name(""));
+    execution.env("STAND_IN_BITCODE", twin_folder(case)?);
     Ok(execution)
 }
 
@@ -249,4 +259,21 @@ fn kernels_are_profiled(stand_in: StandIn, case: &Case) -> Result<()> {
         "{first} to {last}: {kernels:?}"
     );
     Ok(())
+}
+
+/// This takes the driver's virtual memory, at the address of the recording.
+fn kernels_are_replayed(stand_in: StandIn, case: &Case) -> Result<()> {
+    let mut run = on_stand_in(stand_in, case, &case.build.compile()?)?;
+    run.env("LIBOMPTARGET_RECORD", "1").env("LIBOMPTARGET_RECORD_OUTPUT", "1").succeed()?;
+    let is_record = |file: &PathBuf| {
+        let names_kernel =
+            |text: String| text.contains("other_results") || text.contains("scalars");
+        file.extension().is_some_and(|end| end == "json")
+            && fs::read_to_string(file).is_ok_and(names_kernel)
+    };
+    let record = files::walk(run.folder())?.into_iter().find(is_record).context("no record")?;
+    let mut replay = ferry("replay");
+    replay.env("LD_LIBRARY_PATH", driver_folder(stand_in)?).env("FERRY_DEVICE", stand_in.2);
+    replay.env("STAND_IN_BITCODE", twin_folder(case)?).arg("--verify").arg(record);
+    replay.succeed().map(drop)
 }
