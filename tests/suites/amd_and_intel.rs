@@ -214,7 +214,7 @@ fn an_unusable_gpu_is_explained() -> Result<()> {
         is_refused(run, cause)?;
     }
     let listed = ferry("devices").env("LD_LIBRARY_PATH", driver_folder(HSA)?).succeed()?;
-    listed.stdout_has(&["Stand-in GPU", "gfx90a:sramecc\\+:xnack-"]).map(drop)
+    listed.stdout_has(&["amdgpu +Stand-in GPU +gfx90a"]).map(drop)
 }
 
 /// Only a library that has loaded, with every function that we need, gives these reasons.

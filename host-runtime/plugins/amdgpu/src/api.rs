@@ -100,6 +100,7 @@ ferry_plugin_common::driver_interface! {
             HSA_ACCESS_PERMISSION_RW = 3;
             MEMORY_TYPE_PINNED = 1;
             HSA_EXT_POINTER_TYPE_UNKNOWN = 0;
+            HSA_EXT_POINTER_TYPE_HSA = 1;
 
             HSA_SIGNAL_CONDITION_LT = 2;
             HSA_WAIT_STATE_BLOCKED = 0;

@@ -71,10 +71,10 @@ impl Agent {
     /// Opens the allocation around `inside` to its owner's peers. To do that for every allocation
     /// would cost a page table update on each GPU of the machine.
     pub fn open_to_peers(&self, inside: DeviceAddr) -> Result<()> {
-        let Some(info) = self.describe_memory(pointer(inside))? else {
-            return Err(Error::Unsupported(format!(
-                "the ROCm runtime cannot open the memory at {inside} to another GPU"
-            )));
+        let info = self.describe_memory(pointer(inside))?;
+        // Memory at reserved addresses is no such allocation, and is open from the start.
+        let Some(info) = info.filter(|it| it.r#type == HSA_EXT_POINTER_TYPE_HSA) else {
+            return Ok(());
         };
         match self.cards.iter().find(|card| card.agent.handle == info.agentOwner.handle) {
             Some(owner) => self.allow(&owner.reachable_from, address(info.agentBaseAddress)),
@@ -175,13 +175,14 @@ impl VirtualMemory for Agent {
     }
 
     unsafe fn allow_access(&self, at: DeviceAddr, bytes: usize) -> Result<()> {
-        let access = hsa_amd_memory_access_desc_t {
+        let for_agent = |&agent_handle| hsa_amd_memory_access_desc_t {
             permissions: HSA_ACCESS_PERMISSION_RW,
-            agent_handle: self.card().agent,
+            agent_handle,
         };
-        // SAFETY: the two contracts are the same, and there is one description.
+        let access = Vec::from_iter(self.card().reachable_from.iter().map(for_agent));
+        // SAFETY: the two contracts are the same, and the list is as long as we say.
         self.call_virtual(|hsa| unsafe {
-            hsa.hsa_amd_vmem_set_access(pointer(at), bytes, &access, 1)
+            hsa.hsa_amd_vmem_set_access(pointer(at), bytes, access.as_ptr(), access.len())
         })
     }
 

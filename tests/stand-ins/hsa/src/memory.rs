@@ -10,7 +10,6 @@ use crate::runtime::*;
 /// GPUs reach locked memory at the host's address plus this.
 const LOCK_OFFSET: usize = 1 << 56;
 
-const HSA_EXT_POINTER_TYPE_HSA: u32 = 1;
 const HSA_EXT_POINTER_TYPE_LOCKED: u32 = 2;
 
 /// An allocation, a variable, or a locked range.
@@ -48,10 +47,11 @@ impl Runtime {
         let address = self.translate(gpu, address)?;
         let claim = self.memory.claim(address, bytes)?;
         let claim = claim.ok_or_else(|| Misuse(format!("{address:#x} is pageable memory")))?;
-        require!(
-            !matches!(claim.kind(), Kind::Mapped(owner) if owner != gpu),
-            "it is another GPU's"
-        );
+        if let Kind::Mapped(_) = claim.kind() {
+            let visitors = self.mapped_for.range(..=address).next_back();
+            let is_open = visitors.is_some_and(|(_, gpus)| gpus.contains(&gpu));
+            require!(is_open, "GPU {gpu} has no access to the mapping at {address:#x}");
+        }
         Ok((address, claim))
     }
 
@@ -220,15 +220,17 @@ entry_points! {
     fn hsa_amd_vmem_set_access(
         runtime, address: usize, bytes: usize, access: List<hsa_amd_memory_access_desc_t>, count: usize,
     ) {
-        let [access] = access.get(count)?[..] else {
-            return Err(Misuse("only access for one agent is modelled".into()).into());
-        };
-        require!(access.permissions == HSA_ACCESS_PERMISSION_RW, "it is not for reading and writing");
-        runtime.virtual_memory.allow(&mut runtime.memory, address, bytes)?;
-        runtime.reach(runtime.gpu(access.agent_handle.handle)?, address, bytes).map(drop)
+        let mut gpus = Vec::new();
+        for access in access.get(count)? {
+            require!(access.permissions == HSA_ACCESS_PERMISSION_RW, "it is not for writing too");
+            gpus.push(runtime.gpu(access.agent_handle.handle)?);
+        }
+        runtime.mapped_for.insert(address, gpus);
+        Ok(runtime.virtual_memory.allow(&mut runtime.memory, address, bytes)?)
     }
 
     fn hsa_amd_vmem_unmap(runtime, address: usize, bytes: usize) {
+        runtime.mapped_for.remove(&address);
         Ok(runtime.virtual_memory.unmap(&mut runtime.memory, address, bytes)?)
     }
 }

@@ -36,6 +36,8 @@ pub struct Runtime {
     pub memory: Memory,
     pub regions: BTreeMap<usize, Region>,
     pub virtual_memory: VirtualMemory,
+    /// The GPUs that have access to each mapping, by its start.
+    pub mapped_for: BTreeMap<usize, Vec<usize>>,
     pub signals: Handles<Signal>,
     /// By address.
     pub queues: BTreeMap<usize, Queue>,
