@@ -21,7 +21,8 @@ const GPUS: [&str; 2] = ["sm_80", "sm_90"];
 
 /// Building ahead of time costs three times what the JIT's check does, and runs the same steps on
 /// the same bitcode. So it is done for one program of each language, and by `gpu-bundle` for all.
-const RUN_AHEAD_OF_TIME: [&str; 2] = ["hardware/driver::", "cases/jacobi::nvptx-O0"];
+const RUN_AHEAD_OF_TIME: [&str; 3] =
+    ["hardware/driver::", "cases/jacobi::nvptx-O0", "fortran/output::"];
 
 /// Only a driver runs work asynchronously, hides device memory and shuts down at exit. So these
 /// try paths of the host runtime that no other device does.

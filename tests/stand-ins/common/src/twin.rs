@@ -33,6 +33,15 @@ pub struct Twin {
 impl Twin {
     /// Loads the bitcode for `architecture` that has the most of these `symbols`.
     pub fn load(architecture: Architecture, symbols: &[&str]) -> Result<Arc<Self>> {
+        Self::load_with(architecture, symbols, &DeviceOptions::default())
+    }
+
+    /// As [`Twin::load`], under the limits that the driver has been given.
+    pub fn load_with(
+        architecture: Architecture,
+        symbols: &[&str],
+        limits: &DeviceOptions,
+    ) -> Result<Arc<Self>> {
         let files: Vec<_> = candidate_files().iter().filter_map(map).collect();
         let images = files.iter().flat_map(|file| images(file));
         let shared = |image: &Image<'_>| {
@@ -52,7 +61,7 @@ impl Twin {
             // so at worst another thread misses a variable.
             unsafe { env::remove_var(REPLACEMENT_VARIABLE) };
         }
-        let device = ferry_plugin_vgpu::discover()?.open(0, &DeviceOptions::default())?;
+        let device = ferry_plugin_vgpu::discover()?.open(0, limits)?;
         Ok(Arc::new(Self { module: device.load(&image)?, device }))
     }
 

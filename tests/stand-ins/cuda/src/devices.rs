@@ -25,6 +25,7 @@ pub struct Card {
     pub fault: Option<CUresult>,
     peers: BTreeSet<usize>,
     stack_bytes: Option<usize>,
+    pub heap_bytes: Option<u64>,
 }
 
 impl Card {
@@ -145,6 +146,8 @@ entry_points! {
         }
         if limit == CUlimit::CU_LIMIT_STACK_SIZE as u32 {
             driver.cards[current()].stack_bytes = Some(bytes);
+        } else {
+            driver.cards[current()].heap_bytes = Some(bytes as u64);
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::{ptr, slice};
 
 use cudarc::driver::sys::CUfunction_attribute::*;
 use cudarc::driver::sys::CUjit_option;
-use ferry_plugin::{Architecture, Grid};
+use ferry_plugin::{Architecture, DeviceOptions, Grid};
 use ferry_stand_in::{Kind, Misuse, Twin, require};
 
 use crate::constructors;
@@ -35,7 +35,9 @@ pub struct Function {
 impl Driver {
     fn load(&mut self, Cubin { kernels, variables }: Cubin) -> Outcome<usize> {
         let names = kernels.keys().chain(variables.keys()).filter_map(|name| name.to_str().ok());
-        let twin = Twin::load(Architecture::Nvptx, &Vec::from_iter(names))?;
+        let heap_bytes = self.cards[current()].heap_bytes;
+        let limits = DeviceOptions { heap_bytes, ..DeviceOptions::default() };
+        let twin = Twin::load_with(Architecture::Nvptx, &Vec::from_iter(names), &limits)?;
         let mut module = Module {
             device: current(),
             twin,
