@@ -249,9 +249,8 @@ fn kernels_are_profiled(stand_in: StandIn, case: &Case) -> Result<()> {
     let events = timeline["traceEvents"].as_array().or(timeline.as_array()).context("no events")?;
     let span = |it: &serde_json::Value| Some((it["ts"].as_f64()?, it["dur"].as_f64()?));
     let (kernels, others): (Vec<_>, Vec<_>) = events.iter().partition(|it| it["cat"] == "kernel");
-    let on_host = Vec::from_iter(others.into_iter().filter_map(span));
-    let first = on_host.iter().map(|(start, _)| *start).fold(f64::MAX, f64::min);
-    let last = on_host.iter().map(|(start, length)| start + length).fold(f64::MIN, f64::max);
+    let on_host = || others.iter().filter_map(|it| it["ts"].as_f64());
+    let (first, last) = (on_host().fold(f64::MAX, f64::min), on_host().fold(f64::MIN, f64::max));
     let within = |(start, length): (f64, f64)| length > 0.0 && (first..last).contains(&start);
     ensure!(kernels.len() >= 4, "{timeline}");
     ensure!(
