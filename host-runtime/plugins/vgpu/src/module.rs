@@ -19,6 +19,8 @@ use crate::{monitor, run};
 
 /// Enough to even out teams that take different times.
 const TEAMS_PER_CORE: u32 = 4;
+/// Programs written for GPUs take it for granted that there are many.
+const FEWEST_DEFAULT_TEAMS: u32 = 17;
 /// The default team of a kernel that never synchronises. Its threads cost next to nothing, so each
 /// takes one iteration of a loop, and together they walk through memory in order.
 const LOOPED_THREADS: u32 = 256;
@@ -112,8 +114,8 @@ impl LoadedKernel {
         }
         let two_warps = (2 * card.warp_size).min(about.max_threads);
         // A seed means the same run on every machine.
-        let cores =
-            if self.machine.settings.seed.is_some() { 2 } else { self.machine.settings.cores };
+        let settings = self.machine.settings;
+        let cores = if settings.seed.is_some() { 1 } else { settings.cores as u32 };
         Ok(KernelLimits {
             warp_size: card.warp_size,
             default_threads: if about.synchronises {
@@ -123,7 +125,8 @@ impl LoadedKernel {
             },
             min_default_threads: two_warps,
             max_threads: about.max_threads,
-            default_teams: TEAMS_PER_CORE * cores as u32 + 1,
+            // With an odd count, a thread's iterations spread over the cache's sets.
+            default_teams: (TEAMS_PER_CORE * cores).max(FEWEST_DEFAULT_TEAMS) | 1,
             max_iterations_per_thread: (!about.synchronises).then_some(1),
             max_teams: card.grid_extents()[0].min(i32::MAX as u32),
             max_dynamic_shared_bytes: (card.shared_bytes() - about.shared_bytes) as u32,
