@@ -19,6 +19,7 @@ const TEST_NEEDS: &[Need] = &[
     Need::Program("make", "make"),
     Need::Program("mpicc.mpich", "mpich"),
     Need::File("/usr/include/x86_64-linux-gnu/mpich/mpi.h", "libmpich-dev"),
+    Need::Program("mpirun.openmpi", "openmpi-bin"),
     Need::Program("pkg-config", "pkgconf"),
 ];
 

@@ -53,10 +53,10 @@ pub struct Options {
     #[arg(long, value_name = "HOW", ignore_case = true, value_parser = ["on", "exact", "off"])]
     advice: Option<String>,
     /// Run nothing, and report on these timelines or JSON summaries together
-    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "Launch")]
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "words")]
     merge: Vec<PathBuf>,
     #[command(flatten)]
-    launch: Option<Launch>,
+    launch: Launch,
 }
 
 /// The files that were asked for.
@@ -73,13 +73,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     };
     let json = open(&options.json, "FERRY_PROFILE_JSON")?;
     let outputs = Outputs { json, html: open(&options.html, "FERRY_PROFILE_HTML")? };
-    match &options.launch {
-        Some(launch) => profile(launch, options, outputs),
-        None => merge(options, outputs).map(|()| ExitCode::SUCCESS),
+    if options.merge.is_empty() {
+        return profile(options, outputs);
     }
+    merge(options, outputs).map(|()| ExitCode::SUCCESS)
 }
 
-fn profile(launch: &Launch, options: &Options, outputs: Outputs) -> Result<ExitCode> {
+fn profile(options: &Options, outputs: Outputs) -> Result<ExitCode> {
     let pattern = options.timeline.clone().or_else(|| ferry_settings::read_path(TIMELINE_VARIABLE));
     let kept =
         pattern.as_ref().map(|it| Output::create(&Process::current().file(it), &[])).transpose()?;
@@ -92,7 +92,7 @@ fn profile(launch: &Launch, options: &Options, outputs: Outputs) -> Result<ExitC
         format!("cannot make a folder in {}\nhelp: set TMPDIR", place.display())
     })?;
 
-    let mut command = launch.command()?;
+    let mut command = options.launch.command()?;
     let advice = options.advice.clone().or_else(|| ferry_settings::read_text(ADVICE_VARIABLE));
     command.env(ADVICE_VARIABLE, advice.as_deref().unwrap_or("on"));
     command.env(
@@ -117,10 +117,6 @@ fn profile(launch: &Launch, options: &Options, outputs: Outputs) -> Result<ExitC
 }
 
 fn merge(options: &Options, outputs: Outputs) -> Result<()> {
-    ensure!(
-        !options.merge.is_empty(),
-        "nothing to do\nhelp: name a program after `--`, or files after `--merge`"
-    );
     let create = |path: &PathBuf| Output::create(&Process::current().file(path), &options.merge);
     let joined = options.timeline.as_ref().map(create).transpose()?;
     let (report, timelines) = read_all(&options.merge)?;

@@ -239,10 +239,10 @@ fn notes(report: &Report) -> Vec<String> {
         ),
         (
             unnamed_advice && unnamed().any(in_fortran),
-            "flang does not name arrays that it maps implicitly. Put them in a `map` clause to see their names.".to_owned(),
+            "flang does not name the arrays that it maps implicitly. Put them in a `map` clause to see all names.".to_owned(),
         ),
         (
-            report.advice.iter().any(|it| it.estimated),
+            report.advice.iter().any(|it| it.estimated) || report.processes.iter().any(|it| it.has_doubts),
             "To stay fast, some copies were compared only by a sample. `--advice exact` compares all.".to_owned(),
         ),
         (

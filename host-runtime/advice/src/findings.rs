@@ -27,6 +27,13 @@ pub struct Finding {
     pub message: &'static str,
 }
 
+/// Whether comparing all copies in full might find more waste at `site`.
+pub fn is_doubtful(site: &Site) -> bool {
+    let is_unchecked =
+        site.resends.needless().count > 0 && !site.found_intact && !site.undoes_kernel;
+    is_unchecked || site.resends.is_doubtful() || site.unchanged_returns.is_doubtful()
+}
+
 impl Waste {
     pub fn at(site: &Site) -> Self {
         let all_of =
@@ -78,9 +85,7 @@ impl Waste {
             let Some(cost) = cost else { return };
             match findings.iter_mut().find(|it| it.kind == kind) {
                 // The two legs of the same trips.
-                Some(same) => {
-                    same.cost = Cost { count: same.cost.count.max(cost.count), ..same.cost + cost }
-                }
+                Some(same) => same.cost = Cost { count: same.cost.count, ..same.cost + cost },
                 None => findings.push(Finding { kind, cost, estimated, message }),
             }
         };

@@ -58,6 +58,8 @@ pub struct Process {
     pub ended_in_order: bool,
     /// Whether it recorded what advice needs.
     pub has_evidence: bool,
+    /// Whether some copies looked needless, but were not compared closely enough to tell.
+    pub has_doubts: bool,
 }
 
 /// A directive's place. Without `-g` a kernel has no file, and a copy has no place at all.
@@ -260,8 +262,9 @@ impl Report {
             (it.place.clone(), it.expression.clone(), it.direction.clone(), it.purpose.clone())
         };
         combine(&mut self.transfers, other.transfers, key, |kept, more| kept.cost += more.cost);
-        let key =
-            |it: &Advice| (it.place.clone(), it.expression.clone(), it.kind, it.steps.clone());
+        let key = |it: &Advice| {
+            (it.place.clone(), it.expression.clone(), it.message.clone(), it.steps.clone())
+        };
         combine(&mut self.advice, other.advice, key, |kept, more| {
             kept.cost += more.cost;
             kept.estimated |= more.estimated;

@@ -82,6 +82,8 @@ pub struct Arguments<'a> {
     pub teams: u64,
     /// The threads in each.
     pub threads: u64,
+    #[serde(borrow)]
+    pub(crate) declared: Cow<'a, str>,
     pub(crate) construct: &'a str,
     pub(crate) purpose: &'a str,
     pub(crate) plugin: &'a str,
@@ -162,7 +164,7 @@ impl Timeline {
     ) -> Result<u64, Error> {
         let mut damaged = 0;
         while let Some(line) = self.next_line()? {
-            let text = str::from_utf8(line.strip_suffix(b",").unwrap_or(line)).unwrap_or("?");
+            let text = str::from_utf8(line).unwrap_or("?");
             match serde_json::from_str(text) {
                 Ok(event) => visit(&event, text)?,
                 Err(_) => damaged += u64::from(!["", "]}"].contains(&text)),
@@ -171,13 +173,14 @@ impl Timeline {
         Ok(damaged)
     }
 
+    /// Without its spaces or its comma.
     fn next_line(&mut self) -> Result<Option<&[u8]>, Error> {
         self.line.clear();
         let read = (&mut self.reader).take(LONGEST_LINE).read_until(b'\n', &mut self.line);
         match read.map_err(Error::reading(&self.path))? as u64 {
             0 => Ok(None),
             LONGEST_LINE => Err(Error::Foreign(self.path.clone())),
-            _ => Ok(Some(self.line.trim_ascii())),
+            _ => Ok(Some(self.line.trim_ascii()).map(|it| it.strip_suffix(b",").unwrap_or(it))),
         }
     }
 }

@@ -163,6 +163,7 @@ impl Writer {
         self.begin(key, |writer| {
             let known =
                 Some(variable.expression).filter(|it| variable.is_known() && !it.is_empty());
+            let declared = Some(variable.declared).filter(|it| known.is_none() && it.is_known());
             let head = match category {
                 Category::Copy => {
                     let name = known.map_or(what.to_owned(), |it| format!("{it} {what}"));
@@ -173,6 +174,7 @@ impl Writer {
             let own = [
                 ("direction", json!((category == Category::Copy).then_some(what))),
                 ("variable", json!(known)),
+                ("declared", json!(declared.map(|it| it.to_string()))),
                 ("purpose", json!(purpose.and_then(purpose_name))),
                 ("construct", json!(context.construct.map(|it| construct_name(it.kind)))),
             ];

@@ -1,9 +1,12 @@
 //! Tests that take more than one run of one program. They share a binary, which is linked once.
 
+mod advice;
 mod commands;
 mod compiler;
 mod drop_in;
 mod harness;
 mod install;
 mod logs;
+mod ompt;
+mod timeline;
 mod vgpu;

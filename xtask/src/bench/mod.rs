@@ -6,6 +6,7 @@
 mod device;
 mod host;
 mod measure;
+mod profile;
 mod report;
 mod vgpu;
 
@@ -28,6 +29,8 @@ enum Section {
     Vgpu,
     /// What the device runtime adds to a kernel, against LLVM's
     Device,
+    /// What the timeline and the advice cost
+    Profile,
 }
 
 impl Section {
@@ -36,6 +39,7 @@ impl Section {
             Self::Host => host::run(bench),
             Self::Vgpu => vgpu::run(bench),
             Self::Device => device::run(bench),
+            Self::Profile => profile::run(bench),
         }
     }
 }

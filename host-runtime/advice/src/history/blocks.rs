@@ -29,6 +29,8 @@ pub struct Block {
     is_lent: bool,
     /// Whether a routine has copied to or from it.
     pub is_copied: bool,
+    /// Whether a copy has shown that kernels change it.
+    pub has_results: bool,
     kernels_before: u64,
     launches_given: u64,
     /// Writes that are not in the device's `contents`.

@@ -235,6 +235,8 @@ impl Copy<'_> {
         let earlier = self.earlier.as_ref().filter(is_known);
         let likeness = earlier.map_or(Likeness::Different, |it| it.compare(about));
         match earlier {
+            // The last copy of data that kernels do change is right, even if it brings nothing new.
+            Some(_) if ends_mapping && self.block.has_results => {}
             Some(_) if likeness.may_be_same() && about.sample == Some(0) => {
                 tally.zero_returns += cost
             }
@@ -250,7 +252,10 @@ impl Copy<'_> {
         }
         match earlier.filter(|_| likeness.may_be_same()) {
             Some(earlier) => (earlier.is_result, None),
-            None => (true, ends_mapping.then_some((site, cost))),
+            None => {
+                self.block.has_results = true;
+                (true, ends_mapping.then_some((site, cost)))
+            }
         }
     }
 

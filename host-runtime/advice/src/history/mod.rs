@@ -111,12 +111,13 @@ impl History {
             (link < MOST_SITES).then(|| Site {
                 place,
                 expression,
+                declared: given(&about.declared),
                 construct,
                 link,
                 ..Site::default()
             })
         };
-        let texts = [&about.file, &*about.variable, is_update, about.purpose];
+        let texts = [&about.file, &*about.variable, &about.declared, is_update, about.purpose];
         let site = self.sites.find(&texts, &numbers, new).unwrap_or(OVERFLOW);
         self.sites.rows[site].bytes = self.sites.rows[site].bytes.max(about.bytes);
         site

@@ -10,6 +10,8 @@ pub type SiteId = usize;
 pub struct Site {
     pub place: Place,
     pub expression: Option<String>,
+    /// `file:line:column`, for an array of which only that is known.
+    pub declared: Option<String>,
     pub construct: Construct,
     /// Sites that handle the same data lead to the same site. See [`group_of`].
     pub(super) link: SiteId,
@@ -106,6 +108,11 @@ impl Repeats {
     /// Samples count only at a site where hashes have always borne them out.
     pub fn is_estimated(&self) -> bool {
         self.alike.count > 0 && self.same.count > 0 && !self.sample_misled
+    }
+
+    /// Whether they all look the same, but no two were compared in full.
+    pub fn is_doubtful(&self) -> bool {
+        self.alike.count > 0 && self.same.count + self.different == 0
     }
 
     pub fn needless(&self) -> Cost {

@@ -10,7 +10,7 @@ use super::Judged;
 use super::syntax::{directive, item, line, line_of, list, map_type, subject};
 use crate::history::{Construct, Site, SiteId};
 use crate::report::bare_name;
-use crate::source::{Language, Loop, Sources};
+use crate::source::{Language, Loop, Scope, Sources};
 use crate::{Place, Step};
 
 /// Where a region goes. Groups with the same anchor share a directive.
@@ -49,7 +49,7 @@ pub fn steps<'a>(
     let mut by_site = BTreeMap::new();
     for (anchor, plans) in &by_anchor {
         let mut steps = enclose(anchor, plans);
-        for step in plans.iter().flat_map(|plan| plan.further_steps(plans, sources)) {
+        for step in plans.iter().flat_map(Plan::further_steps).chain(fetches(plans, sources)) {
             if !steps.contains(&step) {
                 steps.push(step);
             }
@@ -85,8 +85,8 @@ impl<'a> Plan<'a> {
         Self { group, anchor, items, to: to && !(starts_on_device && from), from, keeps_copies }
     }
 
-    /// What keeps the program right once the region is there. `all` are the plans that share it.
-    fn further_steps(&self, all: &[Plan<'_>], sources: &Sources<'_>) -> Vec<Step> {
+    /// What keeps the program right once the region is there.
+    fn further_steps(&self) -> Vec<Step> {
         let mut steps = Vec::new();
         for it in self.group.iter().filter(|it| !it.site.has_members) {
             let Judged { site, waste, .. } = it;
@@ -109,41 +109,61 @@ impl<'a> Plan<'a> {
                 steps.push(Step::new(text, format!("map(release: {})", item(it.site))));
             }
         }
-        if self.from {
-            steps.extend(self.host_reads(all, sources));
-        }
         steps
     }
 
-    /// Reads on the host are not seen at run time, so they are looked for in the source.
-    fn host_reads(&self, all: &[Plan<'_>], sources: &Sources<'_>) -> Vec<Step> {
-        let place = &self.group[0].site.place;
-        let update = |items: &str| directive(place, &format!("target update from({items})"));
-        let mut steps = Vec::new();
-        if let Anchor::Loop(found) = &self.anchor {
-            let sites = all.iter().flat_map(|plan| plan.group).map(|it| &it.site.place);
-            for item in &self.items {
-                let name = bare_name(item);
-                steps.extend(sources.host_uses(found, name, sites.clone()).into_iter().map(|at| {
-                    let text = format!(
-                        "The host uses `{name}` at {}. Before that line, add:",
-                        line_of(found.file, at)
-                    );
-                    Step::new(text, update(item)).inserted(found.file, at)
-                }));
+    /// The reads on the host that the source shows, each with its item. The run does not show them.
+    fn host_reads(&self, all: &[Plan<'_>], sources: &Sources<'a>) -> Vec<(String, Step)> {
+        let Anchor::Loop(around) = self.anchor else { return Vec::new() };
+        let mut scopes =
+            Vec::from_iter(self.items.iter().map(|it| (Scope::Loop(around), it.clone())));
+        // A routine that the loop calls may use its own results.
+        for Judged { site, .. } in self.group.iter().filter(|it| brings_results(it)) {
+            if let Some((file, line)) = site.place.file.as_deref().zip(site.place.line)
+                && !(around.first..=around.last).contains(&line)
+                && sources.loops_around(site).iter().any(|(other, _)| *other == around)
+            {
+                scopes.push((Scope::AfterDirective { file, line }, item(site)));
             }
         }
-        if steps.is_empty() {
-            let kept = all.iter().filter(|plan| plan.from).flat_map(|plan| &plan.items);
-            let kept = distinct(kept.cloned());
-            let names = list(kept.iter().map(|item| format!("`{}`", bare_name(item))))
-                .replace(" and ", " or ");
-            let text =
-                format!("Only if the host reads {names} inside that region, add before it does:");
-            steps.push(Step::new(text, update(&kept.join(", "))));
+        let directives =
+            Vec::from_iter(all.iter().flat_map(|plan| plan.group).map(|it| &it.site.place));
+        let mut reads = Vec::new();
+        for (scope, item) in scopes {
+            let (name, file) = (bare_name(&item), scope.file());
+            reads.extend(sources.host_uses(scope, name, &directives).into_iter().map(|found| {
+                let (at, condition) =
+                    (found.before_line, found.condition.map(|it| format!(" if({it})")));
+                let update = format!("target update from({item}){}", condition.unwrap_or_default());
+                let text = format!(
+                    "The host uses `{name}` at {}. Before that line, add:",
+                    line_of(file, at)
+                );
+                (
+                    item.clone(),
+                    Step::new(text, directive(directives[0], &update)).inserted(file, at),
+                )
+            }));
         }
-        steps
+        reads
     }
+}
+
+/// The updates for the host's reads of results that now stay on the device.
+fn fetches<'a>(plans: &[Plan<'a>], sources: &Sources<'a>) -> Vec<Step> {
+    let kept = || plans.iter().filter(|plan| plan.from);
+    let (read, mut steps): (Vec<_>, Vec<_>) =
+        kept().flat_map(|plan| plan.host_reads(plans, sources)).unzip();
+    let unread =
+        distinct(kept().flat_map(|plan| &plan.items).filter(|it| !read.contains(it)).cloned());
+    if !unread.is_empty() {
+        let names = list(unread.iter().map(|item| format!("`{}`", bare_name(item))), "or");
+        let text =
+            format!("Only if the host reads {names} inside that region, add before it does:");
+        let update = format!("target update from({})", unread.join(", "));
+        steps.push(Step::new(text, directive(&plans[0].group[0].site.place, &update)));
+    }
+    steps
 }
 
 /// Finds where the region goes, and what the data is called there.
@@ -205,7 +225,7 @@ fn enclose(anchor: &Anchor<'_>, plans: &[Plan<'_>]) -> Vec<Step> {
         .map(|((_, kind), items)| format!("map({kind}: {})", distinct(items).join(", ")));
     let begin = directive(place, &format!("target data {}", Vec::from_iter(clauses).join(" ")));
     let end = (Language::of(place) != Language::C).then(|| directive(place, "end target data"));
-    let lines = |places: &BTreeSet<&Place>| list(places.iter().map(|place| line(place)));
+    let lines = |places: &BTreeSet<&Place>| list(places.iter().map(|place| line(place)), "and");
 
     let text = match anchor {
         Anchor::Loop(found) => {

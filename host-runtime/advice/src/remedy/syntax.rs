@@ -59,9 +59,11 @@ pub fn line_of(file: &str, line: u32) -> String {
 }
 
 /// Such as `a, b and c`.
-pub fn list(words: impl IntoIterator<Item = String>) -> String {
+pub fn list(words: impl IntoIterator<Item = String>, conjunction: &str) -> String {
     match Vec::from_iter(words).as_slice() {
-        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        [most @ .., last] if !most.is_empty() => {
+            format!("{} {conjunction} {last}", most.join(", "))
+        }
         few => few.concat(),
     }
 }

@@ -97,11 +97,20 @@ fn without_comments_or_strings(text: &str) -> String {
 }
 
 /// A line can be put before a statement only where one ends. So the body of an `if` without braces
-/// counts as part of the `if`.
+/// counts as part of the `if`, and so does an `else`.
 fn mark_statements(outline: &mut Outline) {
     let (mut start, mut depth) = (None, 0);
+    // The start of the last statement in each open block.
+    let mut latest = vec![0];
     for token in &mut outline.tokens {
-        token.statement = *start.get_or_insert(token.line);
+        let continued = latest.last().copied().filter(|_| token.text == "else");
+        token.statement = *start.get_or_insert(continued.unwrap_or(token.line));
+        latest.pop();
+        match &*token.text {
+            "}" => {}
+            "{" => latest.extend([token.statement; 2]),
+            _ => latest.push(token.statement),
+        }
         depth += i32::from(token.text == "(") - i32::from(token.text == ")");
         if depth <= 0 && matches!(&*token.text, ";" | "{" | "}") {
             (start, depth) = (None, 0);

@@ -5,7 +5,9 @@
 
 mod c;
 mod fortran;
+mod implicit;
 mod outline;
+mod uses;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -14,7 +16,9 @@ use std::io::Read;
 
 use crate::Place;
 use crate::history::Site;
+pub use implicit::name_implicit_arrays;
 use outline::Outline;
+use uses::HostUse;
 
 const LARGEST_SOURCE: u64 = 4 << 20;
 /// How many calls may lie between a loop and its directive.
@@ -64,6 +68,13 @@ pub struct Sources<'a> {
     read: &'a dyn Fn(&str) -> Option<String>,
 }
 
+fn outline(file: &str, text: &str) -> Outline {
+    match Language::of_file(file) {
+        Language::C => c::outline(text),
+        language => fortran::outline(text, language == Language::FixedFortran),
+    }
+}
+
 impl<'a> Sources<'a> {
     pub fn new(sites: &'a [Site], read: &'a dyn Fn(&str) -> Option<String>) -> Self {
         let files =
@@ -72,10 +83,7 @@ impl<'a> Sources<'a> {
     }
 
     fn outline(&self, file: &str) -> Option<&Outline> {
-        let parse = |text: String| match Language::of_file(file) {
-            Language::C => c::outline(&text),
-            language => fortran::outline(&text, language == Language::FixedFortran),
-        };
+        let parse = |text: String| outline(file, &text);
         self.files.get(file)?.get_or_init(|| (self.read)(file).map(parse)).as_ref()
     }
 
@@ -94,19 +102,39 @@ impl<'a> Sources<'a> {
         find().unwrap_or_default()
     }
 
-    /// The statements of a loop that may read the elements of `name` on the host. Calls that lead to
+    /// The statements that may read the elements of `name` on the host. Calls that lead to
     /// `directives` do not count.
-    pub fn host_uses<'p>(
-        &self,
-        found: &Loop<'_>,
-        name: &str,
-        directives: impl Iterator<Item = &'p Place>,
-    ) -> Vec<u32> {
-        let here = directives.filter(|place| place.file.as_deref() == Some(found.file));
-        let lines = Vec::from_iter(here.filter_map(|place| place.line));
-        let uses =
-            |it: &Outline| it.host_uses(found.first..=found.last, name, &lines, DEEPEST_CALL);
-        self.outline(found.file).map(uses).unwrap_or_default()
+    pub fn host_uses(&self, scope: Scope<'_>, name: &str, directives: &[&Place]) -> Vec<HostUse> {
+        let find = || {
+            let (file, outline) = (scope.file(), self.outline(scope.file())?);
+            let here = directives.iter().filter(|place| place.file.as_deref() == Some(file));
+            let directives = Vec::from_iter(here.filter_map(|place| place.line));
+            let lines = match scope {
+                Scope::Loop(found) => found.first..=found.last,
+                Scope::AfterDirective { line, .. } => outline.rest_of_function(line)?,
+            };
+            Some(outline.host_uses(lines, name, &directives, DEEPEST_CALL))
+        };
+        find().unwrap_or_default()
+    }
+}
+
+/// Where to look for uses.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    Loop(Loop<'a>),
+    /// From a directive to the end of its function.
+    AfterDirective {
+        file: &'a str,
+        line: u32,
+    },
+}
+
+impl<'a> Scope<'a> {
+    pub fn file(self) -> &'a str {
+        match self {
+            Self::Loop(Loop { file, .. }) | Self::AfterDirective { file, .. } => file,
+        }
     }
 }
 
@@ -126,8 +154,12 @@ mod tests {
         let sources = Sources::new(&sites, &read);
         let describe = |(found, item): (Loop<'_>, String)| {
             let name = crate::report::bare_name(&item);
-            let uses = sources.host_uses(&found, name, [&sites[0].place].into_iter());
-            format!("{}-{} {item} {uses:?}; ", found.first, found.last)
+            let uses = sources.host_uses(Scope::Loop(found), name, &[&sites[0].place]);
+            let uses = uses
+                .into_iter()
+                .map(|it| format!("{} {}", it.before_line, it.condition.unwrap_or_default()));
+            let uses = Vec::from_iter(uses).join("| ");
+            format!("{}-{} {item} [{uses}]; ", found.first, found.last)
         };
         sources.loops_around(&sites[0]).into_iter().map(describe).collect()
     }
@@ -149,6 +181,11 @@ int main(void) {
     if (k % 3 == 0)
       printf("a[0] } %f\n",
              a[1]);
+    else if (a[2]) {
+    }
+    for (int i = 0; i < N; i++) {
+      total += a[i];
+    }
   }
   do twice(&mesh); while (more(mesh.v));
 #pragma omp parallel for
@@ -162,9 +199,9 @@ int main(void) {
     #[test]
     fn loops_are_found_in_c_through_calls() {
         let find = |marker, item| describe("a.c", C, marker, item);
-        expect!["19-19 mesh.v[0:(mesh.n + 1)] [19]; 12-18 a[0:N] [16]; "]
+        expect!["24-24 mesh.v[0:(mesh.n + 1)] [24 ]; 12-23 a[0:N] [15 k % 3 == 0| 15 | 20 ]; "]
             .assert_eq(&find("/* A", "x[0:n]"));
-        expect!["20-25 b[0:N] []; "].assert_eq(&find("// B", "b[0:N]"));
+        expect!["25-30 b[0:N] []; "].assert_eq(&find("// B", "b[0:N]"));
     }
 
     #[test]
@@ -200,7 +237,7 @@ program main
       sum(U)
   enddo time
 end";
-        expect!["14-21 u [19]; "].assert_eq(&describe("a.f90", text, "! A", "p(1:n)"));
+        expect!["14-21 u [19 k > 5]; "].assert_eq(&describe("a.f90", text, "! A", "p(1:n)"));
         expect!["14-21 w []; "].assert_eq(&describe("a.f90", text, "! B", "w"));
     }
 }

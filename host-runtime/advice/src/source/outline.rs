@@ -55,17 +55,17 @@ pub fn is_word(text: &str) -> bool {
     text.starts_with(|it: char| it.is_alphabetic() || it == '_')
 }
 
-fn is_selector(text: &str) -> bool {
+pub fn is_selector(text: &str) -> bool {
     [".", "->", "%"].contains(&text)
 }
 
-fn tokens_of(text: &str) -> Vec<Token> {
+pub fn tokens_of(text: &str) -> Vec<Token> {
     let mut tokens = Vec::new();
     split(text, 0, &mut tokens);
     tokens
 }
 
-fn text_of(tokens: &[Token]) -> String {
+pub fn text_of(tokens: &[Token]) -> String {
     let text =
         tokens.iter().flat_map(|token| [if token.is_spaced { " " } else { "" }, &token.text]);
     String::from_iter(text).trim_start().to_owned()
@@ -110,17 +110,22 @@ impl Outline {
         self.directives.iter().any(|lines| lines.contains(&line))
     }
 
-    fn function_at(&self, line: u32) -> Option<&Function> {
-        let holds = |it: &&Function| {
-            let ends =
-                self.tokens.get(it.tokens.clone()).and_then(|all| all.first().zip(all.last()));
-            ends.is_some_and(|(first, last)| (first.line..=last.line).contains(&line))
-        };
+    pub fn function_at(&self, line: u32) -> Option<&Function> {
+        let holds = |it: &&Function| self.lines_of(it).is_some_and(|lines| lines.contains(&line));
         self.functions.iter().filter(holds).min_by_key(|it| it.tokens.len())
     }
 
+    pub fn lines_of(&self, function: &Function) -> Option<Lines> {
+        let tokens = self.tokens.get(function.tokens.clone())?;
+        Some(tokens.first()?.line..=tokens.last()?.line)
+    }
+
+    pub fn rest_of_function(&self, line: u32) -> Option<Lines> {
+        Some(line..=*self.lines_of(self.function_at(line)?)?.end())
+    }
+
     /// The positions of the name in each call of `function`.
-    fn calls(&self, function: &Function) -> impl Iterator<Item = usize> {
+    pub fn calls(&self, function: &Function) -> impl Iterator<Item = usize> {
         let is_inside =
             |at: usize| self.functions.iter().any(|it| it.tokens.start < at && at < it.tokens.end);
         let is_call = move |&at: &usize| {
@@ -131,7 +136,7 @@ impl Outline {
     }
 
     /// Whether `name` is mentioned outside every function.
-    fn is_global(&self, name: &str) -> bool {
+    pub fn is_global(&self, name: &str) -> bool {
         let mut mentions = (0..self.tokens.len()).filter(|&at| self.text(at) == name);
         mentions.any(|at| {
             !self.functions.iter().any(|it| it.tokens.contains(&at)) && !self.is_in_list(at)
@@ -144,7 +149,7 @@ impl Outline {
     }
 
     /// The innermost round bracket of its statement that is open at `position`.
-    fn opening_before(&self, position: usize) -> Option<usize> {
+    pub fn opening_before(&self, position: usize) -> Option<usize> {
         let (statement, mut depth) = (self.tokens[position].statement, 0);
         let mut earlier =
             (0..position).rev().take_while(|&at| self.tokens[at].statement == statement);
@@ -159,6 +164,19 @@ impl Outline {
         let is_name =
             |&at: &usize| is_word(&item[at].text) && (at == 0 || !is_selector(&item[at - 1].text));
         (0..item.len()).filter(is_name).map(|at| (at, &*item[at].text))
+    }
+
+    /// Whether C declares `name` on one of `lines`, with a type before it and a value after.
+    fn declares(&self, lines: &Lines, name: &str) -> bool {
+        let has_type = |at: usize| {
+            let before = (0..at).rev().map(|at| self.text(at)).find(|it| !["*", "&"].contains(it));
+            before.is_some_and(|word| is_word(word) && !["else", "do", "return"].contains(&word))
+        };
+        let mut mentions = (0..self.tokens.len())
+            .filter(|&at| self.text(at) == name && lines.contains(&self.tokens[at].line));
+        !self.is_fortran
+            && mentions
+                .any(|at| has_type(at) && self.text(at + 1) == "=" && self.text(at + 2) != "=")
     }
 
     pub fn loops_around(&self, line: u32, item: &str, depth: u32) -> Vec<(Lines, String)> {
@@ -179,7 +197,8 @@ impl Outline {
                     || before.clone().any(|it| it.text == name)
                     || self.is_global(name)
             };
-            let is_sayable = Self::names_in(&tokens).all(|(_, name)| exists(name));
+            let is_sayable = Self::names_in(&tokens)
+                .all(|(_, name)| exists(name) && !self.declares(lines, name));
             return Vec::from_iter(is_sayable.then(|| (lines.clone(), item.to_owned())));
         }
         let through = |call: usize| {
@@ -221,46 +240,5 @@ impl Outline {
             if token.is_spaced { format!(" {word}") } else { word }
         };
         Some(item.iter().zip(words).map(spaced).collect())
-    }
-
-    /// The functions that hold one of `lines`, or reach such a function in at most `depth` calls.
-    fn leading_to(&self, lines: &[u32], depth: u32) -> Vec<&str> {
-        let functions = Vec::from_iter(lines.iter().filter_map(|&line| self.function_at(line)));
-        let mut names = Vec::from_iter(functions.iter().map(|function| &*function.name));
-        if let Some(depth) = depth.checked_sub(1) {
-            let mut calls = Vec::from_iter(
-                functions.iter().flat_map(|it| self.calls(it)).map(|at| self.tokens[at].line),
-            );
-            calls.sort_unstable();
-            calls.dedup();
-            names.extend(self.leading_to(&calls, depth));
-        }
-        names
-    }
-
-    pub fn host_uses(&self, lines: Lines, name: &str, directives: &[u32], depth: u32) -> Vec<u32> {
-        let (path, offloading) = (tokens_of(name), self.leading_to(directives, depth));
-        let is_use = |&at: &usize| {
-            let line = self.tokens[at].line;
-            let is_mention = lines.contains(&line)
-                && path.iter().enumerate().all(|(offset, it)| self.text(at + offset) == it.text)
-                && !is_selector(self.text(at.wrapping_sub(1)))
-                && !self.kernels.iter().any(|kernel| kernel.contains(&line));
-            is_mention && {
-                let callee = self.opening_before(at).map(|open| self.text(open.wrapping_sub(1)));
-                let is_element = self.text(at + path.len()) == "[";
-                match callee {
-                    Some(callee) if offloading.contains(&callee) || callee == "swap" => is_element,
-                    Some(callee) => is_element || self.is_fortran || is_word(callee),
-                    // In C the name alone is a pointer, as in a swap.
-                    None => is_element || self.is_fortran,
-                }
-            }
-        };
-        let mut statements = Vec::from_iter(
-            (0..self.tokens.len()).filter(is_use).map(|at| self.tokens[at].statement),
-        );
-        statements.dedup();
-        statements
     }
 }

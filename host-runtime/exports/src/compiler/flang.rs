@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::sync::{Mutex, PoisonError};
 
+use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::mapping::{Item, Role, SourceLocation, Variable};
 use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Construct, Runtime, split_kernel_name};
@@ -40,12 +41,18 @@ pub fn complete(construct: &mut Construct, kernel: HostAddr) {
     }
 }
 
+/// An item that flang maps implicitly has no name. The data of an allocatable says where it is
+/// declared; items without a descriptor give the place of whatever flang read last.
 fn name_members(items: &mut [Item]) {
-    for index in 1..items.len() {
-        let (before, item) = (items[index - 1], &mut items[index]);
-        if matches!(item.role, Role::MemberOf(_)) && !item.variable.is_known() {
-            item.variable = before.variable;
+    let mut before = Variable::UNKNOWN;
+    for item in items {
+        match item.role {
+            _ if item.variable.is_known() => {}
+            Role::MemberOf(_) if before.is_known() => item.variable = before,
+            _ if item.kind.contains(MapType::POINTER_AND_OBJECT) => {}
+            _ => item.variable = Variable::UNKNOWN,
         }
+        before = item.variable;
     }
 }
 

@@ -1,0 +1,158 @@
+//! What the profiler costs, on the host device, whose launches are the shortest.
+
+use std::env::consts::ARCH;
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+use std::time::Instant;
+use std::{fs, mem};
+
+use anyhow::{Result, ensure};
+
+use super::measure::{alternate, figure, milliseconds};
+use super::report::{Goal, Table, number};
+use super::{Bench, offloaded};
+
+/// Each case of profiled.c, with the events in one of its steps.
+const CASES: [(&str, u32); 2] = [("launch", 1), ("mapped", 5)];
+const EVENTS_PER_RUN: u32 = 500_000;
+
+/// An empty launch asks whether there is an observer as it begins, launches and ends.
+const CHECKS_PER_LAUNCH: f64 = 3.0;
+
+/// The size of the solver's arrays in KiB, and its steps. The first is that of jacobi.c.
+const SOLVERS: [(&str, &str); 2] = [("128", "2000"), ("4096", "1000")];
+
+struct Costs<'a> {
+    bench: &'a Bench<'a>,
+    program: PathBuf,
+    timeline: PathBuf,
+    figures: Table,
+    goals: Table,
+}
+
+pub fn run(bench: &Bench) -> Result<()> {
+    let mut cc = bench.ferry("cc");
+    cc.args(["-O2", "-g", &format!("-fopenmp-targets={ARCH}-pc-linux-gnu")]);
+    let program = bench.compile(&mut cc, "profiled.c", "profiled")?;
+    let mut costs = Costs {
+        bench,
+        timeline: program.with_extension("json"),
+        program,
+        figures: Table::new("Profiler", &["Case", "Unit", "Without", "With"]),
+        goals: Table::of_goals("Profiler: goals"),
+    };
+    if bench.wants("timeline") {
+        costs.timeline()?;
+    }
+    if bench.wants("advice") {
+        costs.advice()?;
+    }
+    if bench.wants("memory") {
+        costs.memory()?;
+    }
+    costs.figures.print();
+    costs.goals.print();
+    Ok(())
+}
+
+impl Costs<'_> {
+    fn command(&self, case: &str, count: u32, has_timeline: bool) -> Command {
+        let mut command = offloaded(&self.program, [case, &count.to_string()]);
+        command.envs(has_timeline.then_some(("LIBOMPTARGET_PROFILE", &self.timeline)));
+        command
+    }
+
+    fn timeline(&mut self) -> Result<()> {
+        for (case, events) in CASES {
+            let contenders =
+                [false, true].map(|it| self.command(case, EVENTS_PER_RUN / events, it));
+            let [without, with] =
+                alternate(self.bench.rounds * 3, contenders, |it| figure(it, "ns"))?;
+            self.figures
+                .row(&format!("timeline: {case}"), ["ns".into(), number(without), number(with)]);
+            let each = (with - without) / f64::from(events);
+            self.goals.goal(
+                &format!("Timeline, each event of {case}"),
+                each,
+                " ns",
+                Goal::AtMost(300.0),
+            );
+            if case == "launch" {
+                let share = 100.0 * CHECKS_PER_LAUNCH * nanoseconds_per_check() / without;
+                self.goals.goal(
+                    "No observer, share of an empty launch",
+                    share,
+                    "%",
+                    Goal::AtMost(1.0),
+                );
+            }
+        }
+        Ok(fs::remove_file(&self.timeline)?)
+    }
+
+    /// The whole command is timed, with its analysis.
+    fn advice(&mut self) -> Result<()> {
+        for (kib, steps) in SOLVERS {
+            let contenders = ["run", "profile"].map(|subcommand| {
+                let mut ferry = offloaded(&self.bench.prefix.ferry(), [subcommand, "--"]);
+                ferry.arg(&self.program).args(["solver", steps, kib]).stderr(Stdio::null());
+                ferry
+            });
+            let [without, with] = alternate(self.bench.rounds, contenders, milliseconds)?;
+            let name = format!("{steps} kernels of 1 ms, arrays of {kib} KiB");
+            self.figures
+                .row(&format!("advice: {name}"), ["ms".into(), number(without), number(with)]);
+            self.goals.goal(
+                &format!("Advice, {name}"),
+                100.0 * (with / without - 1.0),
+                "%",
+                Goal::AtMost(5.0),
+            );
+        }
+        Ok(())
+    }
+
+    fn memory(&mut self) -> Result<()> {
+        let mut peaks = Vec::new();
+        for events in [100_000, 10_000_000] {
+            let program = figure(&mut self.command("mapped", events / 5, true), "peak_kib")?;
+            peaks.push([program, self.peak_kib_of_analysis(&self.timeline)?]);
+        }
+        for (index, name) in ["the program", "`ferry profile`"].into_iter().enumerate() {
+            let name = format!("Peak memory of {name}, 10 million events less 100 thousand");
+            self.goals.goal(&name, peaks[1][index] - peaks[0][index], " KiB", Goal::AtMost(1024.0));
+        }
+        Ok(fs::remove_file(&self.timeline)?)
+    }
+
+    fn peak_kib_of_analysis(&self, timeline: &Path) -> Result<f64> {
+        let mut ferry = self.bench.ferry("profile");
+        let child = ferry.arg("--merge").arg(timeline).stdout(Stdio::null()).spawn()?.id();
+        // SAFETY: all zeros is a valid `rusage`, and both results are writable.
+        let (status, usage) = unsafe {
+            let (mut status, mut usage) = (-1, mem::zeroed::<libc::rusage>());
+            libc::wait4(child.cast_signed(), &mut status, 0, &mut usage);
+            (status, usage)
+        };
+        ensure!(status == 0, "`ferry profile --merge` failed");
+        Ok(usage.ru_maxrss as f64)
+    }
+}
+
+/// The time of the runtime's test for an observer. It is far too small to be seen by comparing two
+/// builds, so the same test is timed alone.
+fn nanoseconds_per_check() -> f64 {
+    const CHECKS: u32 = 1 << 24;
+    static FIRST: OnceLock<Box<u8>> = OnceLock::new();
+    let first = black_box(&FIRST);
+    let time = |_| {
+        let start = Instant::now();
+        for _ in 0..CHECKS / 16 {
+            (0..16).for_each(|_| _ = first.get().map(black_box));
+        }
+        start.elapsed().as_secs_f64() * 1e9 / f64::from(CHECKS)
+    };
+    (0..5).map(time).fold(f64::INFINITY, f64::min)
+}
