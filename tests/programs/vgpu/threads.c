@@ -6,8 +6,10 @@
 // RUN: plain
 // RUN: one-core
 // ENV: FERRY_VGPU_CORES=1
+// SEEDS: no
 // RUN: shuffled
 // ENV: FERRY_VGPU_SEED=7
+// SEEDS: no
 #include "check.h"
 #include "support/gpu.h"
 
