@@ -84,6 +84,9 @@ impl<'a> Flags<'a> {
         if self.language != Language::Fortran {
             self.add(["-isystem".as_ref(), self.prefix.include().as_os_str()]);
             self.add(self.ptx_feature());
+        } else {
+            // Without this, flang 22 refuses `private` and `firstprivate` on `target`.
+            self.add(["-mmlir", "--enable-delayed-privatization-staging"]);
         }
     }
 

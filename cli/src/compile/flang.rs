@@ -55,6 +55,10 @@ fn run_job(mut words: Vec<OsString>, ptx_version: u32) -> Result<ExitStatus> {
             }
         }
         words.insert(2, "-flto=full".into());
+        // flang cannot pass complex numbers to a function on this target, so it must divide in line.
+        if !words.iter().any(|word| word.as_encoded_bytes().starts_with(b"-complex-range=")) {
+            words.insert(2, "-complex-range=improved".into());
+        }
     }
     child::run(Command::new(&words[0]).args(&words[1..]))
 }

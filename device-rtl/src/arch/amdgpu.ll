@@ -64,6 +64,24 @@ define linkonce_odr hidden ptr @__ferry_malloc_own(i64 %bytes) alwaysinline conv
   ret ptr %block
 }
 
+; flang passes the argument as a structure, which ROCm's own function does not take.
+define weak hidden double @__ocml_cabs_f64({ double, double } %z) alwaysinline nounwind {
+  %real = extractvalue { double, double } %z, 0
+  %imaginary = extractvalue { double, double } %z, 1
+  %size = call double @__ferry_magnitude(double %real, double %imaginary)
+  ret double %size
+}
+
+define weak hidden float @__ocml_cabs_f32({ float, float } %z) alwaysinline nounwind {
+  %real = extractvalue { float, float } %z, 0
+  %imaginary = extractvalue { float, float } %z, 1
+  %wide_real = fpext float %real to double
+  %wide_imaginary = fpext float %imaginary to double
+  %wide = call double @__ferry_magnitude(double %wide_real, double %wide_imaginary)
+  %size = fptrunc double %wide to float
+  ret float %size
+}
+
 ; A `va_list` is the address of the packed arguments.
 define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
   %slot = alloca ptr, addrspace(5)

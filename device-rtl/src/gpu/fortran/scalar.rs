@@ -54,6 +54,16 @@ fortran! {
     fn ReportFatalUserError(message: *const u8, file: File, line: u32) -> ! = fail_at(message, file, line);
 }
 
+/// `ABS` of a complex number, scaled so that its squares cannot overflow.
+#[cfg(target_arch = "amdgpu")]
+#[unsafe(no_mangle)]
+extern "C" fn __ferry_magnitude(real: f64, imaginary: f64) -> f64 {
+    let (a, b) = (real.abs(), imaginary.abs());
+    let (large, small) = if a > b { (a, b) } else { (b, a) };
+    let ratio = if large == small { 1.0 } else { small / large };
+    large * core::intrinsics::sqrtf64(1.0 + ratio * ratio)
+}
+
 // Complex division, for C too. Rust's own ABI returns a pair as these callers expect it.
 
 #[unsafe(no_mangle)]
