@@ -3,6 +3,7 @@
 mod advice;
 mod commands;
 mod compiler;
+mod device;
 mod drop_in;
 mod harness;
 mod install;
