@@ -61,9 +61,9 @@ pub fn steps<'a>(
 
 /// Whether every send of the site has to stay.
 fn must_send(it: &Judged<'_>) -> bool {
-    let Site { resends, undoes_kernel, .. } = it.site;
-    let is_repeated = resends.needed() + resends.needless().count > 0;
-    it.waste.resends.is_none() && it.waste.unused_sends.is_none() && (is_repeated || *undoes_kernel)
+    let Site { sends, undoes_kernel, .. } = *it.site;
+    let is_wasted = it.waste.resends.is_some() || it.waste.unused_sends.is_some();
+    !is_wasted && (sends.count > 1 || undoes_kernel)
 }
 
 fn brings_results(it: &Judged<'_>) -> bool {
