@@ -2,6 +2,7 @@
 //   launch   COUNT empty kernels: one event each
 //   mapped   COUNT kernels that map a number: five events each
 //   solver   COUNT kernels of a millisecond, each of which maps three arrays of KIB as jacobi.c does
+//   check    COUNT tests like the runtime's for an observer: a load and a branch that is not taken
 #include <omp.h>
 
 #include "memory.h"
@@ -42,6 +43,11 @@ int main(int argc, char **argv) {
 #pragma omp target map(total)
       total++;
     }
+  } else if (!strcmp(argv[1], "check")) {
+    static volatile int is_observed;
+    for (long i = 0; i < count; i++)
+      if (is_observed)
+        abort();
   } else if (!strcmp(argv[1], "solver") && argc > 3) {
     solve(count, atol(argv[3]) * 1024 / sizeof(double));
   } else {

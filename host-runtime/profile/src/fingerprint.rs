@@ -71,9 +71,9 @@ pub struct Budget {
 
 impl Budget {
     /// Enough for all the copies of a small program.
-    const FIRST_CREDIT: i64 = 256 << 20;
-    /// At 10 GB/s, hashing then takes about 1% of the time.
-    const NANOSECONDS_PER_BYTE: u64 = 10;
+    const FIRST_CREDIT: i64 = 128 << 20;
+    /// At 10 GB/s, hashing then takes about 0.5% of the time.
+    const NANOSECONDS_PER_BYTE: u64 = 20;
     const COPIES_PER_BURST: i64 = 32;
 
     pub fn new(now: Timestamp) -> Self {
@@ -116,8 +116,8 @@ mod tests {
         let hashed = Vec::from_iter(every_100_us);
         let bursts = hashed.split(|&it| !it).map(<[bool]>::len).filter(|&length| length > 0);
         let bursts = Vec::from_iter(bursts);
-        assert!(bursts[0] >= 256 && bursts.len() > 10, "{bursts:?}");
+        assert!(bursts[0] >= 128 && bursts.len() > 10, "{bursts:?}");
         assert!(bursts[1..bursts.len() - 1].iter().all(|length| (32..40).contains(length)));
-        assert!(bursts.iter().sum::<usize>() < 1300);
+        assert!(bursts.iter().sum::<usize>() < 650);
     }
 }

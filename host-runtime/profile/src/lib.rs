@@ -20,7 +20,6 @@ use evidence::Evidence;
 use timeline::Timeline;
 
 const FILE_VARIABLE: &str = "LIBOMPTARGET_PROFILE";
-const DEFAULT_GRANULARITY_MICROSECONDS: u64 = 500;
 
 /// How closely copies are compared.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,9 +48,9 @@ impl Setting for Advice {
 pub fn attach_from_environment() {
     let Some(pattern) = ferry_settings::read_path(FILE_VARIABLE) else { return };
     let advice = ferry_settings::read("FERRY_PROFILE_ADVICE").unwrap_or(Advice::Off);
-    let granularity = ferry_settings::read("LIBOMPTARGET_PROFILE_GRANULARITY");
-    let granularity: u64 = granularity.unwrap_or(DEFAULT_GRANULARITY_MICROSECONDS);
-    match Timeline::start(pattern, granularity.saturating_mul(1000), advice != Advice::Off) {
+    let granularity = ferry_settings::read::<u64>("LIBOMPTARGET_PROFILE_GRANULARITY");
+    let granularity = granularity.map(|microseconds| microseconds.saturating_mul(1000));
+    match Timeline::start(pattern, granularity, advice != Advice::Off) {
         Ok(timeline) if advice == Advice::Off => attach_profiler(Box::leak(Box::new(timeline))),
         Ok(timeline) => {
             attach_profiler(Box::leak(Box::new(Evidence::new(timeline, advice == Advice::Exact))));

@@ -24,8 +24,9 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 pub struct Timeline {
     pattern: PathBuf,
     has_evidence: bool,
-    /// The host's time in a construct is left out below this many nanoseconds.
-    granularity: u64,
+    /// The host's time in a construct is left out below this many nanoseconds. It is taken only on
+    /// request, since reading the clock is the largest cost of an event.
+    granularity: Option<u64>,
     output: Mutex<Output>,
     queues: PerQueue<Queue>,
 }
@@ -42,7 +43,11 @@ struct Queue {
 }
 
 impl Timeline {
-    pub fn start(pattern: PathBuf, granularity: u64, has_evidence: bool) -> Result<Self, String> {
+    pub fn start(
+        pattern: PathBuf,
+        granularity: Option<u64>,
+        has_evidence: bool,
+    ) -> Result<Self, String> {
         extern "C" fn in_child() {
             FORKS.fetch_add(1, Relaxed);
         }
@@ -146,7 +151,7 @@ impl Profiler for Timeline {
     }
 
     fn other_event(&self, context: &Context, event: &Event<'_>) {
-        if let Event::Mapping(_) = event {
+        if self.granularity.is_none() && !matches!(event, Event::DeviceTrace(_)) {
             return;
         }
         let Some(queue) = self.queues.get(context) else { return };
@@ -155,7 +160,7 @@ impl Profiler for Timeline {
             Event::ConstructEnd => {
                 let (start, end) =
                     (Timestamp(queue.construct_began.load(Relaxed)), Timestamp::now());
-                if end.0 - start.0 >= self.granularity {
+                if Some(end.0 - start.0) >= self.granularity {
                     self.write(|writer| writer.construct(context, Interval { start, end }));
                 }
             }

@@ -60,6 +60,7 @@ const ROUNDING: f64 = 0.002;
 fn every_event_of_every_thread_is_there_beside_ompt() -> Result<()> {
     on_each_kind_of_queue(|run| {
         run.args(["threads"]).env(VARIABLE, "t.json").env("TOOL", "emi");
+        run.env("LIBOMPTARGET_PROFILE_GRANULARITY", "0");
         run.succeed()?.quiet()?.stdout_has(&["^callbacks: 100 regions, 100 kernels"])?;
         let path = run.folder().join("t.json");
         let (kernels, copies) = (events(&path, "cat", "kernel")?, events(&path, "cat", "copy")?);
@@ -82,6 +83,10 @@ fn every_event_of_every_thread_is_there_beside_ompt() -> Result<()> {
             track.sort_by(|a, b| a.partial_cmp(b).unwrap());
             assert!(track.windows(2).all(|it| it[0].1 <= it[1].0 + ROUNDING), "{track:?}");
         }
+        let in_directives = events(&path, "cat", "host")?;
+        let phases =
+            ["X", "b", "e"].map(|ph| in_directives.iter().filter(|it| it["ph"] == ph).count());
+        assert_eq!(phases, [50; 3]);
         let memory = events(&path, "ph", "C")?;
         assert_eq!((memory.len(), &memory[201]["args"]), (202, &json!({ "bytes": 0 })));
         Ok(())

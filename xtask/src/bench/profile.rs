@@ -1,11 +1,8 @@
 //! What the profiler costs, on the host device, whose launches are the shortest.
 
 use std::env::consts::ARCH;
-use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
-use std::time::Instant;
 use std::{fs, mem};
 
 use anyhow::{Result, ensure};
@@ -80,7 +77,10 @@ impl Costs<'_> {
                 Goal::AtMost(300.0),
             );
             if case == "launch" {
-                let share = 100.0 * CHECKS_PER_LAUNCH * nanoseconds_per_check() / without;
+                // It is far too small to be seen by comparing two builds, so it is timed alone.
+                let check = [self.command("check", 50_000_000, false)];
+                let [check] = alternate(self.bench.rounds, check, |it| figure(it, "ns"))?;
+                let share = 100.0 * CHECKS_PER_LAUNCH * check / without;
                 self.goals.goal(
                     "No observer, share of an empty launch",
                     share,
@@ -139,20 +139,4 @@ impl Costs<'_> {
         ensure!(status == 0, "`ferry profile --merge` failed");
         Ok(usage.ru_maxrss as f64)
     }
-}
-
-/// The time of the runtime's test for an observer. It is far too small to be seen by comparing two
-/// builds, so the same test is timed alone.
-fn nanoseconds_per_check() -> f64 {
-    const CHECKS: u32 = 1 << 24;
-    static FIRST: OnceLock<Box<u8>> = OnceLock::new();
-    let first = black_box(&FIRST);
-    let time = |_| {
-        let start = Instant::now();
-        for _ in 0..CHECKS / 16 {
-            (0..16).for_each(|_| _ = first.get().map(black_box));
-        }
-        start.elapsed().as_secs_f64() * 1e9 / f64::from(CHECKS)
-    };
-    (0..5).map(time).fold(f64::INFINITY, f64::min)
 }
