@@ -17,6 +17,8 @@ pub struct Site {
     pub extent: u64,
     /// Where optimised code uses a stored value again: a line, [`Site::SOMEWHERE`], or zero.
     pub reused_at: u32,
+    /// Whether it loads a vector, each lane of which the program asked for.
+    pub is_vector: bool,
 }
 
 impl Site {
@@ -28,7 +30,7 @@ impl Site {
     /// Its first contents.
     pub fn words(&self) -> [u64; 3] {
         let first = u64::from(self.alignment) << 16 | u64::from(self.stride) << 32;
-        [first, self.extent, self.reused_at.into()]
+        [first, self.extent, u64::from(self.reused_at) | u64::from(self.is_vector) << 32]
     }
 
     pub fn is_armed(&self) -> bool {

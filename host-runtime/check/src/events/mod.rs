@@ -181,11 +181,9 @@ impl Checker {
         }
         let blocks = self.memory.reachable(roots);
         self.memory.mark_host_changes(context.device.number(), &blocks);
-        for &key in &blocks {
-            self.memory
-                .find_mut(key)
-                .into_iter()
-                .for_each(|it| it.kernel = Some(Arc::clone(&kernel)));
+        for (ordinal, &key) in blocks.iter().enumerate() {
+            let Some(block) = self.memory.find_mut(key) else { continue };
+            (block.kernel, block.subject.ordinal) = (Some(Arc::clone(&kernel)), ordinal);
         }
         Launch::announce(kernel, launch.kernel.mode().is_empty(), items, blocks);
     }

@@ -68,10 +68,8 @@ impl Entry {
         }
         let bytes = subject.extent.len();
         let name = self.finding.variable.as_ref();
-        self.cause += &format!(
-            " {name:?} {created} {:?}",
-            name.is_none().then_some((subject.ordinal, bytes))
-        );
+        self.cause +=
+            &format!(" {name:?} {created} {:?}", name.is_none().then_some(subject.ordinal));
         match (name, subject.storage) {
             (Some(name), _) => format!("`{name}`"),
             (None, Storage::Mapped | Storage::Global) => {

@@ -96,7 +96,9 @@ impl<'m> Guard<'_, 'm> {
 
     fn load(&mut self, b: &Builder<'m>, load: Instruction<'m>) {
         let (pointer, bytes) = (load.operands()[0], self.size(b, load.value()));
-        let Some(label) = self.check(b, Direction::Load, pointer, bytes, Site::default()) else {
+        let mut site = Site::default();
+        site.is_vector = matches!(load.ty().kind(), TypeKind::Vector(_));
+        let Some(label) = self.check(b, Direction::Load, pointer, bytes, site) else {
             return;
         };
         let mut term = Term::loaded(label, self.taints.size(load.ty()));

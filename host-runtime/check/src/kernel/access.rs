@@ -9,8 +9,8 @@ use ferry_runtime::mapping::Variable;
 use super::hooks::Thread;
 use super::{Problem, Suspect, shared_subject};
 use crate::memory::state::{
-    COPIED_UNSET, COPY_OF_UNTOUCHED, READABLE, UNREAD, UNTOUCHED, VALID, VALUELESS, WRITABLE,
-    WRITTEN,
+    BY_KERNEL, COPIED_UNSET, COPY_OF_UNTOUCHED, READABLE, UNREAD, UNTOUCHED, VALID, VALUELESS,
+    WRITABLE, WRITTEN,
 };
 use crate::memory::{Block, Memory, Storage, Subject, Writer, pages, shadow};
 use crate::site::{Label, Site};
@@ -75,7 +75,7 @@ impl Thread<'_> {
         let problem = if states & VALUELESS != 0 { Problem::Unset } else { Problem::Stale };
         let Some((subject, is_excusable)) = checker().memory.find(first).map(|block| {
             let is_stale = states & !(WRITTEN | VALUELESS) != 0;
-            (block.subject_at(first), !is_stale && may_be_copied(block, &range))
+            (block.subject_at(first), !is_stale && !site.is_vector && may_be_copied(block, &range))
         }) else {
             return Label::NONE;
         };
@@ -351,7 +351,9 @@ fn may_be_copied(block: &Block, range: &Range<usize>) -> bool {
     if states & (READABLE | COPY_OF_UNTOUCHED) == 0 {
         return block.is_padding(range);
     }
-    shadow::hull(range.clone(), UNTOUCHED, |run| run.len() >= LONG_GAP_BYTES).is_none()
+    // The host copies whole structures unless it maps their members, so its gaps are never padding.
+    (states & BY_KERNEL != 0 || !block.members.is_empty())
+        && shadow::hull(range.clone(), UNTOUCHED, |run| run.len() >= LONG_GAP_BYTES).is_none()
 }
 
 /// `range`, less any part at one of its ends that lies in `extent`.

@@ -49,7 +49,7 @@ pub struct Subject {
     pub origin: usize,
     pub created: Place,
     pub freed: Option<Place>,
-    /// Its number among the mappings that its directive made, for when it has no name.
+    /// For when it has no name: its number among its latest kernel's blocks, or else its directive's.
     pub ordinal: usize,
 }
 
