@@ -1,11 +1,12 @@
 //! Runs the programs under `tests/programs`, each as its directives say.
 
 use std::collections::HashSet;
-use std::env;
 use std::process::ExitCode;
+use std::{env, fs};
 
-use anyhow::Result;
-use ferry_tests::{Case, Device};
+use anyhow::{Result, ensure};
+use ferry_check::{Finding, Report, variables};
+use ferry_tests::{Case, Device, Finish, programs_folder};
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> Result<ExitCode> {
@@ -14,8 +15,13 @@ fn main() -> Result<ExitCode> {
     // Those need a driver, and the suite `amd_and_intel` has its stand-in.
     cases.retain(|case| case.build.device != Device::Spirv);
     let seeded = (1..=seeds).flat_map(|seed| cases.iter().filter_map(move |it| it.with_seed(seed)));
-    cases.extend(seeded.collect::<Vec<_>>());
-    let trials = builds_first(cases).map(trial).collect();
+    let seeded: Vec<_> = seeded.collect();
+    let checks = env::var("FERRY_TEST_CHECKED").is_ok_and(|it| it == "true");
+    let is_checked =
+        |case: &&Case| checks && case.skip.is_none() && case.build.device.plugin() == "vgpu";
+    let checked: Vec<_> = cases.iter().filter(is_checked).cloned().map(checked_trial).collect();
+    cases.extend(seeded);
+    let trials = builds_first(cases).map(trial).chain(checked).collect();
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
 
@@ -38,4 +44,30 @@ fn trial(case: Case) -> Trial {
     let skipped = case.skip.is_some();
     Trial::test(name, move || case.run().map_err(|error| format!("{error:#}").into()))
         .with_ignored_flag(skipped)
+}
+
+fn checked_trial(case: Case) -> Trial {
+    let name = format!("{}::checked", case.name);
+    Trial::test(name, move || run_checked(&case).map_err(|error| format!("{error:#}").into()))
+}
+
+/// Under the checker a program must do all that it does without, and have only known bugs.
+fn run_checked(case: &Case) -> Result<()> {
+    let journal = tempfile::tempdir()?;
+    let mut execution = case.execution(&case.build.compile()?)?;
+    let outcome = execution.env(variables::JOURNAL, journal.path()).finish_within(case.timeout)?;
+    let known = fs::read_to_string(programs_folder().join("check/known.txt"))?;
+    let program = case.name.split("::").next().unwrap_or_default();
+    let mut findings = Report::collect(journal.path(), &[])?.findings;
+    findings.retain(|it| {
+        !known.lines().any(|line| line.split_whitespace().take(2).eq([program, it.kind.name()]))
+    });
+    let describe =
+        |it: &Finding| format!("\n{}: {}: {}: {}", it.kind, it.location, it.message, it.label);
+    ensure!(
+        findings.is_empty(),
+        "unknown findings:{}",
+        findings.iter().map(describe).collect::<String>()
+    );
+    case.check(outcome)
 }

@@ -33,6 +33,9 @@ pub struct TestOptions {
     /// Run each program on the virtual GPU again under this many thread schedules
     #[arg(long, value_name = "N", default_value_t = 0)]
     seeds: u32,
+    /// Run each program on the virtual GPU again under `ferry check`
+    #[arg(long)]
+    checked: bool,
     #[command(flatten)]
     profile: ProfileChoice,
     /// Arguments for the test binaries
@@ -68,6 +71,7 @@ pub fn test(workspace: &Workspace, options: &TestOptions) -> Result<()> {
     };
     cargo.env("FERRY_TEST_PREFIX", prefix.root());
     cargo.env("FERRY_TEST_SEEDS", options.seeds.to_string());
+    cargo.env("FERRY_TEST_CHECKED", options.checked.to_string());
     let outcome = cargo.arg("--").args(&options.filter).args(&options.arguments).run();
     if setup::conda_client().is_none() {
         status("Skipped", "the tests of the GPU drivers, whose tools come from conda-forge");

@@ -1,6 +1,7 @@
 //! Tests that take more than one run of one program. They share a binary, which is linked once.
 
 mod advice;
+mod check;
 mod commands;
 mod compiler;
 mod device;

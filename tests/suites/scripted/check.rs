@@ -1,0 +1,236 @@
+//! `ferry check`, on the programs in `tests/programs/check/support`.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use ferry_tests::{
+    Binary, Build, Device, Finish, Outcome, Status, ferry, programs_folder, source_path,
+};
+use regex_lite::Regex;
+use serde_json::{Value, json};
+
+/// A finding's line, kind and variable.
+type Summary = (u64, String, String);
+
+fn build(program: &str, device: Device, optimisation: &str, flags: &[&str]) -> Result<Binary> {
+    let build = Build::new(Path::new("check/support").join(program), device);
+    let extensions = (program == "memory.c").then_some("-fopenmp-extensions");
+    Build { optimisation: optimisation.into(), ..build }
+        .flags(flags.iter().copied().chain(extensions))
+        .compile()
+}
+
+fn check(binary: &Binary, options: &[&str], arguments: [&str; 2]) -> Result<(Outcome, Value)> {
+    let mut command = ferry("check");
+    command.args(["--json", "report.json"]).args(options).arg("--");
+    let mut run = binary.run_under(command)?;
+    let outcome = run.args(arguments).finish()?;
+    let json = fs::read(run.folder().join("report.json")).with_context(|| outcome.to_string())?;
+    Ok((outcome, serde_json::from_slice(&json)?))
+}
+
+/// What the comments of `program` that start with `word` promise for `run`.
+fn promised(program: &str, word: &str, run: &str) -> Result<Vec<Summary>> {
+    let source = fs::read_to_string(programs_folder().join("check/support").join(program))?;
+    let comment = Regex::new(&format!(r"{word}\[{run}\](?:\+(\d))?: (\S+) (\S+)"))?;
+    let promise = |(text, line): (&str, u64)| {
+        let found = comment.captures(text)?;
+        let below = found.get(1).map_or(Some(0), |it| it.as_str().parse().ok())?;
+        Some((line + below, found[2].to_owned(), found[3].to_owned()))
+    };
+    Ok(source.lines().zip(1..).filter_map(promise).collect())
+}
+
+fn summarise(findings: &Value) -> Vec<Summary> {
+    let text = |value: &Value| value.as_str().unwrap_or("-").to_owned();
+    let summary =
+        |it: &Value| (it["line"].as_u64().unwrap_or(0), text(&it["kind"]), text(&it["variable"]));
+    let mut summaries: Vec<_> = findings.as_array().into_iter().flatten().map(summary).collect();
+    summaries.sort();
+    summaries
+}
+
+fn compare(found: &[Summary], promised: &[Summary], outcome: &Outcome) -> Result<()> {
+    let beyond = |one: &[Summary], other: &[Summary]| {
+        Vec::from_iter(one.iter().filter(|it| !other.contains(it)).cloned())
+    };
+    let (missed, extra) = (beyond(promised, found), beyond(found, promised));
+    ensure!(
+        found.len() == promised.len() && missed.is_empty(),
+        "missed {missed:?}\nextra {extra:?}\n{outcome}"
+    );
+    Ok(())
+}
+
+/// Each run finds just its bugs, and its twin nothing.
+fn finds_its_bugs(program: &str, runs: &[&str], device: Device, optimisation: &str) -> Result<()> {
+    let binary = build(program, device, optimisation, &["-g"])?;
+    for run in runs {
+        let (bugs, notes) = (promised(program, "FINDS", run)?, promised(program, "NOTES", run)?);
+        ensure!(!bugs.is_empty(), "{program} promises nothing for {run}");
+        for (variant, bugs, status) in [("bug", &bugs[..], 1), ("twin", &[], 0)] {
+            let (outcome, report) = check(&binary, &[], [run, variant])?;
+            compare(&summarise(&report["findings"]), bugs, &outcome)?;
+            compare(&summarise(&report["notes"]), &notes, &outcome)?;
+            outcome.ended(Status::Code(status))?;
+        }
+    }
+    Ok(())
+}
+
+macro_rules! programs {
+    ($($name:ident: $program:literal $runs:expr;)*) => {$(
+        mod $name {
+            programs!(@builds $program $runs, nvptx_o0 Nvptx "-O0", nvptx_o2 Nvptx "-O2", amdgpu_o0 Amdgpu "-O0", amdgpu_o2 Amdgpu "-O2");
+        }
+    )*};
+    (@builds $program:literal $runs:expr, $($test:ident $device:ident $level:literal),*) => {$(
+        #[test]
+        fn $test() -> anyhow::Result<()> {
+            super::finds_its_bugs($program, &$runs, ferry_tests::Device::$device, $level)
+        }
+    )*};
+}
+
+programs! {
+    mapping: "mapping.c" ["all"];
+    memory: "memory.c" ["all", "deadlock", "crash"];
+    classes: "classes.cpp" ["all"];
+    fortran: "mapping.f90" ["all"];
+}
+
+#[test]
+fn a_report_has_the_range_the_thread_both_lines_and_the_fix() -> Result<()> {
+    let binary = build("mapping.c", Device::Nvptx, "-O2", &["-g"])?;
+    let (outcome, report) = check(&binary, &[], ["all", "bug"])?;
+    let first = &report["findings"][0];
+    assert_eq!(first["bytes"], json!({"start": 28, "end": 40}));
+    assert_eq!(first["elements"], json!({"start": 7, "end": 10}));
+    assert_eq!([&first["team"], &first["thread"], &first["count"]], [0, 7, 6]);
+    assert!(first["file"].as_str().is_some_and(|file| file.ends_with("support/mapping.c")));
+    outcome.stderr_has(&[
+        r"^error\[stale-data\]: a kernel reads old contents of `a`",
+        r"\| #pragma omp target data map\(to : a\[0 : N\]\)$",
+        r"\|       sum \+= a\[i\];",
+        r"\^\^\^\^ reads elements 7 to 9 \(bytes 28 to 39\)$",
+        r"note: 6 times, first seen in team 0, thread 7$",
+        r"help: add `target update to\(a\[0:N\]\)`",
+        r"^ferry check: 17 findings, 2 notes in \d+ kernel launches$",
+    ])?;
+    Ok(())
+}
+
+#[test]
+fn without_debug_information_every_kind_is_still_found() -> Result<()> {
+    for (program, device) in [("mapping.c", Device::Amdgpu), ("memory.c", Device::Nvptx)] {
+        let binary = build(program, device, "-O2", &[])?;
+        let (outcome, report) = check(&binary, &[], ["all", "bug"])?;
+        let kinds = |summaries: Vec<Summary>| {
+            let mut kinds: Vec<_> = summaries.into_iter().map(|(_, kind, _)| kind).collect();
+            kinds.sort();
+            kinds
+        };
+        assert_eq!(
+            kinds(summarise(&report["findings"])),
+            kinds(promised(program, "FINDS", "all")?),
+            "{outcome}"
+        );
+        outcome.stderr_has(&[r"note: line \d+, in `\w+`: ", "build with -g"])?;
+        check(&binary, &[], ["all", "twin"])?.0.success()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn suppressions_hide_findings_by_kind_and_line() -> Result<()> {
+    let binary = build("mapping.c", Device::Nvptx, "-O2", &["-g"])?;
+    let all = promised("mapping.c", "FINDS", "all")?;
+    let (line, ..) =
+        all.iter().find(|(_, kind, _)| kind == "lost-result").context("no lost result")?;
+    let rules = format!("stale-data,lost-result:mapping.c:{line}");
+    let (outcome, report) = check(&binary, &["--suppress", &rules], ["all", "bug"])?;
+    let left: Vec<_> =
+        all.iter().filter(|it| it.1 != "stale-data" && it.0 != *line).cloned().collect();
+    compare(&summarise(&report["findings"]), &left, &outcome)?;
+    assert_eq!(report["suppressed"], all.len() - left.len());
+
+    let file = tempfile::NamedTempFile::new()?;
+    let name = file.path().to_str().context("a temporary file's name is not text")?;
+    fs::write(name, "\u{feff}# Known\r\n\r\n*:mapping.c # all of them\r\n")?;
+    check(&binary, &["--suppressions", name], ["all", "bug"])?.0.success()?;
+    fs::write(name, "stale-data\nstale\n")?;
+    let refused = ferry("check").args(["--suppressions", name, "--", "true"]).finish()?;
+    refused
+        .ended(Status::Failure)?
+        .stderr_has(&[":2: `stale` is no kind", "help: .* stale-data"])?;
+    Ok(())
+}
+
+#[test]
+fn a_variable_alone_turns_checking_on() -> Result<()> {
+    let binary = build("mapping.c", Device::Nvptx, "-O2", &["-g"])?;
+    let mut run = binary.run()?;
+    run.args(["all", "bug"])
+        .env("FERRY_CHECK_JSON", "out.json")
+        .env("FERRY_CHECK_SUPPRESS", "stale-data");
+    let outcome = run.finish()?.ended(Status::Code(1))?;
+    outcome.stderr_has(&[
+        r"^ferry: error\[uninitialized-read\]: .* `total`",
+        r"^  .*mapping.c:\d+: reads",
+    ])?;
+    let report: Value = serde_json::from_slice(&fs::read(run.folder().join("out.json"))?)?;
+    assert_eq!(report["findings"][0]["variable"], "total");
+    binary.run()?.args(["all", "twin"]).env("FERRY_CHECK", "1").succeed()?;
+    binary.run()?.args(["all", "bug"]).succeed()?.quiet()?;
+    Ok(())
+}
+
+#[test]
+fn the_host_device_gets_the_checks_that_need_no_instrumentation() -> Result<()> {
+    let binary = build("mapping.c", Device::Host, "-O0", &["-g"])?;
+    let (outcome, report) = check(&binary, &[], ["all", "bug"])?;
+    let mut expected = promised("mapping.c", "FINDS", "all")?;
+    expected.retain(|(_, kind, _)| kind == "skipped-update");
+    compare(&summarise(&report["findings"]), &expected, &outcome)?;
+    assert_eq!(report["skipped"][0]["device"], "host");
+    outcome
+        .stderr_has(&["checks were skipped: stale-data, uninitialized-read", "--device vgpu"])?;
+
+    let binary =
+        Build::new(source_path("examples/bugs.c"), Device::Host).flags(["-g"]).compile()?;
+    let (outcome, report) = check(&binary, &[], ["freed", ""])?;
+    compare(
+        &summarise(&report["findings"]),
+        &[(63, "double-free".into(), "work".into())],
+        &outcome,
+    )?;
+    Ok(())
+}
+
+#[test]
+fn a_record_is_checked_as_it_is_replayed() -> Result<()> {
+    let binary = build("memory.c", Device::Nvptx, "-O2", &["-g"])?;
+    let (line, ..) = promised("memory.c", "FINDS", "all")?[0];
+    for (variant, status, said) in
+        [("bug", 1, "past the end of `whole`"), ("twin", 0, "no findings in 1")]
+    {
+        let mut record = ferry("record");
+        record.args(["--dir", "saved", "--line", &(line - 2).to_string(), "--"]);
+        let mut run = binary.run_under(record)?;
+        run.args(["all", variant]).finish()?;
+        let files = run.folder().join("saved").read_dir()?.flatten().map(|entry| entry.path());
+        let mut records = files.filter(|it| it.extension().is_some_and(|it| it == "json"));
+        let outcome =
+            ferry("check").arg(records.next().context("nothing was recorded")?).finish()?;
+        outcome.ended(Status::Code(status))?.stderr_has(&[said])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn with_no_findings_the_status_is_the_programs() -> Result<()> {
+    let outcome = ferry("check").args(["--", "sh", "-c", "exit 7"]).finish()?;
+    outcome.ended(Status::Code(7))?.stderr_has(&["no findings, but no kernel ran"])?;
+    Ok(())
+}
