@@ -3,6 +3,7 @@
 //! Figures are compared only with others from the same minutes on the same machine: contenders
 //! take turns, and each figure is a median.
 
+mod check;
 mod device;
 mod host;
 mod measure;
@@ -31,6 +32,8 @@ enum Section {
     Device,
     /// What the timeline and the advice cost
     Profile,
+    /// What `ferry check` costs, beside Valgrind
+    Check,
 }
 
 impl Section {
@@ -40,6 +43,7 @@ impl Section {
             Self::Vgpu => vgpu::run(bench),
             Self::Device => device::run(bench),
             Self::Profile => profile::run(bench),
+            Self::Check => check::run(bench),
         }
     }
 }

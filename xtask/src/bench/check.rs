@@ -1,0 +1,161 @@
+//! What `ferry check` costs on the virtual GPU, beside what Valgrind costs on the host device.
+
+use std::env::consts::ARCH;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use ferry_builder::setup::{self, Need};
+use ferry_builder::{Run, files, status};
+
+use super::measure::{alternate, milliseconds};
+use super::report::{Goal, Table, number};
+use super::{Bench, offloaded};
+
+struct Program {
+    name: &'static str,
+    source: &'static str,
+    /// The text that sets its size, and what makes that ten times as large.
+    enlargement: Option<[&'static str; 2]>,
+    /// Each maps three arrays of this many doubles.
+    elements: usize,
+}
+
+const PROGRAMS: [Program; 4] = [
+    Program { name: "kernels", source: "bench/kernels.c", enlargement: None, elements: 1 << 22 },
+    Program {
+        name: "kernels x10",
+        source: "bench/kernels.c",
+        enlargement: Some(["n = 1 <<", "n = 10 <<"]),
+        elements: 10 << 22,
+    },
+    Program { name: "jacobi", source: "examples/jacobi.c", enlargement: None, elements: 128 * 128 },
+    Program {
+        name: "jacobi x10",
+        source: "examples/jacobi.c",
+        enlargement: Some(["N = 128", "N = 405"]),
+        elements: 405 * 405,
+    },
+];
+
+const GPUS: [&str; 2] = ["sm_90", "gfx90a"];
+
+pub fn run(bench: &Bench) -> Result<()> {
+    setup::packages(&[Need::Program("valgrind", "valgrind"), Need::Program("time", "time")])?;
+    let heading =
+        ["Program", "Plain (ms)", "Checked (ms)", "Slowdown", "Mapped (MiB)", "Extra (MiB)"];
+    let mut figures = Table::new("Checking: `ferry check` on the virtual GPU", &heading);
+    let mut peer = Table::new("Checking: Valgrind on the host device", &heading);
+    let mut goals = Table::of_goals("Checking: goals");
+    for program in &PROGRAMS {
+        for gpu in GPUS {
+            let row = format!("{} {gpu}", program.name);
+            if bench.wants(&row) {
+                let binary = compile(bench, program, &row, &format!("--offload-arch={gpu}"))?;
+                let cost = of_checking(bench, &binary)?;
+                figures.row(&row, cost.cells(program));
+                goals.goal(&format!("{row}: time"), cost.slowdown(), "x", Goal::AtMost(5.0));
+                let share = cost.extra_bytes / program.mapped_bytes();
+                goals.goal(&format!("{row}: extra memory / mapped"), share, "x", Goal::AtMost(3.0));
+            }
+        }
+        let row = format!("{} valgrind", program.name);
+        if program.enlargement.is_none() && bench.wants(&row) {
+            let binary =
+                compile(bench, program, &row, &format!("-fopenmp-targets={ARCH}-pc-linux-gnu"))?;
+            peer.row(program.name, of_valgrind(bench, &binary)?.cells(program));
+        }
+    }
+    [figures, peer, goals].into_iter().for_each(Table::print);
+    Ok(())
+}
+
+impl Program {
+    fn mapped_bytes(&self) -> f64 {
+        (3 * self.elements * size_of::<f64>()) as f64
+    }
+}
+
+fn compile(bench: &Bench, program: &Program, row: &str, target: &str) -> Result<PathBuf> {
+    let mut text = fs::read_to_string(bench.workspace.root().join(program.source))?;
+    if let Some([small, large]) = program.enlargement {
+        ensure!(text.contains(small), "{} no longer has `{small}`", program.source);
+        text = text.replace(small, large);
+    }
+    let name = format!("check-{}", row.replace(' ', "-"));
+    let source = bench.workspace.target().join("bench").join(&name).with_extension("c");
+    files::write(&source, text)?;
+    let source = source.to_str().context("the path of the checkout is not text")?;
+    // Valgrind cannot read clang's DWARF 5.
+    let binary = bench.compile(
+        bench.ferry("cc").args(["-O2", "-gdwarf-4", "-lm", target]),
+        source,
+        &name,
+    )?;
+    status("Measuring", row);
+    Ok(binary)
+}
+
+struct Cost {
+    /// Without the tool, and with it.
+    milliseconds: [f64; 2],
+    extra_bytes: f64,
+}
+
+impl Cost {
+    fn slowdown(&self) -> f64 {
+        self.milliseconds[1] / self.milliseconds[0]
+    }
+
+    fn cells(&self, program: &Program) -> [String; 5] {
+        let ([plain, checked], mebibytes) =
+            (self.milliseconds, |bytes: f64| number(bytes / f64::from(1 << 20)));
+        [
+            number(plain),
+            number(checked),
+            number(self.slowdown()) + "x",
+            mebibytes(program.mapped_bytes()),
+            mebibytes(self.extra_bytes),
+        ]
+    }
+}
+
+/// `binary`, on `device`, as the last argument of `words`.
+fn under(words: &[&str], binary: &Path, device: &str) -> Command {
+    let mut command = offloaded(Path::new(words[0]), &words[1..]);
+    command.arg(binary).env("FERRY_DEVICE", device);
+    command
+}
+
+/// A finding would fail the run, so this also shows that there is none.
+fn of_checking(bench: &Bench, binary: &Path) -> Result<Cost> {
+    let ferry = bench.prefix.ferry();
+    let ferry = ferry.to_str().context("the path of the checkout is not text")?;
+    // A small run of kernels.c is enough to fill the cache of compiled images.
+    let commands = || ["run", "check"].map(|it| under(&[ferry, it, "--"], binary, "vgpu"));
+    commands().iter_mut().try_for_each(|command| command.arg("10").read().map(drop))?;
+    let milliseconds = alternate(bench.rounds, commands(), milliseconds)?;
+    let [plain, checked] = alternate(bench.rounds, ["0", "1"], |checks| {
+        peak_bytes(&["env", &format!("FERRY_CHECK={checks}")], binary, "vgpu")
+    })?;
+    Ok(Cost { milliseconds, extra_bytes: checked - plain })
+}
+
+fn of_valgrind(bench: &Bench, binary: &Path) -> Result<Cost> {
+    let wrappers = [&["env"][..], &["valgrind", "--quiet"]];
+    let commands = wrappers.map(|words| under(words, binary, "host"));
+    let [plain, checked] = alternate(1, wrappers, |words| peak_bytes(words, binary, "host"))?;
+    Ok(Cost {
+        milliseconds: alternate(bench.rounds, commands, milliseconds)?,
+        extra_bytes: checked - plain,
+    })
+}
+
+/// The most memory that was resident at once.
+fn peak_bytes(wrapper: &[&str], binary: &Path, device: &str) -> Result<f64> {
+    let words = [&["time", "--format=%M", "--append", "--output=/dev/stdout"], wrapper].concat();
+    let output = under(&words, binary, device).read()?;
+    let kibibytes = output.lines().last().and_then(|line| line.parse::<f64>().ok());
+    Ok(1024.0 * kibibytes.context("`time` gave no figure for memory")?)
+}
