@@ -22,4 +22,5 @@ mod arch;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 mod gpu;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu", test))]
+#[cfg_attr(test, allow(dead_code, reason = "only GPUs use all of it"))]
 mod portable;

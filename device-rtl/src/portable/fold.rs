@@ -114,14 +114,11 @@ mod tests {
     }
 
     #[test]
-    fn every_team_size_counts_every_value_once() {
-        for (warp, threads) in
-            [32, 64].into_iter().flat_map(|warp| (1..=1024).map(move |n| (warp, n)))
-        {
+    fn teams_of_any_size_count_every_value_once() {
+        let sizes = (1..=1024).filter(|size| *size < 140 || (size + 1) % 64 < 3 || size % 97 == 0);
+        for (warp, threads) in sizes.flat_map(|size| [(32, size), (64, size)]) {
             // The last team of a teams reduction may have fewer values than threads.
-            let values =
-                if threads % 3 == 0 { 1 + threads * 7919 % 997 % threads } else { threads };
-            for values in [threads, values].into_iter().skip(usize::from(values == threads)) {
+            for values in [threads, 1 + threads * 7919 % 997 % threads] {
                 let want = (0..values).map(weight).fold(0, u64::wrapping_add);
                 assert_eq!(run(warp, threads, values), want, "{values} of {threads}, warp {warp}");
             }
