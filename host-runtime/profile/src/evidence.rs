@@ -255,7 +255,10 @@ impl Profiler for Evidence {
         {
             let construct = self.constructs.get(context).filter(|_| context.construct.is_some());
             let deleted = construct.is_some_and(|construct| lock(construct).deletes);
-            self.note(context, ("free", None, Variable::UNKNOWN), block.address, |line| {
+            // Only the place of a `delete` is ever needed, and places are most of what is written.
+            let mut context = *context;
+            context.construct.take_if(|_| !deleted);
+            self.note(&context, ("free", None, Variable::UNKNOWN), block.address, |line| {
                 line.argument("ns", time.duration().as_nanos() as u64);
                 line.argument("deleted", deleted.into());
             });
