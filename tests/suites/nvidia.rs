@@ -29,7 +29,7 @@ const RUN_AHEAD_OF_TIME: [&str; 3] =
 const RUN_ON_STAND_IN: [&str; 5] = [
     "hardware/",
     "host/deferred::",
-    "host/lifetime::nvptx-O2::exit-with",
+    "host/lifetime::nvptx-O2::exit-w",
     "host/mapping::",
     "host/routines::",
 ];

@@ -26,6 +26,12 @@ pub fn claim_ending() -> bool {
     earlier.is_ok() || earlier == Err(own)
 }
 
+/// Whether some other thread is ending the process.
+#[inline]
+pub fn another_is_ending() -> bool {
+    ENDING_THREAD.load(Ordering::Acquire) != 0 && !claim_ending()
+}
+
 /// Ends the program because the directive at `location` failed.
 #[cold]
 pub fn directive_failed(location: &SourceLocation, error: &Error) -> ! {

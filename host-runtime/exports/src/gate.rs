@@ -115,13 +115,21 @@ extern "C" fn before_fork() {
         }
         thread::sleep(PAUSE);
     }
+    if !wait_until_alone(FORK_PATIENCE) {
+        STATE.store(FORKING_IN_HASTE, SeqCst);
+    }
+}
+
+/// Whether all other threads were outside at some moment within `patience`.
+pub fn wait_until_alone(patience: Duration) -> bool {
     let (start, own) = (Instant::now(), VISITOR.with(|visitor| u32::from(visitor.is_inside.get())));
     while INSIDE.iter().map(|counter| counter.0.load(SeqCst)).sum::<u32>() > own {
-        if start.elapsed() > FORK_PATIENCE {
-            return STATE.store(FORKING_IN_HASTE, SeqCst);
+        if start.elapsed() > patience {
+            return false;
         }
         thread::sleep(PAUSE);
     }
+    true
 }
 
 extern "C" fn in_parent() {

@@ -1,10 +1,13 @@
 //! What we need of libomp. It is looked up rather than linked, so the program's own copy serves.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::LazyLock;
 use std::{mem, ptr};
 
 use ferry_runtime::abi::source::Ident;
+
+use crate::fatal;
 
 /// `OMP_TARGET_OFFLOAD`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,10 +87,18 @@ pub fn policy() -> Policy {
     *POLICY
 }
 
+/// While the process exits, other threads keep their last answer: libomp aborts if it is called
+/// after its own destructor.
 #[inline]
 pub fn default_device() -> c_int {
-    // SAFETY: it takes nothing.
-    IMPORTS.default_device.map_or(0, |f| unsafe { f() })
+    thread_local! {
+        static LAST: Cell<c_int> = const { Cell::new(0) };
+    }
+    if let Some(ask) = IMPORTS.default_device.filter(|_| !fatal::another_is_ending()) {
+        // SAFETY: it takes nothing.
+        LAST.set(unsafe { ask() });
+    }
+    LAST.get()
 }
 
 /// libomp's number for this thread.

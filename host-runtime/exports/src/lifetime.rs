@@ -6,6 +6,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
 
 use ferry_runtime::abi::registration::{BinaryDescriptor, Requires};
 use ferry_runtime::plugin::HostAddr;
@@ -14,6 +15,9 @@ use ferry_settings::stderr;
 
 use crate::libomp::{self, Policy};
 use crate::{compiler, fatal, gate, tools};
+
+/// Time for threads that are in a call to libomp to leave it, before its destructor runs.
+const EXIT_PATIENCE: Duration = Duration::from_millis(100);
 
 struct Registration {
     descriptor: HostAddr,
@@ -91,6 +95,7 @@ extern "C" fn __tgt_unregister_lib(descriptor: *const BinaryDescriptor) {
         drop(registrations);
         if object.is_some_and(|object| object.is_program) {
             fatal::claim_ending();
+            gate::wait_until_alone(EXIT_PATIENCE);
         }
         if let Err(error) = Runtime::get().retire(&library) {
             fatal::abort(error);
