@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use ferry_builder::{Run, files, status, vendor};
+use ferry_builder::{Profile, Run, Workspace, files, status, vendor};
 use ferry_jit::gpu::{AmdTarget, CudaVersion, PtxTarget, TargetId};
 use ferry_plugin::Image;
 use ferry_tests::{Binary, Build, Case, Device, prefix, programs_folder, source_path};
@@ -59,7 +59,9 @@ pub fn make(root: &Path, list: &str, filter: &str) -> Result<()> {
     let tests = bundle.add_tests(&cases)?;
     // They need a device runtime.
     let benchmarks = if device == Device::Spirv { Vec::new() } else { benchmarks::add(&bundle)? };
-    let plan = Plan { plugin: plugin.into(), gpus: bundle.gpus.join(","), tests, benchmarks };
+    let rust_example = if device == Device::Spirv { None } else { bundle.add_rust_example()? };
+    let gpus = bundle.gpus.join(",");
+    let plan = Plan { plugin: plugin.into(), gpus, tests, benchmarks, rust_example };
     files::write(&root.join(plan::FILE), serde_json::to_vec_pretty(&plan)?)?;
 
     let sizes = files::walk(root)?.into_iter().map(|file| Ok(fs::symlink_metadata(file)?.len()));
@@ -154,6 +156,21 @@ impl Bundle<'_> {
             programs.push(Program { contender: Contender::Jit, path, compiled: Some(compiled) });
         }
         Ok(programs)
+    }
+
+    /// Its kernels exist only as bitcode, so it is left out where that cannot be compiled ahead.
+    fn add_rust_example(&self) -> Result<Option<Program>> {
+        status("Compiling", "examples/rust");
+        let (workspace, scratch) = (Workspace::locate(), tempfile::tempdir()?);
+        let mut build = Command::new(prefix().ferry());
+        build.arg("rust").arg(source_path("examples/rust/kernels")).arg("-o").arg(scratch.path());
+        let bitcode = fs::read(build.args(["--offload-arch", self.gpus[0]]).read()?.trim_end())?;
+        let Some(code) = self.compile(&Image::identify(&bitcode)?)? else { return Ok(None) };
+        let (path, compiled) = (PathBuf::from("rust/example"), PathBuf::from("rust/kernels"));
+        files::write(&self.root.join(&compiled), code)?;
+        workspace.cargo("build").args(["--package", "rust-example"]).run()?;
+        self.add_binary(&workspace.artifacts(Profile::Dev).join("rust-example"), &path)?;
+        Ok(Some(Program { contender: Contender::Jit, path, compiled: Some(compiled) }))
     }
 
     /// What the JIT makes of `bitcode`, if one result suits all the GPUs.

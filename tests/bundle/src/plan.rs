@@ -19,6 +19,8 @@ pub struct Plan {
     pub gpus: String,
     pub tests: Vec<Test>,
     pub benchmarks: Vec<Benchmark>,
+    /// It checks its own results, and takes its `compiled` image as its argument.
+    pub rust_example: Option<Program>,
 }
 
 /// A column of the table.

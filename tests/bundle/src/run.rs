@@ -20,6 +20,8 @@ use crate::report::Report;
 /// Starting a context takes much of a test's time, and several can start at once.
 const TESTS_AT_ONCE: usize = 4;
 
+const RUST_EXAMPLE: &str = "examples/rust";
+
 /// Failures beyond these are only in the log.
 const PRINTED_FAILURES: usize = 3;
 const LISTED_FAILURES: usize = 25;
@@ -57,11 +59,14 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let limit = Duration::from_secs(options.limit.into());
     let root = env::current_exe()?.ancestors().nth(2).context("no bundle")?.to_owned();
     let text = fs::read(root.join(plan::FILE)).context("cannot read the bundle's plan")?;
-    let Plan { plugin, gpus, mut tests, mut benchmarks } = serde_json::from_slice(&text)?;
+    let Plan { plugin, gpus, mut tests, mut benchmarks, rust_example } =
+        serde_json::from_slice(&text)?;
     let filter = options.filter.as_deref().unwrap_or_default();
     tests.retain(|test| test.case.contains(filter));
     benchmarks.retain(|benchmark| benchmark.rows.iter().any(|row| row.contains(filter)));
-    anyhow::ensure!(tests.len() + benchmarks.len() > 0, "nothing has `{filter}` in its name");
+    let rust_example = Vec::from_iter(rust_example.filter(|_| RUST_EXAMPLE.contains(filter)));
+    let chosen = tests.len() + benchmarks.len() + rust_example.len();
+    anyhow::ensure!(chosen > 0, "nothing has `{filter}` in its name");
 
     let default_log = env::temp_dir().join(format!("ferry-bundle-{}.log", process::id()));
     let log_path = options.log.clone().unwrap_or(default_log);
@@ -82,6 +87,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let devices = before(start + limit / 10, 1, vec![()], &machine, Machine::devices).remove(0);
     println!("Built for {gpus}.\n{}", devices.unwrap_or_else(|error| format!("{error:#}")));
     run_tests(&machine, tests, start + limit * 3 / 5, &mut results)?;
+    for outcome in before(start + limit * 7 / 10, 1, rust_example, &machine, Machine::example) {
+        let verdict = match outcome {
+            Ok(()) => "1/1",
+            Err(error) => results.fail(RUST_EXAMPLE, Contender::Jit, &error)?,
+        };
+        results.report.set(RUST_EXAMPLE, Contender::Jit, verdict);
+    }
     run_benchmarks(&machine, benchmarks, start + limit, &mut results)?;
 
     let seconds = start.elapsed().as_secs();
@@ -253,6 +265,12 @@ impl Machine {
             execution.env(name, value);
         }
         case.check(execution.finish_within(limit)?)
+    }
+
+    fn example(&self, program: Program, limit: Duration) -> Result<()> {
+        let mut example = command(self.root.join(&program.path));
+        example.args(program.compiled.iter().map(|image| self.root.join(image)));
+        example.envs(self.variables(&program)?).finish_within(limit)?.success().map(drop)
     }
 
     /// The figure of each row.
