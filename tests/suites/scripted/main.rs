@@ -10,5 +10,6 @@ mod harness;
 mod install;
 mod logs;
 mod ompt;
+mod record;
 mod timeline;
 mod vgpu;

@@ -8,6 +8,7 @@ mod device;
 mod host;
 mod measure;
 mod profile;
+mod record;
 mod report;
 mod vgpu;
 
@@ -34,6 +35,8 @@ enum Section {
     Profile,
     /// What `ferry check` costs, beside Valgrind
     Check,
+    /// Recording a kernel with 1 GiB of data, against writing those bytes
+    Record,
 }
 
 impl Section {
@@ -44,6 +47,7 @@ impl Section {
             Self::Device => device::run(bench),
             Self::Profile => profile::run(bench),
             Self::Check => check::run(bench),
+            Self::Record => record::run(bench),
         }
     }
 }

@@ -2,21 +2,20 @@
 
 use std::ops::Range;
 
-use ferry_runtime::plugin::DeviceAddr;
-
 use super::difference::{Allowance, Comparison, Differ};
+use super::global::LiveGlobal;
 use crate::format::PartFile;
 use crate::memory::Memory;
 use crate::{Description, Record, Result, VariableKind};
 
-/// `globals` has the address of each of the record's.
+/// `globals` are the record's, in its order.
 ///
 /// # Safety
 /// The snapshot and the globals are on the device, and no work is using them.
 pub unsafe fn compare(
     record: &Record,
     memory: &mut Memory,
-    globals: &[DeviceAddr],
+    globals: &[LiveGlobal],
     allowance: &Allowance<'_>,
 ) -> Result<Comparison> {
     let (about, outputs) = (record.description(), record.outputs()?);
@@ -28,7 +27,7 @@ pub unsafe fn compare(
             memory.read(address, range.len(), |offset, replayed| {
                 recorded.resize(replayed.len(), 0);
                 file.read_at(range.start + offset, &mut recorded)?;
-                visit(offset, &recorded, replayed);
+                visit(offset, &mut recorded, replayed);
                 Ok(())
             })
         }
@@ -50,21 +49,24 @@ pub unsafe fn compare(
         }
     }
     let Some(file) = &outputs.globals else { return Ok(totals) };
-    for (entry, &address) in record.global_entries.iter().zip(globals) {
+    for (entry, global) in record.global_entries.iter().zip(globals) {
         let mut differ = Differ::new(allowance, &mut totals, entry.bytes);
         let range = entry.start..entry.start + entry.bytes;
-        walk(file, range, address, &mut |at, a, b| differ.chunk(at, a, b))?;
+        walk(file, range, global.address, &mut |start, recorded, replayed| {
+            global.translate(start, recorded);
+            differ.chunk(start, recorded, replayed);
+        })?;
         differ.finish(None, || format!("the global `{}`", entry.name.to_string_lossy()));
     }
     Ok(totals)
 }
 
 /// Takes an offset, and the recorded and the replayed bytes there.
-type Visit<'a> = &'a mut dyn FnMut(usize, &[u8], &[u8]);
+type Visit<'a> = &'a mut dyn FnMut(usize, &mut [u8], &[u8]);
 
 /// A stretch of the snapshot. Gaps are compared too, since a kernel may write out of bounds.
 #[derive(Clone, Copy)]
-enum Piece {
+pub(super) enum Piece {
     Variable(usize),
     /// What lies before the variable at this index, or before the end.
     Gap(usize),
@@ -82,7 +84,7 @@ impl Piece {
 }
 
 /// All of the snapshot but the runtime's scratch memory.
-fn pieces(about: &Description) -> impl Iterator<Item = (Range<usize>, Piece)> {
+pub(super) fn pieces(about: &Description) -> impl Iterator<Item = (Range<usize>, Piece)> {
     let variables = &about.variables;
     let with_gap = move |index: usize| {
         let start = index.checked_sub(1).map_or(0, |before| variables[before].range().end);

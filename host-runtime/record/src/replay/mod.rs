@@ -2,7 +2,10 @@
 
 mod compare;
 mod difference;
+mod global;
 mod load;
+#[cfg(test)]
+mod mutation;
 pub(crate) mod stage;
 mod stale;
 mod tolerance;
@@ -13,8 +16,9 @@ use std::time::Duration;
 use difference::Allowance;
 pub use difference::{Comparison, Difference};
 use ferry_runtime::mapping::SourceLocation;
-use ferry_runtime::plugin::{DeviceAddr, Grid};
+use ferry_runtime::plugin::Grid;
 use ferry_runtime::{Device, Kernel};
+use global::LiveGlobal;
 use load::Loaded;
 use stage::{Call, Stage};
 use stale::Stale;
@@ -49,9 +53,7 @@ pub struct Replay<'r> {
     location: &'static SourceLocation,
     /// With the addresses of globals as they are here.
     arguments: Vec<u8>,
-    globals: Vec<DeviceAddr>,
-    /// For each global: the offset and value of each address that loading the image put there.
-    initial_addresses: Vec<Vec<(usize, u64)>>,
+    globals: Vec<LiveGlobal>,
     /// Where the image and its heap are here.
     unsaved: Vec<Unsaved>,
     warnings: Vec<String>,
@@ -81,19 +83,18 @@ impl<'r> Replay<'r> {
         let image = Unsaved::image(device, kernel.image(), None)
             .or_else(|| Unsaved::image(device, kernel.image(), Some(&kernel)));
         let heap = Unsaved::heap(kernel.image(), &mut stage.memory)?;
+        let globals = LiveGlobal::find(record, kernel.image(), &mut stage.memory)?;
         let mut replay = Self {
             record,
             stage,
             location: about.source.as_ref().map_or(SourceLocation::UNKNOWN, lasting),
             arguments: about.arguments.clone(),
-            globals: kernel.image().globals().iter().map(|global| global.device).collect(),
-            initial_addresses: Vec::new(),
+            globals,
             unsaved: image.into_iter().chain(heap).collect(),
             warnings: Vec::new(),
             kernel,
             loaded,
         };
-        replay.read_initial_addresses()?;
         let is_mended = replay.mend_arguments();
         // A driver often puts the same code in the same place.
         let is_same_code = !options.load_bitcode
@@ -104,25 +105,14 @@ impl<'r> Replay<'r> {
         Ok(replay)
     }
 
-    fn read_initial_addresses(&mut self) -> Result<()> {
-        for (global, &address) in self.record.description().globals.iter().zip(&self.globals) {
-            // SAFETY: opening the record checked that the word lies in the global.
-            let read =
-                |&at: &usize| Ok((at, unsafe { self.stage.memory.read_word(address + at)? }));
-            let words = global.initial_addresses.iter().map(read).collect::<Result<_>>()?;
-            self.initial_addresses.push(words);
-        }
-        Ok(())
-    }
-
     /// Points each argument that pointed into a global at that global here, and tells which did.
     fn mend_arguments(&mut self) -> Vec<bool> {
         let about = self.record.description();
         let mend = |(word, bytes): (u64, &mut [u8])| {
             let mut globals = about.globals.iter().zip(&self.globals);
-            let moved = globals.find_map(|(global, &now)| {
+            let moved = globals.find_map(|(global, now)| {
                 let offset = word.wrapping_sub(global.address) as usize;
-                (global.address != 0 && offset < global.bytes).then(|| now + offset)
+                (global.address != 0 && offset < global.bytes).then(|| now.address + offset)
             });
             let moved = moved.filter(|_| bytes.len() == WORD_BYTES);
             moved.inspect(|moved| bytes.copy_from_slice(&moved.0.to_ne_bytes())).is_some()
@@ -201,17 +191,11 @@ impl<'r> Replay<'r> {
         let read = |offset, chunk: &mut [u8]| record.input.read_at(offset, chunk);
         // SAFETY: that much of the arena is committed, and the device is idle.
         unsafe { memory.write(about.arena, about.snapshot_bytes, read)? };
-        let globals = record.global_entries.iter().zip(&self.globals).zip(&self.initial_addresses);
-        for ((entry, &address), initial) in globals {
+        for (entry, global) in record.global_entries.iter().zip(&self.globals) {
             record.globals.read_chunks(entry.start, entry.bytes, |start, chunk| {
-                for &(offset, word) in initial {
-                    let slot = chunk.get_mut(offset.wrapping_sub(start)..);
-                    if let Some(slot) = slot.and_then(<[u8]>::first_chunk_mut) {
-                        *slot = word.to_ne_bytes();
-                    }
-                }
+                global.translate(start, chunk);
                 // SAFETY: loading the image checked that the global is this large.
-                unsafe { memory.update(address + start, chunk) }
+                unsafe { memory.update(global.address + start, chunk) }
             })?;
         }
         Ok(())

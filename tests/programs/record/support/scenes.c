@@ -21,6 +21,13 @@ Operation operations[2] = {twice, negate};
 int thrice(int x) { return 3 * x; }
 #pragma omp declare target to(thrice) indirect
 
+// clang 22 leaves it to the program to translate the host's address of a function.
+void *__llvm_omp_indirect_call_lookup(void *host_function);
+#pragma omp declare target to(__llvm_omp_indirect_call_lookup)
+#if !defined(__NVPTX__) && !defined(__AMDGPU__)
+void *__llvm_omp_indirect_call_lookup(void *host_function) { return host_function; }
+#endif
+
 static void globals(void) {
   int out[N], *slice = table;
   scale = 7;
@@ -77,7 +84,7 @@ static void indirect(void) {
   Operation operation = thrice;
   int result = 5;
 #pragma omp target map(result)
-  result = operation(result);
+  result = ((Operation)__llvm_omp_indirect_call_lookup(operation))(result);
   printf("%d\n", result);
 }
 
@@ -107,7 +114,15 @@ static void steps(void) {
   printf("%d\n", count);
 }
 
-// Each kernel of one thread checks that no other thread's update is half done.
+static void large(void) {
+  enum { BYTES = 4 << 20 };
+  char *bytes = calloc(BYTES, 1);
+#pragma omp target map(bytes[0 : BYTES])
+  bytes[BYTES - 1] = 42;
+  printf("%d\n", bytes[BYTES - 1]);
+}
+
+// Each launch gives both halves of its thread's row the same new number.
 static void threads(void) {
   static int pairs[4][2 * N];
   int torn = 0;
@@ -142,6 +157,19 @@ static void addresses(void) {
   printf("%d\n", value);
 }
 
+// The second kernel reads what the first got from `malloc`.
+static void heap(void) {
+  int *block[1], value;
+#pragma omp target data map(alloc : block)
+  {
+#pragma omp target
+    *(block[0] = malloc(sizeof(int))) = 9;
+#pragma omp target map(from : value)
+    value = *block[0];
+  }
+  printf("%d\n", value);
+}
+
 // With 2 teams it crashes, with 4 it never ends, and with 8 it is wrong.
 static void fragile(void) {
   int out[N];
@@ -159,6 +187,7 @@ static void fragile(void) {
 int main(int count, char **arguments) {
 #define SCENE(name) if (count == 2 && !strcmp(arguments[1], #name)) return name(), 0;
   SCENE(globals) SCENE(nested) SCENE(reduction) SCENE(rounding) SCENE(indirect)
-  SCENE(crash) SCENE(steps) SCENE(threads) SCENE(addresses) SCENE(fragile)
+  SCENE(crash) SCENE(steps) SCENE(large) SCENE(threads) SCENE(addresses) SCENE(heap)
+  SCENE(fragile)
   return 2;
 }
