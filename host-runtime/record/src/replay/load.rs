@@ -8,6 +8,7 @@ use ferry_runtime::abi::registration::Requires;
 use ferry_runtime::plugin::{Architecture, HostAddr, Image};
 use ferry_runtime::{Device, Entry, EntryKind, ImageBytes, Library, PluginKind, Runtime};
 
+use super::{LISTED, statics};
 use crate::format::Part;
 use crate::{Error, Record, ReplayOptions, Result};
 
@@ -54,6 +55,20 @@ impl Loaded {
     /// What the runtime knows the kernel by.
     pub fn key(&self) -> HostAddr {
         HostAddr::of(self.host[0].as_ptr())
+    }
+
+    /// A warning, if the code has variables that an earlier kernel may have changed unrecorded.
+    pub fn unsaved_statics(&self) -> Option<String> {
+        let names = statics::names(self.images.last()?);
+        let more = if names.len() > LISTED { " and more" } else { "" };
+        (!names.is_empty()).then(|| {
+            format!(
+                "`static` variables are not recorded, and have their initial values: `{}`{more}\n\
+                 help: if an earlier kernel changes one that this one reads, make it an external \
+                 `declare target` variable",
+                names[..names.len().min(LISTED)].join("`, `")
+            )
+        })
     }
 
     /// The device at `wanted` of its plugin; or else at `recorded`, or else the first.

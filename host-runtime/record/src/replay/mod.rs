@@ -8,6 +8,7 @@ mod load;
 mod mutation;
 pub(crate) mod stage;
 mod stale;
+mod statics;
 mod tolerance;
 
 use std::path::{Path, PathBuf};
@@ -30,7 +31,7 @@ use crate::recorder::announce;
 use crate::unsaved::Unsaved;
 use crate::{Error, Outcome, Record, Result, Source};
 
-/// How many stale addresses an error lists.
+/// How many addresses or names a message lists.
 const LISTED: usize = 5;
 
 /// Where and how to replay. `FERRY_DEVICE` picks the plugin, as for any program.
@@ -91,7 +92,7 @@ impl<'r> Replay<'r> {
             arguments: about.arguments.clone(),
             globals,
             unsaved: image.into_iter().chain(heap).collect(),
-            warnings: Vec::new(),
+            warnings: loaded.unsaved_statics().into_iter().collect(),
             kernel,
             loaded,
         };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::stale;
+use super::{stale, statics};
 use crate::format::Part;
 use crate::{Record, Result};
 
@@ -28,6 +28,7 @@ fn read(json: &Path) -> Result<()> {
     assert!(about.variables.iter().all(|variable| !about.name_of(variable).is_empty()));
     stale::find(&record, &about.unsaved, &Vec::from_iter(about.argument_words().map(|_| false)))?;
     super::compare::pieces(about).for_each(|(range, _)| assert!(range.end <= about.snapshot_bytes));
+    statics::names(&record.image(Part::Bitcode)?);
     record.check().and(record.check_outputs())
 }
 

@@ -7,6 +7,11 @@
 
 enum { N = 1000 };
 
+#ifdef REMEMBER
+static int remembered;
+#pragma omp declare target to(remembered)
+#endif
+
 int main(void) {
   static int squares[N];
   for (int round = 0; round < 3; round++) {
@@ -16,6 +21,10 @@ int main(void) {
   }
 #pragma omp target
   {
+#ifdef REMEMBER
+    remembered += 1;
+    printf("%d\n", remembered);
+#endif
   }
   printf("%d\n", squares[N - 1]);
   return squares[N - 1] != 3 * (N - 1) * (N - 1);

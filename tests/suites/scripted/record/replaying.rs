@@ -133,12 +133,13 @@ fn a_record_from_a_gpu_replays_on_the_virtual_gpu() -> Result<()> {
 }
 
 #[test]
-fn a_replayed_kernel_can_be_traced() -> Result<()> {
+fn a_replayed_kernel_can_be_traced_and_static_variables_are_named() -> Result<()> {
     let build = Build::new("record/support/two_kernels.c", Device::Nvptx);
-    let mut run = build.flags(["-fopenmp-target-debug=2"]).compile()?.run()?;
+    let mut run = build.flags(["-fopenmp-target-debug=2", "-DREMEMBER"]).compile()?.run()?;
     run.env("LIBOMPTARGET_RECORD", "1").succeed()?.quiet()?;
     let [first, _] = Record::all_in(run.folder())?;
-    first.verifies("--trace 1:0")?.stderr_has(&["__kmpc_target_init"]).map(drop)
+    let unsaved = "Warning: `static` variables are not recorded.*: `remembered`$";
+    first.verifies("--trace 1:0")?.stderr_has(&[unsaved, "__kmpc_target_init"]).map(drop)
 }
 
 #[test]
