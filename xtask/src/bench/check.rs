@@ -16,26 +16,48 @@ use super::{Bench, offloaded};
 struct Program {
     name: &'static str,
     source: &'static str,
-    /// The text that sets its size, and what makes that ten times as large.
-    enlargement: Option<[&'static str; 2]>,
+    /// Pieces of its text, and what takes their place.
+    edits: &'static [[&'static str; 2]],
+    /// Whether it is quick enough to run under Valgrind.
+    has_peer: bool,
     /// Each maps three arrays of this many doubles.
     elements: usize,
 }
 
+/// Fewer launches keep the run short, and only add weight to the cost of setting up.
+const ONE_LAUNCH: [&str; 2] = ["LAUNCHES = 20", "LAUNCHES = 1"];
+
+const KERNELS: Program = Program {
+    name: "kernels",
+    source: "bench/kernels.c",
+    edits: &[ONE_LAUNCH],
+    has_peer: true,
+    elements: 1 << 22,
+};
+const JACOBI: Program = Program {
+    name: "jacobi",
+    source: "examples/jacobi.c",
+    edits: &[],
+    has_peer: true,
+    elements: 128 * 128,
+};
+
 const PROGRAMS: [Program; 4] = [
-    Program { name: "kernels", source: "bench/kernels.c", enlargement: None, elements: 1 << 22 },
+    KERNELS,
     Program {
         name: "kernels x10",
-        source: "bench/kernels.c",
-        enlargement: Some(["n = 1 <<", "n = 10 <<"]),
+        edits: &[ONE_LAUNCH, ["n = 1 <<", "n = 10 <<"]],
+        has_peer: false,
         elements: 10 << 22,
+        ..KERNELS
     },
-    Program { name: "jacobi", source: "examples/jacobi.c", enlargement: None, elements: 128 * 128 },
+    JACOBI,
     Program {
         name: "jacobi x10",
-        source: "examples/jacobi.c",
-        enlargement: Some(["N = 128", "N = 405"]),
+        edits: &[["N = 128", "N = 405"]],
+        has_peer: false,
         elements: 405 * 405,
+        ..JACOBI
     },
 ];
 
@@ -61,10 +83,10 @@ pub fn run(bench: &Bench) -> Result<()> {
             }
         }
         let row = format!("{} valgrind", program.name);
-        if program.enlargement.is_none() && bench.wants(&row) {
+        if program.has_peer && bench.wants(&row) {
             let binary =
                 compile(bench, program, &row, &format!("-fopenmp-targets={ARCH}-pc-linux-gnu"))?;
-            peer.row(program.name, of_valgrind(bench, &binary)?.cells(program));
+            peer.row(program.name, of_valgrind(&binary)?.cells(program));
         }
     }
     [figures, peer, goals].into_iter().for_each(Table::print);
@@ -79,9 +101,9 @@ impl Program {
 
 fn compile(bench: &Bench, program: &Program, row: &str, target: &str) -> Result<PathBuf> {
     let mut text = fs::read_to_string(bench.workspace.root().join(program.source))?;
-    if let Some([small, large]) = program.enlargement {
-        ensure!(text.contains(small), "{} no longer has `{small}`", program.source);
-        text = text.replace(small, large);
+    for &[old, new] in program.edits {
+        ensure!(text.contains(old), "{} no longer has `{old}`", program.source);
+        text = text.replace(old, new);
     }
     let name = format!("check-{}", row.replace(' ', "-"));
     let source = bench.workspace.target().join("bench").join(&name).with_extension("c");
@@ -136,20 +158,18 @@ fn of_checking(bench: &Bench, binary: &Path) -> Result<Cost> {
     let commands = || ["run", "check"].map(|it| under(&[ferry, it, "--"], binary, "vgpu"));
     commands().iter_mut().try_for_each(|command| command.arg("10").read().map(drop))?;
     let milliseconds = alternate(bench.rounds, commands(), milliseconds)?;
-    let [plain, checked] = alternate(bench.rounds, ["0", "1"], |checks| {
+    let [plain, checked] = alternate(1, ["0", "1"], |checks| {
         peak_bytes(&["env", &format!("FERRY_CHECK={checks}")], binary, "vgpu")
     })?;
     Ok(Cost { milliseconds, extra_bytes: checked - plain })
 }
 
-fn of_valgrind(bench: &Bench, binary: &Path) -> Result<Cost> {
+/// One round, since it takes minutes.
+fn of_valgrind(binary: &Path) -> Result<Cost> {
     let wrappers = [&["env"][..], &["valgrind", "--quiet"]];
     let commands = wrappers.map(|words| under(words, binary, "host"));
     let [plain, checked] = alternate(1, wrappers, |words| peak_bytes(words, binary, "host"))?;
-    Ok(Cost {
-        milliseconds: alternate(bench.rounds, commands, milliseconds)?,
-        extra_bytes: checked - plain,
-    })
+    Ok(Cost { milliseconds: alternate(1, commands, milliseconds)?, extra_bytes: checked - plain })
 }
 
 /// The most memory that was resident at once.

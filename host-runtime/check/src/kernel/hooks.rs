@@ -113,6 +113,12 @@ unsafe extern "C" fn counted_barrier(barrier: u32, weight: u32) {
 unsafe fn arrive(barrier: u32, arrival: Arrival) {
     // SAFETY: the caller's promise.
     let Thread { core, state } = unsafe { Thread::current() };
+    // A main thread and its workers always meet at different instructions, marked or not.
+    let is_generic = state.launch.kernel.main_thread.is_some();
+    let arrival = match arrival {
+        Arrival::Team { .. } if is_generic => Arrival::Team { is_aligned: false },
+        other => other,
+    };
     let Some(Outcome { divergence, is_deadlock }) = state.barriers.arrive(core, barrier, arrival)
     else {
         return;
