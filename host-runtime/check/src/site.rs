@@ -17,7 +17,7 @@ pub struct Site {
     pub extent: u64,
     /// Where optimised code uses a stored value again: a line, [`Site::SOMEWHERE`], or zero.
     pub reused_at: u32,
-    /// Whether it loads a vector, each lane of which the program asked for.
+    /// Whether it loads a vector, whose lanes are values or padding, never unused members.
     pub is_vector: bool,
 }
 

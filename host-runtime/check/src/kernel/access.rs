@@ -75,7 +75,7 @@ impl Thread<'_> {
         let problem = if states & VALUELESS != 0 { Problem::Unset } else { Problem::Stale };
         let Some((subject, is_excusable)) = checker().memory.find(first).map(|block| {
             let is_stale = states & !(WRITTEN | VALUELESS) != 0;
-            (block.subject_at(first), !is_stale && !site.is_vector && may_be_copied(block, &range))
+            (block.subject_at(first), !is_stale && may_be_copied(block, &range, site))
         }) else {
             return Label::NONE;
         };
@@ -346,14 +346,18 @@ impl Thread<'_> {
 }
 
 /// Whether `range`, which has unset bytes, could be part of a structure that is being copied.
-fn may_be_copied(block: &Block, range: &Range<usize>) -> bool {
+fn may_be_copied(block: &Block, range: &Range<usize>, site: &Site) -> bool {
     let states = shadow::some(range.clone());
     if states & (READABLE | COPY_OF_UNTOUCHED) == 0 {
         return block.is_padding(range);
     }
+    let is_gap = |run: &Range<usize>| match site.is_vector {
+        true => !block.is_padding(run),
+        false => run.len() >= LONG_GAP_BYTES,
+    };
     // The host copies whole structures unless it maps their members, so its gaps are never padding.
     (states & BY_KERNEL != 0 || !block.members.is_empty())
-        && shadow::hull(range.clone(), UNTOUCHED, |run| run.len() >= LONG_GAP_BYTES).is_none()
+        && shadow::hull(range.clone(), UNTOUCHED, is_gap).is_none()
 }
 
 /// `range`, less any part at one of its ends that lies in `extent`.
