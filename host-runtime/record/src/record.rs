@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::format::json::{self, Document, Seals};
-use crate::format::{Part, PartFile, globals};
+use crate::format::{Part, PartFile, bitstream, globals};
 use crate::{Description, Error, Global, Outcome, Result};
 
 /// The files of one recorded launch.
@@ -100,6 +100,9 @@ impl Record {
         let file = open_sealed(part, &self.path, &self.seals)?;
         let bytes = file.read_whole()?;
         self.check_seal(part, &file)?;
+        if bitstream::is_damaged(&bytes) {
+            return Err(file.error("the bitcode is damaged or cut short"));
+        }
         ferry_runtime::plugin::Image::identify(&bytes).map_err(|cause| file.error(cause))?;
         Ok(bytes)
     }

@@ -1,5 +1,6 @@
 //! How a record is kept. The recorder knows only the [`Format`] trait.
 
+pub mod bitstream;
 pub mod draft;
 mod files;
 pub mod globals;
