@@ -45,6 +45,8 @@ int main(int argc, char **argv) {
     }
   } else if (!strcmp(argv[1], "check")) {
     static volatile int is_observed;
+    // Unrolled, so that the loop itself does not count.
+#pragma unroll 16
     for (long i = 0; i < count; i++)
       if (is_observed)
         abort();
