@@ -127,6 +127,12 @@ impl Team {
         &mut self.warps[warp].paths[lane]
     }
 
+    /// Whether lanes of this thread's warp wait in an operation without a mask.
+    #[inline]
+    pub fn is_converging(&self, thread: u16) -> bool {
+        self.warps[self.place(thread).0].converging != 0
+    }
+
     /// What the latest wait of `thread` gave.
     #[inline]
     pub fn result(&self, thread: u16) -> u64 {

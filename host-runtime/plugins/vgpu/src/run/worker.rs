@@ -357,9 +357,13 @@ impl Worker {
             Request::Poll | Request::Turn | Request::Warp(Exchange { mask: 0, .. })
         );
         if may_converge && self.tracks_position {
+            // Deep recursion makes a path long. An empty one counts as earliest, so lanes that come
+            // to converge later wait until this one has polled again.
+            let is_needed = matches!(request, Request::Warp(_)) || self.team.is_converging(thread);
             let path = self.team.path(thread);
             path.clear();
-            let mut step = self.registers.position as *const Position;
+            let innermost = if is_needed { self.registers.position } else { 0 };
+            let mut step = innermost as *const Position;
             // SAFETY: compiled code has just set the position; its steps lie in live frames.
             while let Some(Position { outer, key }) = unsafe { step.as_ref() } {
                 path.push(*key);
