@@ -3,8 +3,12 @@
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Builder, Function, Instruction, Opcode, Place, Value};
 use ferry_runtime::abi::extension::marks::{COUNTED_ARRIVAL, REGION_BARRIER, UNALIGNED_BARRIER};
+use rustc_hash::FxHashSet;
 
 use super::{definitions, helpers, plain_name};
+
+/// `ptx_kernel` and `amdgpu_kernel`.
+const KERNEL_CONVENTIONS: [u32; 2] = [71, 91];
 
 /// The runtime's functions of which each call is a barrier of its own.
 const WRAPPERS: [&str; 6] = [
@@ -28,6 +32,15 @@ pub fn announce(module: &Module<'_>) {
     let instructions = definitions(module).flat_map(Function::instructions);
     let barriers: Vec<_> =
         instructions.filter_map(|it| Some((it, classify(module, it)?))).collect();
+    // The optimiser removes the team's barrier after a kernel's last region, so that a thread which
+    // skips one of the region's barriers just ends.
+    let in_regions = barriers.iter().filter(|(_, (hook, _))| *hook != "team_barrier");
+    let functions: FxHashSet<_> = in_regions.map(|(barrier, _)| barrier.function()).collect();
+    for kernel in functions.into_iter().filter(|it| KERNEL_CONVENTIONS.contains(&it.convention())) {
+        for end in kernel.instructions().into_iter().filter(|it| it.is(Opcode::RET)) {
+            helpers::hook(&Builder::before(module, end), "thread_end", module.void_type(), &[]);
+        }
+    }
     for ((barrier, (hook, detail)), number) in barriers.into_iter().zip(0..) {
         let b = Builder::before(module, barrier);
         helpers::hook(&b, hook, module.void_type(), &[b.i32(number), detail]);

@@ -18,6 +18,8 @@ pub enum Arrival {
     Counted {
         weight: u32,
     },
+    /// At the end of the kernel.
+    End,
 }
 
 /// A thread at a barrier.
@@ -72,6 +74,7 @@ pub struct Barriers {
     furthest: u32,
     of_team: Option<Round>,
     of_region: Option<Round>,
+    lowest_ended: Option<u32>,
     has_diverged: bool,
 }
 
@@ -89,7 +92,15 @@ fn waiter(core: Core<'_>, barrier: u32) -> Waiter {
 impl Barriers {
     pub fn new(threads: u32, is_bare: bool) -> Self {
         let reached = vec![0; threads as usize];
-        Self { is_bare, reached, furthest: 0, of_team: None, of_region: None, has_diverged: false }
+        Self {
+            is_bare,
+            reached,
+            furthest: 0,
+            of_team: None,
+            of_region: None,
+            lowest_ended: None,
+            has_diverged: false,
+        }
     }
 
     #[inline]
@@ -97,6 +108,12 @@ impl Barriers {
         match arrival {
             Arrival::Team { is_aligned } => self.arrive_with_team(core, barrier, is_aligned),
             _ if self.is_bare => None,
+            Arrival::End => {
+                let thread = core.thread();
+                self.lowest_ended = Some(self.lowest_ended.map_or(thread, |it| it.min(thread)));
+                let region = self.of_region.take_if(|it| thread < it.threads)?;
+                Some(self.diverge(core.team(), region.first, None, thread, true))
+            }
             Arrival::Region { threads } => self.arrive_with_region(core, barrier, Some(threads)),
             Arrival::Counted { weight } => {
                 let threads =
@@ -147,6 +164,7 @@ impl Barriers {
         let is_behind = self.reached[thread as usize] < self.furthest;
         let gone =
             self.of_team.as_ref().map(|it| it.lowest).filter(|&it| is_behind && it < round.threads);
+        let gone = gone.or(self.lowest_ended.filter(|&it| it < round.threads));
         let differs = round.first.barrier != barrier && !self.has_diverged;
         let first = (gone.is_some() || differs).then(|| round.first.clone());
         self.of_region.take_if(|it| it.is_exact && it.arrived >= it.threads);
@@ -186,6 +204,7 @@ impl Barriers {
             self.reached.fill(0);
         }
         (self.furthest, self.of_region, self.has_diverged) = (0, None, false);
+        self.lowest_ended = None;
         outcome?.divergence
     }
 }

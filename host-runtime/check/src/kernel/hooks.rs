@@ -41,6 +41,7 @@ pub fn find(name: &str) -> Option<usize> {
         "team_barrier" => team_barrier as *const (),
         "region_barrier" => region_barrier as *const (),
         "counted_barrier" => counted_barrier as *const (),
+        "thread_end" => thread_end as *const (),
         _ => return None,
     };
     Some(hook as usize)
@@ -105,6 +106,11 @@ unsafe extern "C" fn region_barrier(barrier: u32, threads: u32) {
 unsafe extern "C" fn counted_barrier(barrier: u32, weight: u32) {
     // SAFETY: see the module.
     unsafe { arrive(barrier, Arrival::Counted { weight }) }
+}
+
+unsafe extern "C" fn thread_end() {
+    // SAFETY: see the module.
+    unsafe { arrive(0, Arrival::End) }
 }
 
 /// # Safety

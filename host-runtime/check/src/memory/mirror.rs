@@ -5,7 +5,7 @@ use std::slice;
 
 use ferry_runtime::mapping::{HostRange, SourceLocation, Variable};
 
-use super::state::{STALE, VALID, VALUELESS};
+use super::state::{BY_KERNEL, STALE, VALID, VALUELESS};
 use super::{pages, shadow};
 
 /// Bytes that are compared at once, before any is looked at alone.
@@ -117,6 +117,11 @@ impl Mirror {
                 *own = *hosts;
             }
         }
+        // A constructor may well give each side a value of its own.
+        shadow::for_each_run(self.extent(), BY_KERNEL, |run| {
+            let offsets = run.start - self.device..run.end - self.device;
+            seen[offsets.clone()].copy_from_slice(&host[offsets]);
+        });
         self.seen = Some(seen);
     }
 
