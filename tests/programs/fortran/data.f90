@@ -76,6 +76,12 @@ contains
     end do
     call expect(count(a < 0) == m * ((n + 1) / 2), 'distribute')
 
+    !$omp target teams distribute num_teams(4) dist_schedule(static) map(from:rows)
+    do j = 1, n
+      rows(j) = omp_get_team_num()
+    end do
+    call expect(all(rows(2:) >= rows(:n - 1)) .and. rows(n) == 3, 'one block for each team')
+
     odd = 0
     !$omp target parallel do num_threads(45) schedule(static, 7) reduction(+:odd) map(threads)
     do k = huge(k) - 999, huge(k) - 1, 2

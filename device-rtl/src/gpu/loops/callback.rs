@@ -49,6 +49,21 @@ impl<N: Count> Loop<N> {
         }
     }
 
+    /// With no chunk size each team gets one block, as `dist_schedule(static)` requires.
+    #[inline(always)]
+    fn run_on_teams(&self, chunk: N) {
+        if chunk != N::ZERO || self.trips == N::ZERO {
+            return self.run(league(), chunk);
+        }
+        let all = Span { lower: N::ZERO, upper: self.trips - N::ONE };
+        let Span { mut lower, upper } = all.block(league()).first;
+        let end = upper.wrapping_add(N::ONE);
+        while lower < end {
+            self.call(lower);
+            lower = lower + N::ONE;
+        }
+    }
+
     #[inline(always)]
     fn run_on_grid(&self, team_chunk: N, thread_chunk: N) {
         let member = Width::current().member();
@@ -93,7 +108,7 @@ macro_rules! static_loops {
             once: u8,
         ) {
             trace!();
-            Loop { body, context, trips, at_most_once: once != 0 }.run(league(), chunk);
+            Loop { body, context, trips, at_most_once: once != 0 }.run_on_teams(chunk);
         }
 
         #[unsafe(no_mangle)]
