@@ -78,10 +78,12 @@ struct Construct {
 pub enum Token {
     #[default]
     Nothing,
-    Copy {
+    /// Taken at submission, as results may have replaced the source before the copy is waited for.
+    Send { sample: u64, hash: Option<u64> },
+    Fetch {
         in_full: bool,
-        /// A sample of the host's bytes, before a copy to the host replaces them.
-        before: Option<u64>,
+        /// A sample of the host's bytes, before the copy replaces them.
+        before: u64,
     },
     /// The blocks that a kernel is given.
     Uses(Vec<DeviceAddr>),
@@ -316,8 +318,12 @@ impl Profiler for Evidence {
             self.read_back(context, transfer);
         }
         // SAFETY: the program has handed these bytes to the copy.
-        let before = (!is_send).then(|| fingerprint::sample(unsafe { on_host(transfer) }));
-        Token::Copy { in_full, before }
+        let contents = unsafe { on_host(transfer) };
+        let sample = fingerprint::sample(contents);
+        match is_send {
+            true => Token::Send { sample, hash: in_full.then(|| fingerprint::hash(contents)) },
+            false => Token::Fetch { in_full, before: sample },
+        }
     }
 
     fn transfer_completed(
@@ -341,17 +347,16 @@ impl Profiler for Evidence {
             }
             _ => return,
         };
-        let prints = if let Token::Copy { in_full, before } = token {
-            // SAFETY: the copy has just read or written these bytes, and the program leaves them
-            // alone until its construct or call has ended.
-            let contents = unsafe { on_host(&transfer) };
-            [
-                Some(fingerprint::sample(contents)),
-                in_full.then(|| fingerprint::hash(contents)),
-                before,
-            ]
-        } else {
-            [None; 3]
+        let prints = match token {
+            Token::Send { sample, hash } => [Some(sample), hash, None],
+            Token::Fetch { in_full, before } => {
+                // SAFETY: the copy has just written these bytes, and the program leaves them alone
+                // until its construct or call has ended.
+                let contents = unsafe { on_host(&transfer) };
+                let hash = in_full.then(|| fingerprint::hash(contents));
+                [Some(fingerprint::sample(contents)), hash, Some(before)]
+            }
+            _ => [None; 3],
         };
         self.timeline.transfer(context, operation, time, |line| {
             line.argument("address", transfer.device.0).argument("host", transfer.host.0 as u64);
