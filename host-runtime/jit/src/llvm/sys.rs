@@ -286,12 +286,18 @@ pub fn open() -> Result<&'static Api> {
         Error::Image(format!("cannot open LLVM: {error}\nhelp: reinstall `{}`", path.display()))
     })?;
     Ok(API.get_or_init(|| {
-        // The pass does nothing without this, and no pipeline text can say it.
-        let arguments = [c"ferry".as_ptr(), c"-expand-variadics-override=lowering".as_ptr()];
-        // SAFETY: the handler has the right type, and `arguments` holds two C strings.
+        // No pipeline text can say these. Without the first, that pass does nothing. OpenMPOpt has
+        // had its turn at the link, and would now call runtime functions that are gone.
+        let arguments = [c"ferry", c"-expand-variadics-override=lowering", c"-openmp-opt-disable"];
+        let arguments = arguments.map(CStr::as_ptr);
+        // SAFETY: the handler has the right type, and `arguments` holds that many C strings.
         unsafe {
             (api.InstallFatalErrorHandler)(unwind_from_fatal_error);
-            (api.ParseCommandLineOptions)(2, arguments.as_ptr(), c"".as_ptr());
+            (api.ParseCommandLineOptions)(
+                arguments.len() as c_int,
+                arguments.as_ptr(),
+                c"".as_ptr(),
+            );
         }
         api
     }))
