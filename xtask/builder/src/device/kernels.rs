@@ -66,6 +66,8 @@ impl Kernels<'_> {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.args(["rustc", "--quiet", "--lib", "--crate-type=rlib", "--manifest-path"]);
         gpu.configure(cargo.arg(self.manifest), &sysroot, &scratch);
+        // The libraries are read from there below, wherever the user's own builds go.
+        cargo.env("CARGO_BUILD_BUILD_DIR", &scratch);
         // With line tables, the virtual GPU says where a panic was.
         cargo.args(["--", "-Cdebuginfo=line-tables-only"]).arg(super::emit("llvm-bc", &bitcode));
         cargo.run()?;
