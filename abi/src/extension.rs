@@ -16,7 +16,8 @@ use crate::environment::DebugKind;
 /// The device runtime's [`Extension`].
 pub const EXTENSION_SYMBOL: &CStr = c"__ferry_extension";
 
-/// Present only in images whose program can print, fail or allocate with no debug feature on.
+/// Present in images whose program may print, fail or allocate with no debug feature on. The device
+/// runtime defines it in all of them.
 pub const USES_SERVICES_SYMBOL: &CStr = c"__ferry_uses_services";
 
 /// The layout that this crate describes.

@@ -3,7 +3,7 @@
 //!
 //! - It knows only the plugin traits, so it serves every GPU alike.
 //! - Rings are in pinned host memory, which stays readable after a kernel has trapped.
-//! - An image that can use none of this gets no buffer, and its launches are never drained.
+//! - An image without our device runtime gets no buffer, and its launches are never drained.
 
 mod attach;
 mod fortran;
