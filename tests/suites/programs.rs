@@ -17,8 +17,7 @@ fn main() -> Result<ExitCode> {
     let seeded = (1..=seeds).flat_map(|seed| cases.iter().filter_map(move |it| it.with_seed(seed)));
     let seeded: Vec<_> = seeded.collect();
     let checks = env::var("FERRY_TEST_CHECKED").is_ok_and(|it| it == "true");
-    let is_checked =
-        |case: &&Case| checks && case.skip.is_none() && case.build.device.plugin() == "vgpu";
+    let is_checked = |case: &&Case| checks && can_be_checked(case);
     let checked: Vec<_> = cases.iter().filter(is_checked).cloned().map(checked_trial).collect();
     cases.extend(seeded);
     let trials = builds_first(cases).map(trial).chain(checked).collect();
@@ -44,6 +43,13 @@ fn trial(case: Case) -> Trial {
     let skipped = case.skip.is_some();
     Trial::test(name, move || case.run().map_err(|error| format!("{error:#}").into()))
         .with_ignored_flag(skipped)
+}
+
+fn can_be_checked(case: &Case) -> bool {
+    let is_recorded = case.variables.iter().any(|(name, _)| name == "LIBOMPTARGET_RECORD");
+    // The checker reports that stray write and drops it, so the fault that is expected never comes.
+    let is_averted = case.name.starts_with("vgpu/faults") && case.name.ends_with("::shared");
+    case.skip.is_none() && case.build.device.plugin() == "vgpu" && !is_recorded && !is_averted
 }
 
 fn checked_trial(case: Case) -> Trial {

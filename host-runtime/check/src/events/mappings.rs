@@ -84,6 +84,7 @@ impl Checker {
         };
         let Some(part) = item.range.intersection(mapping.host) else { return };
         if mirror.born_in != 0 && mirror.born_in == construct.number {
+            block.is_mapped_by_members |= entering && part != mapping.host;
             if entering
                 && item.variable.is_known()
                 && block.members.len() < MOST_MEMBERS

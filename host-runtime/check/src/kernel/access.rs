@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ferry_runtime::Runtime;
 use ferry_runtime::mapping::Variable;
+use ferry_runtime::plugin::HostAddr;
 
 use super::hooks::Thread;
 use super::{Problem, Suspect, shared_subject};
@@ -224,7 +225,12 @@ impl Thread<'_> {
             {
                 return None;
             }
-            match memory.buffer_at(address) {
+            let pinned = || {
+                let mut devices = Runtime::get().devices();
+                let range = devices.find_map(|device| device.pinned_around(HostAddr(address)))?;
+                Some(range.begin.0..range.end.0)
+            };
+            match memory.buffer_at(address).or_else(pinned) {
                 Some(buffer) => page = page.start.max(buffer.start)..page.end.min(buffer.end),
                 None if Runtime::get().has_unified_memory()
                     && !page.is_empty()
@@ -356,7 +362,7 @@ fn may_be_copied(block: &Block, range: &Range<usize>, site: &Site) -> bool {
         false => run.len() >= LONG_GAP_BYTES,
     };
     // The host copies whole structures unless it maps their members, so its gaps are never padding.
-    (states & BY_KERNEL != 0 || !block.members.is_empty())
+    (states & BY_KERNEL != 0 || block.is_mapped_by_members)
         && shadow::hull(range.clone(), UNTOUCHED, is_gap).is_none()
 }
 

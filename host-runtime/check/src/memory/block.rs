@@ -101,8 +101,10 @@ pub struct Block {
     pub subject: Subject,
     /// The addresses that can only be meant for it.
     pub reach: Range<usize>,
-    /// The members that were mapped one by one.
+    /// The named members that were mapped one by one.
     pub members: Vec<(Range<usize>, &'static Variable)>,
+    /// Whether it has members that are mapped one by one, with or without names.
+    pub is_mapped_by_members: bool,
     pub mirrors: Vec<Mirror>,
     /// The latest comes last.
     pub writers: Vec<Writer>,
@@ -123,6 +125,7 @@ impl Block {
             subject,
             reach,
             members: Vec::new(),
+            is_mapped_by_members: false,
             mirrors: Vec::new(),
             writers: Vec::new(),
             alignment: 0,
@@ -180,7 +183,7 @@ impl Block {
             .last()
             .map_or(range.end, |it| it + 1);
         let before = shadow::get(start.wrapping_sub(1));
-        let follows_member = before & BY_KERNEL != 0 || before != 0 && !self.members.is_empty();
+        let follows_member = before & BY_KERNEL != 0 || before != 0 && self.is_mapped_by_members;
         let alignment = if self.alignment == 0 { align_of::<u64>() } else { self.alignment };
         follows_member && end - start < alignment.min(1 << end.trailing_zeros())
     }

@@ -52,6 +52,11 @@ impl Device {
         }
     }
 
+    /// The pinned range that holds `host`, if there is one.
+    pub fn pinned_around(&self, host: HostAddr) -> Option<HostRange> {
+        lock(&self.pins).overlapping(HostRange::new(host, 1)).map(|pin| pin.host)
+    }
+
     /// Undoes one [`Device::pin`] of the range that holds `host`.
     ///
     /// # Safety
