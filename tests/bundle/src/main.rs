@@ -5,6 +5,7 @@
 //! bin/, lib/                 Ferry, this program, and every library beyond glibc
 //! sources/                   the test programs, for their directives and expected output
 //! programs/<n>/{aot,jit}/    each build of one
+//! programs.tar.gz            that folder and the next, until a run unpacks them
 //! rust/                      the example with Rust at both ends, and its kernels
 //! bench/, llvm19/            the benchmarks, and the runtime that they are compared with
 //! ```

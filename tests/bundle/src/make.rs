@@ -64,6 +64,8 @@ pub fn make(root: &Path, list: &str, filter: &str) -> Result<()> {
     let plan = Plan { plugin: plugin.into(), gpus, tests, benchmarks, rust_example };
     files::write(&root.join(plan::FILE), serde_json::to_vec_pretty(&plan)?)?;
 
+    bundle.pack_programs()?;
+
     let sizes = files::walk(root)?.into_iter().map(|file| Ok(fs::symlink_metadata(file)?.len()));
     let bytes = sizes.sum::<Result<u64>>()?;
     let size = format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
@@ -91,6 +93,16 @@ impl Bundle<'_> {
         self.add_binary(&prefix().host_library(), &Path::new("lib").join(SONAME))?;
         files::copy(&source_path("tests/bundle/run"), &self.root.join("run"))?;
         files::copy_tree(&programs_folder(), &self.root.join("sources"))
+    }
+
+    /// Unpacked, they alone would fill the bundle.
+    fn pack_programs(&self) -> Result<()> {
+        let folders = ["programs", "rust"].into_iter().filter(|it| self.root.join(it).exists());
+        let mut tar = Command::new("tar");
+        tar.current_dir(self.root)
+            .args(["--remove-files", "-czf", plan::PACKED])
+            .args(folders)
+            .run()
     }
 
     fn add_tests(&self, cases: &[Case]) -> Result<Vec<Test>> {

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 pub const FILE: &str = "plan.json";
 
+/// The test programs and the Rust example. A run unpacks it in place.
+pub const PACKED: &str = "programs.tar.gz";
+
 /// It may need a newer glibc than the rest does, so it has a folder of its own, which is left off
 /// the path of a machine that cannot load it.
 pub const CXX_LIBRARY: &str = "libstdc++.so.6";

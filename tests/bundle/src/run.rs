@@ -68,6 +68,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let chosen = tests.len() + benchmarks.len() + rust_example.len();
     anyhow::ensure!(chosen > 0, "nothing has `{filter}` in its name");
 
+    if root.join(plan::PACKED).exists() {
+        let mut tar = command("tar");
+        tar.current_dir(&root).args(["--no-same-owner", "-xzf", plan::PACKED]).succeed().context(
+            "cannot unpack the programs\nhelp: copy the bundle to a folder that you can write to",
+        )?;
+    }
+
     let default_log = env::temp_dir().join(format!("ferry-bundle-{}.log", process::id()));
     let log_path = options.log.clone().unwrap_or(default_log);
     let log =
