@@ -51,7 +51,7 @@ impl Kernel<'_> {
         if grid.teams.contains(&0) || grid.threads.contains(&0) {
             return Ok(());
         }
-        let mut launch = labels::construct(self.device, ConstructKind::Target, labels::caller())?;
+        let mut launch = labels::construct(self.device.0, ConstructKind::Target, labels::caller())?;
         launch.items().extend(passed.iter().flat_map(items));
         let grid =
             GridRequest { teams: grid.teams, threads: grid.threads, trip_count: 0, exact: true };

@@ -8,7 +8,7 @@ use std::mem;
 use std::ptr::NonNull;
 
 use ferry_runtime::abi::map_type::MapType;
-use ferry_runtime::mapping::{HostRange, Item, SourceLocation};
+use ferry_runtime::mapping::{HostRange, Item, SourceLocation, Variable};
 use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{ConstructKind, Place};
 use ferry_settings::stderr;
@@ -36,12 +36,12 @@ impl Mapped {
     ) -> Result<Self> {
         let (mapped_at, length) = (labels::caller(), data.len());
         let range = HostRange::new(HostAddr::of(data.as_ptr()), length * size_of::<T>());
-        let variable = labels::variable(name, mapped_at);
+        let variable = Variable::intern(name, mapped_at);
         let item = Item::new(range, kind | MapType::ALWAYS | MapType::CLOSE, variable);
         if range.is_empty() {
             return Ok(Self { device, item, length, mapped_at });
         }
-        let mut entry = labels::construct(device, ConstructKind::EnterData, mapped_at)?;
+        let mut entry = labels::construct(device.0, ConstructKind::EnterData, mapped_at)?;
         entry.items().push(item);
         // SAFETY: the caller vouches for the slice.
         let copy = unsafe { entry.enter().map(|()| entry.device_base(0))? };
@@ -59,7 +59,7 @@ impl Mapped {
 
     #[track_caller]
     fn update(&self, kind: MapType) -> Result<()> {
-        let mut update = labels::construct(self.device, ConstructKind::Update, labels::caller())?;
+        let mut update = labels::construct(self.device.0, ConstructKind::Update, labels::caller())?;
         let item = Item { kind, ..self.item };
         update.items().push(item);
         // SAFETY: an `Output` borrows the slice exclusively.
@@ -72,7 +72,7 @@ impl Mapped {
         if range.is_empty() {
             return Ok(());
         }
-        let mut exit = labels::construct(self.device, ConstructKind::ExitData, location)?;
+        let mut exit = labels::construct(self.device.0, ConstructKind::ExitData, location)?;
         exit.items().push(Item { range, ..self.item });
         // SAFETY: the slice is still borrowed, exclusively if it is copied back.
         unsafe { exit.exit()? };

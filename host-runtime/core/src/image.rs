@@ -2,22 +2,21 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Once};
 
 use ferry_abi::environment::{
     DEVICE_ENVIRONMENT_SYMBOL, DeviceEnvironment, IndirectCall, RPC_CLIENT_SYMBOL,
 };
 use ferry_device_services::{Drained, Services};
-use ferry_mapping::{HostRange, MappingEvent, Storage, Variable};
+use ferry_mapping::{HostRange, MappingEvent, SourceLocation, Storage, Variable};
 use ferry_plugin::{DeviceAddr, Global, HostAddr, Image, Module};
 use ferry_settings::stderr;
-use rustc_hash::FxHashMap;
 
 use crate::construct::Lease;
 use crate::stream::Stream;
 use crate::{
     Allocation, Context, Device, Entry, EntryKind, Error, Event, KernelFailure, Library, Purpose,
-    Result, Runtime, lock, observer,
+    Result, Runtime, observer,
 };
 
 /// One image, loaded on one device.
@@ -192,8 +191,8 @@ impl LoadedImage {
             });
         }
         for DeviceGlobal { name, host, device } in &self.globals {
-            let declared =
-                self.device.table().declare(*host, *device, Storage::Global, named(name));
+            let variable = Variable::intern(&name.to_string_lossy(), SourceLocation::UNKNOWN);
+            let declared = self.device.table().declare(*host, *device, Storage::Global, variable);
             // Inline and template variables appear in every library that uses them.
             if let Ok(mapping) = declared {
                 self.mapped.push(host.begin);
@@ -288,12 +287,4 @@ fn warn_of_missing_unified_memory(device: &Device) {
             device.number()
         ));
     });
-}
-
-/// One lasting name for each symbol, however often its library is opened.
-fn named(symbol: &CStr) -> &'static Variable {
-    static NAMES: Mutex<Option<FxHashMap<CString, &'static Variable>>> = Mutex::new(None);
-    lock(&NAMES).get_or_insert_default().entry(symbol.to_owned()).or_insert_with(|| {
-        Box::leak(Box::new(Variable::named(symbol.to_string_lossy().into_owned().leak())))
-    })
 }

@@ -29,7 +29,7 @@ mod runtime;
 mod selection;
 mod stream;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use ferry_plugin::lock;
 
 pub use construct::{Construct, ImplicitParameter, LaunchRequest};
 pub use device::Device;
@@ -52,8 +52,3 @@ pub use plugins::{PluginKind, PluginSurvey, survey};
 pub use profiler::{Interval, Profiler, attach_profiler};
 pub use runtime::Runtime;
 pub use {ferry_abi as abi, ferry_mapping as mapping, ferry_plugin as plugin};
-
-/// A panic under one of our locks ends the process, so poison carries no information.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

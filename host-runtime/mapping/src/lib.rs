@@ -22,6 +22,7 @@ mod event;
 mod history;
 #[cfg(test)]
 mod interleavings;
+mod intern;
 mod item;
 mod listing;
 mod mapping;

@@ -15,6 +15,7 @@ mod device;
 mod error;
 mod image;
 mod launch;
+mod lock;
 
 pub use address::{DeviceAddr, HostAddr};
 pub use clock::Timestamp;
@@ -25,3 +26,4 @@ pub use device::{
 pub use error::{Error, Fault, Result};
 pub use image::{Architecture, Image, ImageFormat};
 pub use launch::{Grid, Kernel, KernelHandle, KernelLimits, Launch};
+pub use lock::lock;

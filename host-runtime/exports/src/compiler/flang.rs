@@ -4,13 +4,12 @@
 //! though its descriptor has. A kernel has no place, and a data directive has one without a file.
 
 use std::cell::RefCell;
-use std::sync::{Mutex, PoisonError};
 
 use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::mapping::{Item, Role, SourceLocation, Variable};
 use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Construct, Runtime, split_kernel_name};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 const NO_FILE: &str = "FIRModule";
 
@@ -72,19 +71,9 @@ fn locate(
             Some((symbol, line)) => (symbol.rsplit(char::is_uppercase).next(), line),
             None => (None, given.line),
         };
-        let function = function.map_or(given.function, |name| name.to_owned().leak());
-        keep(SourceLocation { file: declared.file, function, line, column: given.column })
+        let function = function.unwrap_or(given.function);
+        SourceLocation::intern(declared.file, function, line, given.column)
     };
     let key = [HostAddr::of(given), HostAddr::of(declared), kernel];
     FOUND.try_with(|found| *found.borrow_mut().entry(key).or_insert_with(find)).unwrap_or(given)
-}
-
-/// The one lasting copy of `location`, whichever thread asks.
-fn keep(location: SourceLocation) -> &'static SourceLocation {
-    static ALL: Mutex<Option<FxHashSet<&SourceLocation>>> = Mutex::new(None);
-    let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
-    let all = all.get_or_insert_default();
-    let kept = all.get(&location).copied().unwrap_or_else(|| Box::leak(Box::new(location)));
-    all.insert(kept);
-    kept
 }
