@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use ferry_plugin::Result;
 use ferry_settings::{ByteSize, read, read_path};
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use twox_hash::XxHash3_128;
 
 use crate::identity;
 
@@ -41,18 +41,18 @@ pub(crate) struct Key(u128);
 
 impl Key {
     pub(crate) fn of<'a>(inputs: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        let mut hash = Xxh3::new();
-        hash.update(&identity::build().to_le_bytes());
+        let mut hash = XxHash3_128::new();
+        hash.write(&identity::build().to_le_bytes());
         for input in inputs {
-            hash.update(&input.len().to_le_bytes());
-            hash.update(input);
+            hash.write(&input.len().to_le_bytes());
+            hash.write(input);
         }
-        Self(hash.digest128())
+        Self(hash.finish_128())
     }
 
     /// Covers the key too, so a whole entry under the wrong name does not pass.
     fn checksum(self, image: &[u8]) -> [u8; 16] {
-        (xxh3_128(image) ^ self.0).to_le_bytes()
+        (XxHash3_128::oneshot(image) ^ self.0).to_le_bytes()
     }
 }
 

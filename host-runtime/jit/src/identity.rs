@@ -5,7 +5,7 @@ use std::slice;
 use std::sync::OnceLock;
 
 use libc::{Elf64_Phdr, PF_W, PT_LOAD, PT_NOTE, dl_phdr_info};
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_128;
 
 /// What follows the two sizes at the start of a GNU build-id note.
 const BUILD_ID_TAG: &[u8] = b"\x03\0\0\0GNU\0";
@@ -37,15 +37,15 @@ unsafe extern "C" fn visit(binary: *mut dl_phdr_info, _: usize, identity: *mut c
         slice::from_raw_parts((base + header.p_vaddr) as *const u8, header.p_filesz as usize)
     };
     let has_build_id = |notes: &[u8]| notes.windows(BUILD_ID_TAG.len()).any(|w| w == BUILD_ID_TAG);
-    let mut hash = Xxh3::new();
+    let mut hash = XxHash3_128::new();
     match of_kind(PT_NOTE).map(contents).find(|notes| has_build_id(notes)) {
-        Some(notes) => hash.update(notes),
+        Some(notes) => hash.write(notes),
         None => of_kind(PT_LOAD)
             .filter(|header| header.p_flags & PF_W == 0)
-            .for_each(|header| hash.update(contents(header))),
+            .for_each(|header| hash.write(contents(header))),
     }
     // SAFETY: `build` passes a pointer to its `u128`.
-    unsafe { identity.cast::<u128>().write(hash.digest128()) };
+    unsafe { identity.cast::<u128>().write(hash.finish_128()) };
     1
 }
 

@@ -25,7 +25,8 @@ pub struct Frame {
 impl Frame {
     /// Whether it is in a source file that is no system header.
     pub fn is_programs_own(&self) -> bool {
-        const HEADERS: [&str; 4] = ["/usr/include/", "/include/c++/", "/lib/clang/", "/include/ompx.h"];
+        const HEADERS: [&str; 4] =
+            ["/usr/include/", "/include/c++/", "/lib/clang/", "/include/ompx.h"];
         let path = self.path.as_ref().map(|path| path.to_string_lossy());
         path.is_some_and(|path| !HEADERS.iter().any(|it| path.contains(it)))
     }

@@ -53,7 +53,8 @@ impl LoadedObject {
 fn describe(address: usize) -> Option<libc::Dl_info> {
     let mut about = MaybeUninit::uninit();
     // SAFETY: `dladdr` takes any address, and `about` is writable.
-    let is_found = unsafe { libc::dladdr(ptr::without_provenance(address), about.as_mut_ptr()) } != 0;
+    let is_found =
+        unsafe { libc::dladdr(ptr::without_provenance(address), about.as_mut_ptr()) } != 0;
     // SAFETY: it has then filled in every field.
     is_found.then(|| unsafe { about.assume_init() })
 }

@@ -6,13 +6,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_128;
 
 use crate::files;
 
 /// A hash of everything that a step depends on.
 #[derive(Clone, Default)]
-pub struct Fingerprint(Xxh3);
+pub struct Fingerprint(XxHash3_128);
 
 impl Fingerprint {
     /// Adds a flag, name or other text.
@@ -34,7 +34,7 @@ impl Fingerprint {
 
     /// The hash, as 32 hex digits.
     pub fn finish(&self) -> String {
-        format!("{:032x}", self.0.digest128())
+        format!("{:032x}", self.0.finish_128())
     }
 
     /// Runs `make`, unless all `outputs` exist and `stamp` shows that these inputs made them.
@@ -56,8 +56,8 @@ impl Fingerprint {
     }
 
     fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.update(&bytes.len().to_le_bytes());
-        self.0.update(bytes);
+        self.0.write(&bytes.len().to_le_bytes());
+        self.0.write(bytes);
         self
     }
 }

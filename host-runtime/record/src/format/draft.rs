@@ -1,12 +1,13 @@
 //! Files that get their name only once they are whole.
 
 use std::fs::{self, File};
+use std::hash::Hasher;
 use std::io::{self, BufWriter, Write};
 use std::os::fd::IntoRawFd;
 use std::path::{Path, PathBuf};
 use std::process;
 
-use xxhash_rust::xxh3::Xxh3Default;
+use twox_hash::XxHash3_64;
 
 use super::Sink;
 use crate::{Error, Result};
@@ -32,14 +33,14 @@ pub fn write(path: &Path, produce: impl FnOnce(Sink<'_>) -> Result<()>) -> Resul
 
 /// As [`write`], and returns the checksum of the bytes.
 pub fn write_summed(path: &Path, produce: impl FnOnce(Sink<'_>) -> Result<()>) -> Result<u64> {
-    let mut checksum = Xxh3Default::new();
+    let mut checksum = XxHash3_64::new();
     write(path, |sink| {
         produce(&mut |bytes| {
-            checksum.update(bytes);
+            checksum.write(bytes);
             sink(bytes)
         })
     })?;
-    Ok(checksum.digest())
+    Ok(checksum.finish())
 }
 
 /// Removes `path`, if it is there.

@@ -1,13 +1,15 @@
 //! The name that LLVM gives to the files of an instance.
 
 use ferry_runtime::plugin::Grid;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// `<hash of the kernel>_<hash of the launch>`.
 pub fn stem(kernel: &str, grid: Grid, dynamic_shared_bytes: u32) -> String {
     let launch = [grid.teams[0], grid.threads[0], dynamic_shared_bytes];
     let launch = launch.map(|value| u64::from(value).to_le_bytes());
-    format!("{}_{}", xxh3_64(stable_name(kernel).as_bytes()), xxh3_64(launch.as_flattened()))
+    let [kernel, launch] =
+        [stable_name(kernel).as_bytes(), launch.as_flattened()].map(XxHash3_64::oneshot);
+    format!("{kernel}_{launch}")
 }
 
 /// A symbol without the suffixes that differ from one build to the next.

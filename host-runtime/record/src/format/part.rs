@@ -1,10 +1,11 @@
 //! The files of a record, and reading one with errors that name it.
 
 use std::fs::{self, File};
+use std::hash::Hasher;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use xxhash_rust::xxh3::Xxh3Default;
+use twox_hash::XxHash3_64;
 
 use crate::memory::chunks;
 use crate::{Error, Result};
@@ -143,12 +144,12 @@ impl PartFile {
 
     /// Checks that it is as it was written.
     pub fn check(&self, expected: u64) -> Result<()> {
-        let mut checksum = Xxh3Default::new();
+        let mut checksum = XxHash3_64::new();
         self.read_chunks(0, self.bytes, |_, chunk| {
-            checksum.update(chunk);
+            checksum.write(chunk);
             Ok(())
         })?;
-        match checksum.digest() {
+        match checksum.finish() {
             found if found == expected => Ok(()),
             found => Err(self.error(format_args!(
                 "its checksum is {found:#018x}, but was {expected:#018x} when it was recorded\n\
