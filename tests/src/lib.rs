@@ -54,7 +54,8 @@ pub fn stand_in(package: &str) -> std::io::Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name(format!("lib{}.so", package.replace('-', "_"))))
 }
 
-/// Whether the tests that need a GPU vendor's tools or headers must be counted as skipped.
+/// Whether the tests that need a GPU vendor's tools or headers must be counted as skipped. A
+/// `#[test]` function cannot decide that as it runs, and goes by the feature `no-vendor-tools`.
 pub fn lacks_vendor_tools() -> bool {
     ferry_builder::setup::conda_client().is_none()
 }

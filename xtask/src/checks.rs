@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use ferry_builder::setup::{self, Need};
-use ferry_builder::{Run, Workspace, status};
+use ferry_builder::{Run, Workspace, status, vendor};
 use ferry_toolchain::llvm;
 
 use crate::ProfileChoice;
@@ -19,7 +19,6 @@ const TEST_NEEDS: &[Need] = &[
     Need::Program("make", "make"),
     Need::Program("mpicc.mpich", "mpich"),
     Need::File("/usr/include/x86_64-linux-gnu/mpich/mpi.h", "libmpich-dev"),
-    Need::Program("mpirun.openmpi", "openmpi-bin"),
     Need::Program("pkg-config", "pkgconf"),
 ];
 
@@ -43,9 +42,11 @@ pub struct TestOptions {
     arguments: Vec<String>,
 }
 
-/// Installs the Debian packages that the tests need.
+/// Installs the Debian packages that the tests need, so that no test has to ask for root.
 pub fn install_packages() -> Result<()> {
-    setup::packages(&[setup::BUILD_NEEDS, TEST_NEEDS].concat())
+    setup::packages(&[setup::BUILD_NEEDS, TEST_NEEDS].concat())?;
+    vendor::level_zero()?;
+    vendor::rocm_runtime()
 }
 
 pub fn lint(workspace: &Workspace) -> Result<()> {
@@ -69,11 +70,13 @@ pub fn test(workspace: &Workspace, options: &TestOptions) -> Result<()> {
         Some(suite) => cargo.args(["--package", "ferry-tests", "--test", suite]),
         None => cargo.args(["--workspace", "--no-fail-fast"]),
     };
+    let lacks_vendor_tools = setup::conda_client().is_none();
+    cargo.args(lacks_vendor_tools.then_some("--features=ferry-tests/no-vendor-tools"));
     cargo.env("FERRY_TEST_PREFIX", prefix.root());
     cargo.env("FERRY_TEST_SEEDS", options.seeds.to_string());
     cargo.env("FERRY_TEST_CHECKED", options.checked.to_string());
     let outcome = cargo.arg("--").args(&options.filter).args(&options.arguments).run();
-    if setup::conda_client().is_none() {
+    if lacks_vendor_tools {
         status("Skipped", "the tests of the GPU drivers, whose tools come from conda-forge");
         status("Help", "install micromamba, mamba or conda to run them too");
     }

@@ -10,6 +10,8 @@ use serde_json::Value;
 
 use crate::timeline::{on_stand_in, read_json};
 
+const JACOBI: &str = "../../examples/jacobi.c";
+
 fn profiler() -> Command {
     let mut profile = ferry("profile");
     profile.args(["--json", "report.json", "--"]);
@@ -71,14 +73,14 @@ fn follow(source: &str, device: Device, percent: u64) -> Result<Value> {
 
 #[test]
 fn following_the_advice_mends_jacobi() -> Result<()> {
-    let report = follow("cases/jacobi.c", Device::Host, 2)?;
+    let report = follow(JACOBI, Device::Host, 2)?;
     let expected = [
-        "12 duplicate-transfer f 99",
-        "12 repeated-allocation f 99",
-        "12 repeated-allocation next 99",
-        "12 repeated-allocation u 99",
-        "12 round-trip next 99",
-        "12 round-trip u 99",
+        "11 duplicate-transfer f 99",
+        "11 repeated-allocation f 99",
+        "11 repeated-allocation next 99",
+        "11 repeated-allocation u 99",
+        "11 round-trip next 99",
+        "11 round-trip u 99",
     ];
     assert_eq!(advice(&report), expected.map(String::from).into());
     let directive =
@@ -141,6 +143,7 @@ fn needed_copies_draw_no_advice() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
 fn without_debug_information_and_on_a_driver_the_same_is_found() -> Result<()> {
     let binary = Build::new("profile/support/gradient.cpp", Device::Nvptx).compile()?;
     let (report, outcome) = report_of(on_stand_in(&binary, Some(profiler()))?)?;
@@ -158,8 +161,7 @@ fn without_debug_information_and_on_a_driver_the_same_is_found() -> Result<()> {
 fn the_page_stands_alone_and_keeps_names_as_text() -> Result<()> {
     let mut profile = ferry("profile");
     profile.args(["--timeline", "t.json", "--"]);
-    let mut run =
-        Build::new("cases/jacobi.c", Device::Host).flags(["-g"]).compile()?.run_under(profile)?;
+    let mut run = Build::new(JACOBI, Device::Host).flags(["-g"]).compile()?.run_under(profile)?;
     run.succeed()?;
     let timeline = run.folder().join("t.json");
     let renamed = fs::read_to_string(&timeline)?.replace("f[0:N * N]", "</script><b>[0:N]");

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use ferry_tests::{Build, Device, Finish, Status, command};
+use ferry_tests::{Build, Device, Finish, Status, command, source_path};
 
 #[test]
 fn a_right_answer_from_the_host_fails() -> Result<()> {
-    let binary = Build::new("cases/jacobi.c", Device::Llvm).compile()?;
+    let binary = Build::new(source_path("examples/jacobi.c"), Device::Llvm).compile()?;
     binary.run()?.succeed()?;
     let error = binary.run()?.env("OMP_TARGET_OFFLOAD", "disabled").succeed().unwrap_err();
     assert!(error.to_string().starts_with("a target region fell back to the host"), "{error}");

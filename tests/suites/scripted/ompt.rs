@@ -38,6 +38,7 @@ fn maps_and_unloads_are_reported_too() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
 fn callbacks_and_records_are_complete_under_threads_and_nowait() -> Result<()> {
     let counts = "100 regions, 100 kernels, 101 allocations, 101 to, 100 from, 101 frees";
     let expected = format!(

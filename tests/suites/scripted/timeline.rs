@@ -25,6 +25,7 @@ pub fn on_each_kind_of_queue(check: impl Fn(&mut Execution) -> Result<()>) -> Re
 
 /// A run of `binary`, under any `wrapper`, on the stand-in for CUDA's driver.
 pub fn on_stand_in(binary: &Binary, wrapper: Option<std::process::Command>) -> Result<Execution> {
+    ferry_builder::vendor::cuda()?;
     let mut run = wrapper.map_or_else(|| binary.run(), |wrapper| binary.run_under(wrapper))?;
     let driver = run.folder().join("driver");
     files::symlink(&stand_in("ferry-stand-in-cuda")?, &driver.join("libcuda.so.1"))?;
@@ -57,6 +58,7 @@ fn interval(event: &Value) -> (f64, f64) {
 const ROUNDING: f64 = 0.002;
 
 #[test]
+#[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
 fn every_event_of_every_thread_is_there_beside_ompt() -> Result<()> {
     on_each_kind_of_queue(|run| {
         run.args(["threads"]).env(VARIABLE, "t.json").env("TOOL", "emi");
@@ -172,9 +174,8 @@ fn device_trace_spans_lie_under_their_kernel() -> Result<()> {
 }
 
 fn two_ranks() -> std::process::Command {
-    let mut mpirun = command("mpirun.openmpi");
-    mpirun.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]);
-    mpirun.args(["--mca", "oob_tcp_if_include", "lo", "--mca", "plm", "isolated"]);
+    let mut mpirun = command("mpiexec.mpich");
+    mpirun.args(["-launcher", "fork", "-localhost", "127.0.0.1", "-n", "2"]);
     mpirun
 }
 

@@ -103,6 +103,7 @@ fn addresses_that_have_moved_are_refused_where_the_kernel_can_reach_them() -> Re
 }
 
 #[test]
+#[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
 fn a_record_from_a_gpu_replays_on_the_virtual_gpu() -> Result<()> {
     vendor::cuda()?;
     let (driver, twin) = (tempfile::tempdir()?, scenes(Device::Nvptx)?.path);
