@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use ferry_runtime::abi::map_type::MapType;
-
-use crate::mapped::Mapped;
-use crate::{DeviceInfo, Element, Input, Output, PluginKind, Result, start};
+use crate::{DeviceInfo, PluginKind, Result, start};
 
 /// A GPU, the virtual GPU, or a host device. It starts when it is first used.
 #[derive(Clone, Copy)]
@@ -14,14 +11,7 @@ pub struct Device(pub(crate) &'static ferry_runtime::Device);
 /// The devices of every plugin, real GPUs first; or only those of `FERRY_DEVICE`, if that is set.
 /// [`survey`](crate::survey) also says why a plugin has none.
 pub fn devices() -> Result<Vec<Device>> {
-    let runtime = start::runtime()?;
-    let is_wanted =
-        |kind: &&PluginKind| runtime.forced_plugin().is_none_or(|forced| forced == **kind);
-    let each = |&kind: &PluginKind| {
-        let count = kind.plugin().map_or(0, |plugin| plugin.devices().len());
-        (0..count).map(move |index| runtime.add_device(kind, index).map(Device))
-    };
-    PluginKind::ALL.iter().filter(is_wanted).flat_map(each).collect()
+    Ok(start::runtime()?.add_all_devices()?.into_iter().map(Device).collect())
 }
 
 impl Device {
@@ -38,36 +28,6 @@ impl Device {
     /// Its name, processor and memory.
     pub fn info(self) -> &'static DeviceInfo {
         self.0.info()
-    }
-
-    /// Copies `data` to the device, for kernels to read. `name` is for logs, profiles and records.
-    #[track_caller]
-    pub fn map_to<'a, T: Element>(self, name: &'static str, data: &'a [T]) -> Result<Input<'a, T>> {
-        // SAFETY: the guard borrows the slice, and never copies back.
-        unsafe { Mapped::new(self, name, data.into(), MapType::TO) }.map(Input::new)
-    }
-
-    /// Copies `data` to the device, and back when the guard goes.
-    #[track_caller]
-    pub fn map_to_from<'a, T: Element>(
-        self,
-        name: &'static str,
-        data: &'a mut [T],
-    ) -> Result<Output<'a, T>> {
-        // SAFETY: the guard borrows the slice exclusively.
-        unsafe { Mapped::new(self, name, data.into(), MapType::TO | MapType::FROM) }
-            .map(Output::new)
-    }
-
-    /// Gives kernels zeros in place of `data`, and copies them back when the guard goes.
-    #[track_caller]
-    pub fn map_from<'a, T: Element>(
-        self,
-        name: &'static str,
-        data: &'a mut [T],
-    ) -> Result<Output<'a, T>> {
-        // SAFETY: the guard borrows the slice exclusively.
-        unsafe { Mapped::new(self, name, data.into(), MapType::FROM) }.map(Output::new)
     }
 }
 

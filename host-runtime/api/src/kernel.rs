@@ -21,8 +21,16 @@ pub struct Kernel<'p> {
     program: PhantomData<&'p Program>,
 }
 
+impl Program {
+    /// The kernel called `name`, on `device`. The first call for a device compiles the image.
+    pub fn kernel(&self, device: Device, name: &str) -> Result<Kernel<'_>> {
+        let no_symbol = |_| Error::Request(format!("there is no kernel {name:?}"));
+        Kernel::new(device, self.library().kernel_key(CString::new(name).map_err(no_symbol)?))
+    }
+}
+
 impl Kernel<'_> {
-    pub(crate) fn new(device: Device, key: HostAddr) -> Result<Self> {
+    fn new(device: Device, key: HostAddr) -> Result<Self> {
         let loaded = device.0.kernel(key)?;
         let symbol =
             CString::new(format!("{}{SIGNATURE_SUFFIX}", loaded.name())).unwrap_or_default();

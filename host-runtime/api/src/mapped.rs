@@ -15,6 +15,38 @@ use ferry_settings::stderr;
 
 use crate::{Device, Element, Result, labels};
 
+impl Device {
+    /// Copies `data` to the device, for kernels to read. `name` is for logs, profiles and records.
+    #[track_caller]
+    pub fn map_to<'a, T: Element>(self, name: &'static str, data: &'a [T]) -> Result<Input<'a, T>> {
+        // SAFETY: the guard borrows the slice, and never copies back.
+        unsafe { Mapped::new(self, name, data.into(), MapType::TO) }.map(Input::new)
+    }
+
+    /// Copies `data` to the device, and back when the guard goes.
+    #[track_caller]
+    pub fn map_to_from<'a, T: Element>(
+        self,
+        name: &'static str,
+        data: &'a mut [T],
+    ) -> Result<Output<'a, T>> {
+        // SAFETY: the guard borrows the slice exclusively.
+        unsafe { Mapped::new(self, name, data.into(), MapType::TO | MapType::FROM) }
+            .map(Output::new)
+    }
+
+    /// Gives kernels zeros in place of `data`, and copies them back when the guard goes.
+    #[track_caller]
+    pub fn map_from<'a, T: Element>(
+        self,
+        name: &'static str,
+        data: &'a mut [T],
+    ) -> Result<Output<'a, T>> {
+        // SAFETY: the guard borrows the slice exclusively.
+        unsafe { Mapped::new(self, name, data.into(), MapType::FROM) }.map(Output::new)
+    }
+}
+
 /// What both guards hold.
 pub(crate) struct Mapped {
     pub device: Device,
@@ -28,7 +60,7 @@ impl Mapped {
     /// # Safety
     /// The slice stays valid while this lives, and nothing else uses it if `kind` has `FROM`.
     #[track_caller]
-    pub unsafe fn new<T>(
+    unsafe fn new<T>(
         device: Device,
         name: &'static str,
         data: NonNull<[T]>,
@@ -92,7 +124,7 @@ impl Drop for Mapped {
 pub struct Input<'a, T>(pub(crate) Mapped, PhantomData<&'a [T]>);
 
 impl<T> Input<'_, T> {
-    pub(crate) fn new(mapped: Mapped) -> Self {
+    fn new(mapped: Mapped) -> Self {
         Self(mapped, PhantomData)
     }
 }
@@ -102,7 +134,7 @@ impl<T> Input<'_, T> {
 pub struct Output<'a, T>(pub(crate) Mapped, PhantomData<&'a mut [T]>);
 
 impl<T: Element> Output<'_, T> {
-    pub(crate) fn new(mapped: Mapped) -> Self {
+    fn new(mapped: Mapped) -> Self {
         Self(mapped, PhantomData)
     }
 

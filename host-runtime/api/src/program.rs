@@ -1,6 +1,5 @@
 //! Device code, loaded.
 
-use std::ffi::CString;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,7 +8,7 @@ use ferry_runtime::abi::registration::Requires;
 use ferry_runtime::{ImageBytes, Library, Runtime};
 use ferry_settings::stderr;
 
-use crate::{Device, Error, Kernel, Result, start};
+use crate::{Device, Error, Result, start};
 
 /// The kernels of one crate, in an image for each architecture that it was built for.
 pub struct Program {
@@ -57,13 +56,11 @@ impl Program {
 
     /// Whether one of its images suits `device`.
     pub fn runs_on(&self, device: Device) -> bool {
-        self.library.0.runs_on(device.0)
+        self.library().runs_on(device.0)
     }
 
-    /// The kernel called `name`, on `device`. The first call for a device compiles the image.
-    pub fn kernel(&self, device: Device, name: &str) -> Result<Kernel<'_>> {
-        let no_symbol = |_| Error::Request(format!("there is no kernel {name:?}"));
-        Kernel::new(device, self.library.0.kernel_key(CString::new(name).map_err(no_symbol)?))
+    pub(crate) fn library(&self) -> &Library {
+        &self.library.0
     }
 }
 

@@ -1,15 +1,54 @@
-//! One numbered device.
+//! The numbered devices. The list only grows, so reading it takes no lock.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use ferry_mapping::Table;
-use ferry_plugin::{DeviceAddr, DeviceInfo, HostAddr};
+use ferry_plugin::DeviceInfo;
 
-use crate::construct::{IdleLanes, Lease};
-use crate::memory::{Ledger, Pins, Pool};
+use crate::config::Config;
+use crate::ledger::Ledger;
+use crate::pins::Pins;
+use crate::pool::Pool;
 use crate::selection::Candidate;
-use crate::{Context, Event, Interceptor, Kernel, PluginKind, Result, Runtime, observer};
+use crate::{Context, Error, Event, Interceptor, PluginKind, Result, interceptor, lock, observer};
+
+pub const MAX_DEVICES: usize = 256;
+
+static DEVICES: [OnceLock<Box<Device>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+#[inline]
+pub fn count() -> usize {
+    COUNT.load(Ordering::Acquire)
+}
+
+#[inline]
+pub fn numbered(number: usize) -> Option<&'static Device> {
+    DEVICES.get(number)?.get().map(Box::as_ref)
+}
+
+pub fn all() -> impl Iterator<Item = &'static Device> {
+    (0..MAX_DEVICES).map_while(numbered)
+}
+
+/// Gives `candidate` the next number, unless it has one.
+pub fn add(candidate: Candidate) -> Result<&'static Device> {
+    static ADDING: Mutex<()> = Mutex::new(());
+    let adding = lock(&ADDING);
+    let is_it = |it: &&Device| (it.kind(), it.index()) == (candidate.kind, candidate.index);
+    if let Some(device) = all().find(is_it) {
+        return Ok(device);
+    }
+    let number = count();
+    let too_many = || Error::Request(format!("Ferry supports at most {MAX_DEVICES} devices"));
+    let slot = DEVICES.get(number).ok_or_else(too_many)?;
+    let device = slot.get_or_init(|| Box::new(Device::new(number, candidate)));
+    COUNT.store(number + 1, Ordering::Release);
+    drop(adding);
+    observer::notify(&Context::of(device), || Event::DeviceAdded);
+    Ok(device)
+}
 
 /// A device that programs know by its number. It starts when first used, and never stops.
 pub struct Device {
@@ -18,8 +57,7 @@ pub struct Device {
     table: Table,
     started: OnceLock<Result<Started>>,
     /// The set of libraries whose variables are in the table.
-    loaded_generation: AtomicU64,
-    pub(crate) idle_lanes: IdleLanes,
+    pub(crate) loaded_generation: AtomicU64,
     pub(crate) ledger: Mutex<Ledger>,
     pub(crate) pins: Mutex<Pins>,
 }
@@ -33,14 +71,13 @@ pub(crate) struct Started {
 }
 
 impl Device {
-    pub(crate) fn new(number: usize, candidate: Candidate) -> Self {
+    fn new(number: usize, candidate: Candidate) -> Self {
         Self {
             number,
             candidate,
             table: Table::default(),
             started: OnceLock::new(),
             loaded_generation: AtomicU64::new(0),
-            idle_lanes: IdleLanes::default(),
             ledger: Mutex::default(),
             pins: Mutex::default(),
         }
@@ -83,27 +120,6 @@ impl Device {
         matches!(self.started.get(), Some(Ok(_)))
     }
 
-    /// The device's name for `address`, if that is mapped. Observers hear that the program has it.
-    #[inline]
-    pub fn translate(&'static self, address: HostAddr) -> Result<Option<DeviceAddr>> {
-        self.load_variables()?;
-        let taken = |&it: &_| observer::notify(&Context::of(self), || Event::AddressTaken(it));
-        Ok(self.table.translate(address).inspect(taken))
-    }
-
-    /// Whether `address` is mapped.
-    #[inline]
-    pub fn is_present(&'static self, address: HostAddr) -> Result<bool> {
-        self.load_variables()?;
-        Ok(self.table.is_present(address))
-    }
-
-    /// The kernel that the host knows as `key`. This loads its image, as its first launch would.
-    pub fn kernel(&'static self, key: HostAddr) -> Result<Kernel> {
-        self.load_variables()?;
-        Kernel::find(key, &mut Lease::take(self)?.stream)
-    }
-
     pub(crate) fn candidate(&self) -> &Candidate {
         &self.candidate
     }
@@ -122,40 +138,17 @@ impl Device {
     }
 
     fn start(&'static self) -> Result<Started> {
-        let runtime = Runtime::get();
+        let config = Config::get();
         let Candidate { plugin, index, .. } = self.candidate;
         let options =
-            ferry_plugin::DeviceOptions { number: self.number(), ..runtime.config.device_options };
+            ferry_plugin::DeviceOptions { number: self.number(), ..config.device_options };
         let driver = Arc::from(plugin.open(index, &options)?);
-        let offers = runtime.interceptors().into_iter();
-        let interceptor = offers.filter_map(|factory| factory(self, &driver).transpose()).next();
+        let interceptor = interceptor::offer(self, &driver)?;
         Ok(Started {
-            pool: Pool::new(Arc::clone(&driver), runtime.config.pool_threshold),
+            pool: Pool::new(Arc::clone(&driver), config.pool_threshold),
             driver,
-            interceptor: interceptor.transpose()?,
+            interceptor,
             turn: Mutex::new(()),
         })
-    }
-
-    /// Makes sure that the table holds the `declare target` variables of every library.
-    #[inline]
-    pub(crate) fn load_variables(&'static self) -> Result<()> {
-        let generation = Runtime::get().generation();
-        if self.loaded_generation.load(Ordering::Acquire) == generation {
-            return Ok(());
-        }
-        self.load_libraries(generation)
-    }
-
-    #[cold]
-    fn load_libraries(&'static self, generation: u64) -> Result<()> {
-        for library in Runtime::get().libraries() {
-            // A library built for other devices only is no obstacle until its kernel is launched.
-            if library.has_variables() && library.runs_on(self) {
-                library.load(&mut Lease::take(self)?.stream)?;
-            }
-        }
-        self.loaded_generation.store(generation, Ordering::Release);
-        Ok(())
     }
 }

@@ -12,11 +12,10 @@ use ferry_mapping::{HostRange, MappingEvent, SourceLocation, Storage, Variable};
 use ferry_plugin::{DeviceAddr, Global, HostAddr, Image, Module};
 use ferry_settings::stderr;
 
-use crate::construct::Lease;
+use crate::config::Config;
 use crate::stream::Stream;
 use crate::{
-    Allocation, Context, Device, Entry, EntryKind, Error, Event, KernelFailure, Library, Purpose,
-    Result, Runtime, observer,
+    Allocation, Context, Device, Entry, EntryKind, Error, Event, KernelFailure, Purpose, Result, device, observer, requirements,
 };
 
 /// One image, loaded on one device.
@@ -70,20 +69,19 @@ impl LoadedImage {
     /// The bytes of the symbol `name`, if the image has it. Observers are not told.
     pub fn read_constant(&self, name: &CStr) -> Result<Option<Vec<u8>>> {
         let Some(global) = self.module.global(name)? else { return Ok(None) };
-        let stream = &mut Lease::take(self.device)?.stream;
         let mut bytes = vec![0; global.bytes];
         if !bytes.is_empty() {
-            // SAFETY: both sides have that many bytes.
-            unsafe {
-                stream.peek_into(HostAddr::of(bytes.as_mut_ptr()), global.address, global.bytes)?
-            };
+            let (mut queue, to) =
+                (self.device.driver()?.create_queue()?, HostAddr::of(bytes.as_mut_ptr()));
+            // SAFETY: both sides have that many bytes, and ours outlive the wait.
+            let queued = unsafe { queue.copy_to_host(to, global.address, global.bytes) };
+            queue.wait().and(queued)?;
         }
         Ok(Some(bytes))
     }
 
-    pub(crate) fn load(library: &Library, stream: &mut Stream) -> Result<Self> {
-        let (device, config) = (stream.device(), &Runtime::get().config);
-        let bytes = library.image_for(device)?;
+    pub(crate) fn load(bytes: Arc<[u8]>, entries: &[Entry], stream: &mut Stream) -> Result<Self> {
+        let (device, config) = (stream.device(), Config::get());
         let module = device.driver()?.load(&Image::identify(&bytes)?)?;
         refuse_rpc(module.as_ref())?;
         let mut image = Self {
@@ -97,7 +95,7 @@ impl LoadedImage {
             indirect_calls: None,
             destructors_ran: AtomicBool::new(false),
         };
-        image.upload_indirect_calls(library.entries(), stream)?;
+        image.upload_indirect_calls(entries, stream)?;
         image.write_environment(stream)?;
         image.services = Services::attach(
             device.driver()?,
@@ -106,7 +104,7 @@ impl LoadedImage {
             config.device_debug,
             config.device_options.heap_bytes,
         )?;
-        image.map_variables(library.entries(), stream)?;
+        image.map_variables(entries, stream)?;
         observer::notify(&Context::of(device), || Event::ImageLoaded(&image));
         image.run_hooks("the image's constructors", image.module.run_constructors())?;
         Ok(image)
@@ -147,13 +145,13 @@ impl LoadedImage {
 
     fn write_environment(&self, stream: &mut Stream) -> Result<()> {
         let Some(global) = self.module.global(DEVICE_ENVIRONMENT_SYMBOL)? else { return Ok(()) };
-        let (runtime, info) = (Runtime::get(), self.device.info());
+        let (config, info) = (Config::get(), self.device.info());
         let table = self.indirect_calls.unwrap_or(Allocation::new(0, Purpose::Scratch));
         let environment = DeviceEnvironment {
-            debug_kind: runtime.config.device_debug,
-            device_count: runtime.device_count() as u32,
+            debug_kind: config.device_debug,
+            device_count: device::count() as u32,
             device_number: self.device.number() as u32,
-            dynamic_shared_bytes: runtime.config.dynamic_shared_bytes,
+            dynamic_shared_bytes: config.dynamic_shared_bytes,
             clock_hz: info.clock_hz,
             indirect_calls: table.address.0,
             indirect_call_count: (table.bytes / size_of::<IndirectCall>()) as u64,
@@ -165,7 +163,7 @@ impl LoadedImage {
     }
 
     fn map_variables(&mut self, entries: &[Entry], stream: &mut Stream) -> Result<()> {
-        let unified = Runtime::get().has_unified_memory();
+        let unified = requirements::has_unified_memory();
         if unified && !self.device.info().reaches_host_memory {
             warn_of_missing_unified_memory(self.device);
         }
@@ -243,7 +241,8 @@ impl LoadedImage {
         })
     }
 
-    pub(crate) fn unload(&self) {
+    /// Unmaps its variables. `free` gets any block of its own, which no kernel uses any more.
+    pub(crate) fn unload(&self, free: impl FnOnce(&'static Device, Allocation) -> Result<()>) {
         let context = Context::of(self.device);
         for &host in &self.mapped {
             if let Some(mapping) = self.device.table().withdraw(host, Storage::Global) {
@@ -251,10 +250,7 @@ impl LoadedImage {
             }
         }
         if let Some(table) = self.indirect_calls {
-            // SAFETY: the library is gone, so none of its kernels is running.
-            let freed =
-                Lease::take(self.device).and_then(|mut it| unsafe { it.stream.free(table) });
-            freed.unwrap_or_else(stderr::warn);
+            free(self.device, table).unwrap_or_else(stderr::warn);
         }
         observer::notify(&context, || Event::ImageUnloaded(self));
     }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use ferry_abi::environment::{
     ExecutionMode, KERNEL_ENVIRONMENT_SUFFIX, KernelConfiguration, KernelEnvironment,
 };
-use ferry_plugin::{HostAddr, KernelHandle, KernelLimits};
+use ferry_plugin::{KernelHandle, KernelLimits};
 
+use crate::config::Config;
 use crate::grid::Shape;
 use crate::image::missing_symbol;
 use crate::stream::Stream;
-use crate::{Error, LoadedImage, PluginKind, Result, Runtime};
+use crate::{LoadedImage, PluginKind, Result};
 
 /// A kernel that is ready to launch on one device.
 pub struct Kernel {
@@ -62,21 +63,7 @@ impl Kernel {
         &self.shape.limits
     }
 
-    /// The kernel that the host knows as `key`, loading its library if need be.
-    #[cold]
-    pub(crate) fn find(key: HostAddr, stream: &mut Stream) -> Result<Self> {
-        let libraries = Runtime::get().libraries();
-        let found = libraries.iter().find_map(|it| Some((it, it.kernel_name(key)?)));
-        let (library, symbol) = found.ok_or_else(|| {
-            Error::Request(format!(
-                "no registered library has the kernel at {key}\n\
-                 help: link with the same offload flags that the files were compiled with"
-            ))
-        })?;
-        Self::new(library.load(stream)?, &symbol, stream)
-    }
-
-    fn new(image: Arc<LoadedImage>, symbol: &CStr, stream: &mut Stream) -> Result<Self> {
+    pub(crate) fn new(image: Arc<LoadedImage>, symbol: &CStr, stream: &mut Stream) -> Result<Self> {
         let kernel = image.module().kernel(symbol)?;
         let kernel = kernel.ok_or_else(|| missing_symbol("kernel", symbol))?;
         let name = symbol.to_string_lossy().into_owned();
@@ -84,7 +71,7 @@ impl Kernel {
             CString::new(name.clone() + KERNEL_ENVIRONMENT_SUFFIX).unwrap_or_default();
         let environment = image.module().global(&environment)?;
 
-        let policy = &Runtime::get().config.grid;
+        let policy = &Config::get().grid;
         let (shape, reduction) = match environment {
             Some(global) if global.bytes >= size_of::<KernelEnvironment>() => {
                 // SAFETY: the global is that large, and any bits are a valid environment.

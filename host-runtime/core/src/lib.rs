@@ -8,10 +8,13 @@
 //! - Devices are never torn down. Other threads and destructors may offload until the process ends.
 //! - This crate knows neither libomp nor how a compiler lays out its calls, and never ends the
 //!   process.
+//! - Modules depend one way, from `runtime` down, but for one knot: an event carries the device,
+//!   image or kernel that it is about, and those emit events through their streams.
 
 mod config;
 mod construct;
 mod device;
+mod entry;
 mod error;
 mod event;
 mod grid;
@@ -19,15 +22,21 @@ mod image;
 mod info;
 mod interceptor;
 mod kernel;
+mod ledger;
 mod library;
 mod memory;
 mod observer;
 mod per_queue;
+mod pins;
 mod plugins;
+mod pool;
 mod profiler;
+mod registry;
+mod requirements;
 mod runtime;
 mod selection;
 mod stream;
+mod usage;
 
 use ferry_plugin::lock;
 
@@ -35,17 +44,19 @@ pub use construct::{Construct, ImplicitParameter, LaunchRequest};
 pub use device::Device;
 pub use error::{Error, KernelFailure, Result};
 pub use event::{
-    Allocation, ConstructInfo, ConstructKind, Context, Event, KernelLaunch, Operation, OperationId,
-    Purpose, Transfer,
+    ConstructInfo, ConstructKind, Context, Event, KernelLaunch, Operation, OperationId,
 };
+pub use usage::{Allocation, Purpose, Transfer};
+pub use entry::{Entry, EntryKind};
+pub use ledger::FreeError;
 pub use ferry_device_services::TraceSpan;
 pub use grid::GridRequest;
 pub use image::{DeviceGlobal, LoadedImage};
 pub use info::{InfoFlags, describe_mappings, log_info, set_info_flags};
 pub use interceptor::{Interceptor, InterceptorFactory};
 pub use kernel::{Kernel, split_kernel_name};
-pub use library::{Entry, EntryKind, ImageBytes, Library};
-pub use memory::{FreeError, Place, Rectangle, copy, copy_rectangle};
+pub use library::{ImageBytes, Library};
+pub use memory::{Place, Rectangle, copy, copy_rectangle};
 pub use observer::{Observer, attach};
 pub use per_queue::PerQueue;
 pub use plugins::{PluginKind, PluginSurvey, survey};

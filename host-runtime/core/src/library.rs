@@ -8,32 +8,7 @@ use ferry_plugin::{HostAddr, Image};
 use rustc_hash::FxHashMap;
 
 use crate::stream::Stream;
-use crate::{Device, LoadedImage, Result, lock};
-
-/// Something in an image that the host knows by an address of its own.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    /// The symbol in the image.
-    pub name: CString,
-    /// The host's counterpart. For a kernel, any address that stands for it alone.
-    pub host: HostAddr,
-    /// What it is.
-    pub kind: EntryKind,
-}
-
-/// What an [`Entry`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum EntryKind {
-    /// A kernel.
-    Kernel,
-    /// A `declare target` variable of this many bytes.
-    Variable(usize),
-    /// A function that kernels call through host pointers. The symbol holds its device address.
-    IndirectFunction,
-    /// A table of virtual functions of this many bytes. The symbol holds its device address.
-    VirtualTable(usize),
-}
+use crate::{Device, Entry, EntryKind, LoadedImage, Result, lock};
 
 /// One image of a library.
 #[derive(Clone)]
@@ -109,7 +84,7 @@ impl Library {
 
     /// Whether one of its images suits `device`.
     pub fn runs_on(&self, device: &Device) -> bool {
-        self.image_for(device).is_ok()
+        choose(&lock(&self.images), device).is_ok()
     }
 
     pub(crate) fn kernel_name(&self, key: HostAddr) -> Option<CString> {
@@ -127,10 +102,9 @@ impl Library {
     }
 
     /// The image that suits `device`.
-    pub(crate) fn image_for(&self, device: &Device) -> Result<Arc<[u8]>> {
+    fn image_for(&self, device: &Device) -> Result<Arc<[u8]>> {
         let mut images = lock(&self.images);
-        let (indices, known) = identify(&images)?;
-        let index = indices[device.candidate().choose_image(&known)?];
+        let index = choose(&images, device)?;
         Ok(images[index].own())
     }
 
@@ -150,13 +124,20 @@ impl Library {
             loads.resize_with(length, Arc::default);
             Arc::clone(&loads[number])
         };
-        load.get_or_init(|| LoadedImage::load(self, stream).map(Arc::new)).clone()
+        let mut first_load = || LoadedImage::load(self.image_for(stream.device())?, &self.entries, stream);
+        load.get_or_init(|| first_load().map(Arc::new)).clone()
     }
 
     /// The images that have been loaded so far.
     pub(crate) fn loaded_images(&self) -> Vec<Arc<LoadedImage>> {
         lock(&self.loads).iter().filter_map(|load| load.get()?.as_ref().ok().cloned()).collect()
     }
+}
+
+/// The index of the image that suits `device`.
+fn choose(images: &[ImageBytes], device: &Device) -> Result<usize> {
+    let (indices, known) = identify(images)?;
+    Ok(indices[device.candidate().choose_image(&known)?])
 }
 
 /// The images of a known kind, with their indices. It is an error if there are only others.

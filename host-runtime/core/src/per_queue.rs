@@ -4,7 +4,7 @@ use std::iter;
 use std::sync::OnceLock;
 
 use crate::Context;
-use crate::runtime::MAX_DEVICES;
+use crate::device::MAX_DEVICES;
 
 /// One `T` for each queue of each device. A queue serves one thread at a time, so a lock inside `T`
 /// is never contended, and it stays with a `nowait` construct that changes threads.

@@ -1,32 +1,23 @@
-//! The process's devices and libraries.
+//! The way in to the process's devices and libraries. No other module of this crate uses it.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use ferry_abi::registration::Requires;
 use ferry_plugin::HostAddr;
 use ferry_settings::stderr;
 
 use crate::config::Config;
+use crate::construct::Lease;
 use crate::selection::{self, Candidate};
 use crate::{
-    Context, Device, Error, Event, InterceptorFactory, Library, PluginKind, Result, info, library,
-    lock, memory, observer,
+    Context, Device, Error, Event, InterceptorFactory, Library, PluginKind, Result, device, info,
+    interceptor, library, memory, observer, registry, requirements,
 };
-
-pub(crate) const MAX_DEVICES: usize = 256;
 
 /// The one runtime of the process.
 pub struct Runtime {
-    pub(crate) config: Config,
-    devices: [OnceLock<&'static Device>; MAX_DEVICES],
-    device_count: AtomicUsize,
-    /// Also held while devices are added. Never held across a call to the dynamic loader.
-    libraries: Mutex<Vec<Arc<Library>>>,
-    /// Changes with the set of libraries.
-    generation: AtomicU64,
-    unified_memory: AtomicBool,
-    interceptors: Mutex<Vec<InterceptorFactory>>,
+    config: &'static Config,
     shut_down: AtomicBool,
 }
 
@@ -39,19 +30,13 @@ impl Runtime {
     }
 
     fn new() -> Self {
-        let config = Config::from_environment();
+        let config = Config::get();
         info::attach_from_environment();
         if config.pin_mapped_memory {
             observer::attach(&memory::PinMappedMemory);
         }
         Self {
             config,
-            devices: [const { OnceLock::new() }; _],
-            device_count: AtomicUsize::new(0),
-            libraries: Mutex::default(),
-            generation: AtomicU64::new(0),
-            unified_memory: AtomicBool::new(false),
-            interceptors: Mutex::default(),
             shut_down: AtomicBool::new(false),
         }
     }
@@ -59,25 +44,23 @@ impl Runtime {
     /// How many devices there are. That is also the host's number.
     #[inline]
     pub fn device_count(&self) -> usize {
-        self.device_count.load(Ordering::Acquire)
+        device::count()
     }
 
     /// The device with this number.
     #[inline]
     pub fn device(&self, number: usize) -> Option<&'static Device> {
-        self.devices.get(number)?.get().copied()
+        device::numbered(number)
     }
 
     /// Every device, by number.
     pub fn devices(&self) -> impl Iterator<Item = &'static Device> {
-        self.devices.iter().map_while(|device| device.get().copied())
+        device::all()
     }
 
     /// The symbol of the kernel that the host knows as `key`.
     pub fn kernel_name(&self, key: HostAddr) -> Option<String> {
-        let libraries = lock(&self.libraries);
-        let name = libraries.iter().find_map(|library| library.kernel_name(key))?;
-        Some(name.to_string_lossy().into_owned())
+        registry::find_kernel(key).map(|(_, symbol)| symbol.to_string_lossy().into_owned())
     }
 
     /// The plugin that `FERRY_DEVICE` names.
@@ -87,7 +70,7 @@ impl Runtime {
 
     /// Offers each device that starts from now on to `factory`.
     pub fn intercept(&self, factory: InterceptorFactory) {
-        lock(&self.interceptors).push(factory);
+        interceptor::add_factory(factory);
     }
 
     /// Adds a library, and numbers the devices that can run it. If there is none that is the
@@ -100,12 +83,11 @@ impl Runtime {
         let selection = library::identify(&images)
             .and_then(|(_, images)| selection::select(&images, self.config.forced_plugin));
         self.require(library.requires());
-        lock(&self.libraries).push(Arc::clone(library));
-        self.generation.fetch_add(1, Ordering::Release);
+        registry::add(library);
 
         let selection = selection?;
         let known = self.device_count();
-        selection.devices.into_iter().try_for_each(|device| self.add(device).map(drop))?;
+        selection.devices.into_iter().try_for_each(|it| device::add(it).map(drop))?;
         if let Some(cause) = selection.fallback_because.filter(|_| self.device_count() > known) {
             stderr::note(format_args!(
                 "running on the virtual GPU ({cause}); FERRY_DEVICE=vgpu hides this line"
@@ -118,7 +100,7 @@ impl Runtime {
     pub fn add_device(&self, kind: PluginKind, index: usize) -> Result<&'static Device> {
         let plugin = kind.plugin()?;
         match plugin.devices().len() {
-            count if index < count => self.add(Candidate { kind, plugin, index }),
+            count if index < count => device::add(Candidate { kind, plugin, index }),
             count => Err(Error::Request(format!(
                 "there is no {kind} device {index}: they are numbered from 0 to {}",
                 count - 1
@@ -126,39 +108,29 @@ impl Runtime {
         }
     }
 
+    /// Numbers the devices of every plugin, or only those of `FERRY_DEVICE`.
+    pub fn add_all_devices(&self) -> Result<Vec<&'static Device>> {
+        self.add_devices_of(PluginKind::ALL.iter().copied())
+    }
+
     /// Numbers and starts the devices of `FERRY_DEVICE`, or else of every plugin for real processors.
     pub fn start_all_devices(&self) -> Result<()> {
-        let forced = self.config.forced_plugin;
-        let is_wanted = |kind| forced.map_or(kind != PluginKind::Vgpu, |forced| kind == forced);
-        for &kind in PluginKind::ALL.iter().filter(|&&kind| is_wanted(kind)) {
-            for index in 0..kind.plugin().map_or(0, |plugin| plugin.devices().len()) {
-                self.add_device(kind, index)?;
-            }
-        }
+        self.add_devices_of(PluginKind::ALL.iter().copied().filter(|&it| it != PluginKind::Vgpu))?;
         self.devices().try_for_each(|device| device.started().map(drop))
     }
 
-    fn add(&self, candidate: Candidate) -> Result<&'static Device> {
-        let adding = lock(&self.libraries);
-        let is_it = |it: &&Device| (it.kind(), it.index()) == (candidate.kind, candidate.index);
-        if let Some(device) = self.devices().find(is_it) {
-            return Ok(device);
-        }
-        let number = self.device_count();
-        let too_many = || Error::Request(format!("Ferry supports at most {MAX_DEVICES} devices"));
-        let slot = self.devices.get(number).ok_or_else(too_many)?;
-        let device = *slot.get_or_init(|| Box::leak(Box::new(Device::new(number, candidate))));
-        self.device_count.store(number + 1, Ordering::Release);
-        drop(adding);
-        observer::notify(&Context::of(device), || Event::DeviceAdded);
-        Ok(device)
+    fn add_devices_of(&self, kinds: impl Iterator<Item = PluginKind>) -> Result<Vec<&'static Device>> {
+        let kinds = self.config.forced_plugin.map_or_else(|| kinds.collect(), |kind| vec![kind]);
+        let each = |kind: PluginKind| {
+            let count = kind.plugin().map_or(0, |plugin| plugin.devices().len());
+            (0..count).map(move |index| self.add_device(kind, index))
+        };
+        kinds.into_iter().flat_map(each).collect()
     }
 
     /// Applies the clauses of a `requires` directive to the whole process.
     pub fn require(&self, requires: Requires) {
-        if requires.contains(Requires::UNIFIED_SHARED_MEMORY) {
-            self.unified_memory.store(true, Ordering::Relaxed);
-        }
+        requirements::add(requires);
     }
 
     /// Runs the device destructors of a library that is closing, or whose process is ending. Its
@@ -170,9 +142,11 @@ impl Runtime {
 
     /// Forgets a retired library, and unmaps its variables.
     pub fn unload(&self, library: &Arc<Library>) {
-        lock(&self.libraries).retain(|other| !Arc::ptr_eq(other, library));
-        self.generation.fetch_add(1, Ordering::Release);
-        library.loaded_images().iter().for_each(|image| image.unload());
+        registry::remove(library);
+        for image in library.loaded_images() {
+            // SAFETY: the library is gone, so none of its kernels is running.
+            image.unload(|device, block| unsafe { Lease::take(device)?.stream.free(block) });
+        }
     }
 
     /// Tells observers, once, that the process is ending; through a fatal error if `failed`.
@@ -186,22 +160,9 @@ impl Runtime {
         observer::all().for_each(|observer| observer.on_shutdown(failed));
     }
 
-    #[inline]
-    pub(crate) fn generation(&self) -> u64 {
-        self.generation.load(Ordering::Acquire)
-    }
-
     /// Whether some library requires `unified_shared_memory`.
     #[inline]
     pub fn has_unified_memory(&self) -> bool {
-        self.unified_memory.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn libraries(&self) -> Vec<Arc<Library>> {
-        lock(&self.libraries).clone()
-    }
-
-    pub(crate) fn interceptors(&self) -> Vec<InterceptorFactory> {
-        lock(&self.interceptors).clone()
+        requirements::has_unified_memory()
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::abi::source::Ident;
-use ferry_runtime::mapping::Role;
+use ferry_runtime::mapping::{Item, Role};
 use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Construct, ConstructKind, Result};
 
@@ -62,7 +62,7 @@ unsafe fn update(construct: &mut Construct, clauses: Clauses) -> Result<()> {
             for range in unsafe { clauses.section(position)? }.runs() {
                 let kind = item.kind - MapType::NON_CONTIGUOUS;
                 // SAFETY: each run is part of the item.
-                unsafe { construct.update(&ferry_runtime::mapping::Item { range, kind, ..item })? };
+                unsafe { construct.update(&Item { range, kind, ..item })? };
             }
         } else {
             // SAFETY: as `carry_out`.

@@ -2,8 +2,9 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use ferry_runtime::plugin::lock;
 use ferry_runtime::{Device, Error, Result, Runtime};
 
 use crate::libomp::{self, Policy};
@@ -105,7 +106,7 @@ extern "C" fn omp_get_uid_from_device(number: c_int) -> *const c_char {
             Some(None) => return HOST_UID.as_ptr(),
             None => return ptr::null(),
         };
-        let mut uids = UIDS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut uids = lock(&UIDS);
         let unnamed = Runtime::get().devices().skip(uids.len());
         uids.extend(unnamed.map(|it| CString::new(it.info().uid.as_str()).unwrap_or_default()));
         uids[device.number()].as_ptr()

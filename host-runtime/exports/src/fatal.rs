@@ -2,7 +2,6 @@
 
 use std::ffi::c_int;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 use std::{process, ptr, thread};
 
@@ -10,27 +9,10 @@ use ferry_runtime::mapping::{Clause, MapError, SourceLocation, Use};
 use ferry_runtime::{Error, Result, Runtime, plugin};
 use ferry_settings::stderr;
 
-use crate::gate;
+use crate::{ending, fork};
 
 pub const SUCCESS: c_int = 0;
 pub const FAILURE: c_int = -1;
-
-/// The thread that is ending the process, by `exit` or a fatal error.
-static ENDING_THREAD: AtomicI32 = AtomicI32::new(0);
-
-/// Notes that this thread is ending the process, and tells whether no other was first.
-pub fn claim_ending() -> bool {
-    // SAFETY: `gettid` only answers.
-    let own = unsafe { libc::gettid() };
-    let earlier = ENDING_THREAD.compare_exchange(0, own, Ordering::AcqRel, Ordering::Acquire);
-    earlier.is_ok() || earlier == Err(own)
-}
-
-/// Whether some other thread is ending the process.
-#[inline]
-pub fn another_is_ending() -> bool {
-    ENDING_THREAD.load(Ordering::Acquire) != 0 && !claim_ending()
-}
 
 /// Ends the program because the directive at `location` failed.
 #[cold]
@@ -53,7 +35,7 @@ pub fn directive_failed(location: &SourceLocation, error: &Error) -> ! {
 #[cold]
 pub fn task_failed(location: &SourceLocation, error: &Error) {
     let driver_is_gone = matches!(error, Error::Device(plugin::Error::Unavailable(_)));
-    if !driver_is_gone || claim_ending() {
+    if !driver_is_gone || ending::claim() {
         directive_failed(location, error);
     }
 }
@@ -67,12 +49,12 @@ pub fn abort(reason: impl Display) -> ! {
 fn end(text: String) -> ! {
     // Drivers shut down under the threads that outlive `main`, which is no failure of the program.
     // If the process outlasts the wait, its last thread may be waiting for this one.
-    if !gate::is_broken() && !claim_ending() {
+    if !fork::is_broken() && !ending::claim() {
         thread::sleep(Duration::from_secs(10));
     }
     // SAFETY: null means every stream.
     unsafe { libc::fflush(ptr::null_mut()) };
-    if !gate::is_broken() {
+    if !fork::is_broken() {
         Runtime::get().shut_down(true);
     }
     stderr::write(&text);
@@ -120,13 +102,4 @@ pub fn report<T>(name: &str, outcome: Result<T>) -> Option<T> {
 /// As [`report`], for a routine that returns a status.
 pub fn status(name: &str, outcome: Result<()>) -> c_int {
     report(name, outcome).map_or(FAILURE, |()| SUCCESS)
-}
-
-/// Goes through C's stream, to keep the order of the program's own output.
-pub fn write_stdout(text: &str) {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
-    // SAFETY: `text` is readable for its length, and the C library locks its own stream.
-    unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout) };
 }

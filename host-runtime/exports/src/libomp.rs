@@ -7,7 +7,7 @@ use std::{mem, ptr};
 
 use ferry_runtime::abi::source::Ident;
 
-use crate::fatal;
+use crate::ending;
 
 /// `OMP_TARGET_OFFLOAD`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,7 +94,7 @@ pub fn default_device() -> c_int {
     thread_local! {
         static LAST: Cell<c_int> = const { Cell::new(0) };
     }
-    if let Some(ask) = IMPORTS.default_device.filter(|_| !fatal::another_is_ending()) {
+    if let Some(ask) = IMPORTS.default_device.filter(|_| !ending::is_claimed_by_another()) {
         // SAFETY: it takes nothing.
         LAST.set(unsafe { ask() });
     }

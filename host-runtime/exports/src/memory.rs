@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use ferry_runtime::mapping::HostRange;
-use ferry_runtime::plugin::{DeviceAddr, HostAddr, MemoryKind};
+use ferry_runtime::plugin::{DeviceAddr, HostAddr, MemoryKind, lock};
 use ferry_runtime::{Device, Error, Result, Runtime};
 
 use crate::devices::for_routine;
@@ -44,7 +44,7 @@ fn allocate(name: &str, bytes: usize, device: c_int, kind: MemoryKind) -> *mut c
         None => {
             // SAFETY: `malloc` takes any size.
             let block = HostAddr::of(unsafe { libc::malloc(bytes) });
-            HOST_BLOCKS.lock().unwrap_or_else(PoisonError::into_inner).insert(block);
+            lock(&HOST_BLOCKS).insert(block);
             Ok(DeviceAddr::shared(block))
         }
     };
@@ -56,28 +56,25 @@ unsafe fn free(name: &str, pointer: *mut c_void, device: c_int) {
         _ if pointer.is_null() => Ok(()),
         // SAFETY: the program has finished with the memory.
         Some(device) => unsafe { device.free(to_device(pointer)) },
-        None if HOST_BLOCKS
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .remove(&HostAddr::of(pointer)) =>
-        {
-            // SAFETY: it came from `malloc`, and was live until now.
-            unsafe { libc::free(pointer) };
-            Ok(())
-        }
-        None => Err(Error::Request(format!(
-            "cannot free {} on the host: {}",
-            HostAddr::of(pointer),
-            match Runtime::get().devices().find(|it| it.owns(to_device(pointer))) {
-                Some(owner) => format!(
-                    "it was allocated on device {}\nhelp: pass that device number",
-                    owner.number()
-                ),
-                None => "it was not allocated by omp_target_alloc, or was already freed".to_owned(),
-            }
-        ))),
+        // SAFETY: likewise.
+        None => unsafe { free_on_host(HostAddr::of(pointer)) },
     };
     gate::enter(|| report(name, free()));
+}
+
+unsafe fn free_on_host(block: HostAddr) -> Result<()> {
+    if lock(&HOST_BLOCKS).remove(&block) {
+        // SAFETY: it came from `malloc`, was live until now, and the caller has finished with it.
+        unsafe { libc::free(block.as_ptr()) };
+        return Ok(());
+    }
+    let cause = match Runtime::get().devices().find(|it| it.owns(DeviceAddr::shared(block))) {
+        Some(owner) => {
+            format!("it was allocated on device {}\nhelp: pass that device number", owner.number())
+        }
+        None => "it was not allocated by omp_target_alloc, or was already freed".to_owned(),
+    };
+    Err(Error::Request(format!("cannot free {block} on the host: {cause}")))
 }
 
 macro_rules! allocators {
@@ -114,13 +111,13 @@ unsafe extern "C" fn llvm_omp_target_lock_mem(
     bytes: usize,
     device: c_int,
 ) -> *mut c_void {
-    let lock = || match for_routine(device)? {
+    let pin = || match for_routine(device)? {
         _ if bytes == 0 => Ok(DeviceAddr::NULL),
         // SAFETY: the program keeps the memory until it unlocks it.
         Some(device) => unsafe { device.pin(HostRange::new(not_null(host)?, bytes)) },
         None => Ok(to_device(host)),
     };
-    to_pointer(gate::enter(|| report("llvm_omp_target_lock_mem", lock())))
+    to_pointer(gate::enter(|| report("llvm_omp_target_lock_mem", pin())))
 }
 
 #[unsafe(no_mangle)]

@@ -23,7 +23,7 @@ extern "C" fn __tgt_set_info_flag(flags: u32) {
 extern "C" fn ompx_dump_mapping_tables() {
     gate::enter(|| {
         for device in Runtime::get().devices() {
-            fatal::write_stdout(&describe_mappings(device, SourceLocation::RUNTIME));
+            write_stdout(&describe_mappings(device, SourceLocation::RUNTIME));
         }
     });
 }
@@ -44,8 +44,17 @@ extern "C" fn __tgt_print_device_info(number: i64) -> c_int {
         ];
         let details = info.details.iter().map(|(label, value)| (label.as_str(), value.clone()));
         for (label, value) in facts.into_iter().chain(details) {
-            fatal::write_stdout(&format!("    {label:32} {value}\n"));
+            write_stdout(&format!("    {label:32} {value}\n"));
         }
         1
     })
+}
+
+/// Goes through C's stream, to keep the order of the program's own output.
+fn write_stdout(text: &str) {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: `text` is readable for its length, and the C library locks its own stream.
+    unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout) };
 }

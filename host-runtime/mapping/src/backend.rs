@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ferry_plugin::{DeviceAddr, Event, HostAddr};
 
-use crate::{HostRange, MapError, MappingEvent, Variable};
+use crate::{AttachedPointer, HostRange, MapError, MappingEvent, Variable};
 
 /// A copy between a host range and its place on the device.
 #[derive(Clone, Copy, Debug)]
@@ -17,15 +17,6 @@ pub struct Transfer {
     pub variable: &'static Variable,
     /// The name in the clause that asks for the copy.
     pub written_as: &'static Variable,
-}
-
-/// A pointer whose device copy points at device memory. No transfer changes it, on either side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AttachedPointer {
-    /// The pointer, or the Fortran descriptor that starts with it.
-    pub host: HostRange,
-    /// Its value on the device.
-    pub target: DeviceAddr,
 }
 
 /// One device, as one construct uses it. Its work runs in order, and may finish as late as `wait`.

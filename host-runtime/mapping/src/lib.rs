@@ -32,12 +32,12 @@ mod source;
 mod sync;
 mod table;
 
-pub use backend::{AttachedPointer, Backend, Transfer};
+pub use backend::{Backend, Transfer};
 pub use error::{Clause, MapError, Use};
 pub use event::{CountChange, MappingEvent};
 pub use history::Unmapped;
 pub use item::{Item, Role};
-pub use mapping::{Counter, Counts, Mapping, Storage};
+pub use mapping::{AttachedPointer, Counter, Counts, Mapping, Storage};
 pub use range::HostRange;
 pub use region::Region;
 pub use source::{SourceLocation, Variable};

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use crate::sync::{Backoff, Mutex, lock};
-use crate::{AttachedPointer, HostRange, Item, SourceLocation, Variable};
+use crate::{HostRange, Item, SourceLocation, Variable};
 
 /// Names the region that is creating or removing a mapping.
 pub(crate) type RegionId = u32;
@@ -89,6 +89,15 @@ pub enum Storage {
     Global,
     /// The program's, through `omp_target_associate_ptr`.
     Associated,
+}
+
+/// A pointer whose device copy points at device memory. No transfer changes it, on either side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AttachedPointer {
+    /// The pointer, or the Fortran descriptor that starts with it.
+    pub host: HostRange,
+    /// Its value on the device.
+    pub target: DeviceAddr,
 }
 
 /// A host range and its copy on the device.

@@ -93,13 +93,8 @@ impl Table {
 
     /// The device's name for `address`, if that lies in a mapping.
     pub fn translate(&self, address: HostAddr) -> Option<DeviceAddr> {
-        let listing = self.listing_at(address);
-        Some(
-            listing
-                .mappings
-                .overlapping(HostRange::new(address, 0).or_first_byte()?)?
-                .translate(address),
-        )
+        let byte = HostRange::new(address, 0).or_first_byte()?;
+        self.listing_at(address).mappings.overlapping(byte).map(|it| it.translate(address))
     }
 
     /// What `describe` makes of each mapping, in order of address. It must not use the table.

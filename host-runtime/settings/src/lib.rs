@@ -3,6 +3,7 @@
 //! Case, surrounding spaces and quotes, a BOM and a trailing CR never matter. An empty variable is
 //! an unset one. A bad value draws one warning that lists the valid forms, and counts as unset.
 
+mod mask;
 mod process;
 pub mod stderr;
 mod values;
@@ -12,6 +13,7 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+pub use mask::{mask_forms, parse_mask};
 pub use process::Process;
 pub use values::{ByteSize, parse_integer};
 

@@ -47,10 +47,7 @@ impl Process {
     /// `out.rank3.json`.
     pub fn file(&self, pattern: &Path) -> PathBuf {
         let (path, rank) = self.expand(pattern);
-        // Such as `/dev/stderr` or a pipe, which the ranks are meant to share.
-        let is_special =
-            || path.starts_with("/dev") || path.metadata().is_ok_and(|it| !it.is_file());
-        let Some((rank, stem)) = rank.zip(path.file_stem()).filter(|_| !is_special()) else {
+        let Some((rank, stem)) = rank.zip(path.file_stem()).filter(|_| !is_stream(&path)) else {
             return path;
         };
         let mut name = stem.to_owned();
@@ -99,6 +96,13 @@ impl Process {
     }
 }
 
+/// Whether `path` is a pipe, a device or an open descriptor, which the ranks are meant to share.
+fn is_stream(path: &Path) -> bool {
+    const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+    DESCRIPTORS.iter().any(|prefix| path.starts_with(prefix))
+        || path.metadata().is_ok_and(|it| !it.is_file())
+}
+
 fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: the buffer is writable for its length. After a failure it is still empty.
@@ -125,6 +129,8 @@ mod tests {
             ("%p/%h", "42/node7", "42/node7"),
             ("100%%r%x%", "100%r%x%", "100%r%x%.rank3"),
             ("/dev/stderr", "/dev/stderr", "/dev/stderr"),
+            ("/dev/null", "/dev/null", "/dev/null"),
+            ("/dev/shm/out.json", "/dev/shm/out.json", "/dev/shm/out.rank3.json"),
         ];
         for (pattern, alone, ranked) in names {
             assert_eq!(process(None).file(Path::new(pattern)), Path::new(alone));

@@ -7,7 +7,6 @@ use ferry_abi::map_type::MapType;
 use ferry_mapping::{Backend, HostRange, Item, Region, Role, Variable};
 use ferry_plugin::{ALLOCATION_ALIGNMENT, DeviceAddr, HostAddr};
 
-use super::ImplicitParameter;
 use crate::stream::Stream;
 use crate::{Allocation, Purpose, Result, Transfer};
 
@@ -20,6 +19,18 @@ const CAPTURE: MapType =
     MapType::POINTER_AND_OBJECT.union(MapType::LITERAL).union(MapType::IMPLICIT);
 
 const LAUNCH_ENVIRONMENT: &Variable = &Variable::named("KernelLaunchEnv");
+
+/// Where a kernel takes the pointer to its launch environment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ImplicitParameter {
+    /// Nowhere.
+    #[default]
+    None,
+    /// Before its other parameters.
+    First,
+    /// After them.
+    Last,
+}
 
 #[derive(Default)]
 pub struct Arguments {
@@ -148,7 +159,7 @@ impl Arguments {
 
     fn send_packed(&mut self, stream: &mut Stream) -> Result<()> {
         let request = Allocation::new(self.packed.len(), Purpose::Private);
-        let host = ferry_plugin::HostAddr::of(self.packed.as_slice());
+        let host = HostAddr::of(self.packed.as_slice());
         let block = self.allocate(Allocation { host, ..request }, stream)?;
         for &index in &self.packed_words {
             let offset = usize::from_ne_bytes(self.words[index]);

@@ -9,8 +9,10 @@ use std::sync::{Mutex, MutexGuard};
 use ferry_mapping::Region;
 
 use super::launch::Launcher;
+use crate::config::Config;
+use crate::device::MAX_DEVICES;
 use crate::stream::Stream;
-use crate::{Device, Result, Runtime, lock};
+use crate::{Device, Result, lock};
 
 pub struct Lane {
     pub stream: Stream,
@@ -19,12 +21,15 @@ pub struct Lane {
 }
 
 /// The lanes of a device that no thread keeps.
-#[derive(Default)]
-pub struct IdleLanes {
+struct IdleLanes {
     #[expect(clippy::vec_box, reason = "a lane is large, and moves in and out at every construct")]
     lanes: Mutex<Vec<Box<Lane>>>,
     made: AtomicU32,
 }
+
+/// By device number.
+static IDLE: [IdleLanes; MAX_DEVICES] =
+    [const { IdleLanes { lanes: Mutex::new(Vec::new()), made: AtomicU32::new(0) } }; _];
 
 /// One lane for each device number.
 struct ThreadLanes(RefCell<Vec<Option<Box<Lane>>>>);
@@ -42,18 +47,19 @@ impl Drop for ThreadLanes {
 impl Lane {
     #[cold]
     fn find_or_make(device: &'static Device) -> Result<Box<Self>> {
-        if let Some(lane) = lock(&device.idle_lanes.lanes).pop() {
+        let idle = &IDLE[device.number()];
+        if let Some(lane) = lock(&idle.lanes).pop() {
             return Ok(lane);
         }
-        let stream = Stream::new(device, device.idle_lanes.made.fetch_add(1, Ordering::Relaxed))?;
+        let stream = Stream::new(device, idle.made.fetch_add(1, Ordering::Relaxed))?;
         let mut region = Region::new(device.table());
-        region.always_attach = Runtime::get().config.always_attach;
+        region.always_attach = Config::get().always_attach;
         Ok(Box::new(Self { stream, region, launcher: Launcher::default() }))
     }
 
     #[cold]
     fn make_idle(self: Box<Self>) {
-        lock(&self.stream.device().idle_lanes.lanes).push(self);
+        lock(&IDLE[self.stream.device().number()].lanes).push(self);
     }
 }
 

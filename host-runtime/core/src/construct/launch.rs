@@ -8,10 +8,11 @@ use ferry_mapping::Region;
 use ferry_plugin::{HostAddr, Launch};
 use rustc_hash::FxHashMap;
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, ImplicitParameter};
+use crate::config::Config;
 use crate::kernel::Reduction;
 use crate::stream::Stream;
-use crate::{Error, GridRequest, Kernel, KernelLaunch, Operation, Result, Runtime, observer};
+use crate::{Error, GridRequest, Kernel, KernelLaunch, Operation, Result, observer, registry};
 
 /// What the program says about one launch, beside its items.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,18 +27,6 @@ pub struct LaunchRequest<'a> {
     pub implicit_parameter: ImplicitParameter,
     /// All parameters as a C structure, in place of those that the items would give.
     pub packed_arguments: Option<&'a [u8]>,
-}
-
-/// Where a kernel takes the pointer to its launch environment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ImplicitParameter {
-    /// Nowhere.
-    #[default]
-    None,
-    /// Before its other parameters.
-    First,
-    /// After them.
-    Last,
 }
 
 #[derive(Default)]
@@ -55,7 +44,7 @@ impl Launcher {
     /// Finds the kernel for the next launch.
     #[inline]
     pub fn select(&mut self, key: HostAddr, stream: &mut Stream) -> Result<()> {
-        let generation = Runtime::get().generation();
+        let generation = registry::generation();
         if self.generation != generation {
             self.generation = generation;
             self.by_key.clear();
@@ -66,7 +55,7 @@ impl Launcher {
             Entry::Vacant(unknown) => {
                 // Loading an image is no part of the directive that happens to need it first.
                 let construct = stream.context.construct.take();
-                let kernel = Kernel::find(key, stream);
+                let kernel = registry::load_kernel(key, stream);
                 stream.context.construct = construct;
                 self.kernels.push(Arc::new(kernel?));
                 *unknown.insert(self.kernels.len() - 1)
@@ -84,7 +73,7 @@ impl Launcher {
         region: &mut Region<'_>,
         stream: &mut Stream,
     ) -> Result<()> {
-        let (kernel, config) = (&self.kernels[self.selected], &Runtime::get().config);
+        let (kernel, config) = (&self.kernels[self.selected], Config::get());
         let grid = kernel.shape.choose(&request.grid, &config.grid);
         let grid = grid.map_err(|wanted| refusal(kernel, &wanted))?;
         let dynamic_shared_bytes = request.dynamic_shared_bytes.max(config.dynamic_shared_bytes);

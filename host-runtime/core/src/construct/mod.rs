@@ -3,14 +3,16 @@
 mod arguments;
 mod lane;
 mod launch;
+mod lookup;
 
 use ferry_mapping::{Item, SourceLocation};
 use ferry_plugin::DeviceAddr;
 
-use crate::{ConstructInfo, Device, Event, Result, Runtime};
+use crate::{ConstructInfo, Device, Event, Result, requirements};
 use lane::Lane;
-pub(crate) use lane::{IdleLanes, Lease};
-pub use launch::{ImplicitParameter, LaunchRequest};
+pub(crate) use lane::Lease;
+pub use launch::LaunchRequest;
+pub use arguments::ImplicitParameter;
 
 /// A directive being carried out: add its items, call the one method that suits its kind, and
 /// finish it. Dropping it finishes it too, but loses any error.
@@ -40,7 +42,7 @@ impl Device {
         let mut lane = Lease::take(self)?;
         lane.stream.context.construct = Some(info);
         lane.region.set_directive(info.location);
-        lane.region.unified_memory = Runtime::get().has_unified_memory();
+        lane.region.unified_memory = requirements::has_unified_memory();
         Ok(Construct { lane, stage: Stage::Collecting })
     }
 }

@@ -7,10 +7,10 @@ use std::fmt::Display;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use ferry_settings::{Setting, stderr};
+use ferry_mapping::SourceLocation;
+use ferry_settings::{Setting, mask_forms, parse_mask, stderr};
 
-use crate::config::{mask_forms, parse_mask};
-use crate::{Context, Event, Observer, Runtime, observer};
+use crate::{Context, Event, Observer, device, observer};
 pub use table::describe_mappings;
 
 bitflags::bitflags! {
@@ -61,7 +61,7 @@ static LOG: Log = Log(AtomicU32::new(0));
 /// Replaces what `LIBOMPTARGET_INFO` chose, for the whole process.
 pub fn set_info_flags(flags: InfoFlags) {
     // The variable is read first, or it would win later.
-    Runtime::get();
+    attach_from_environment();
     LOG.set(flags);
 }
 
@@ -73,9 +73,12 @@ pub fn log_info(flags: InfoFlags, number: usize, line: impl Display) {
 }
 
 pub(crate) fn attach_from_environment() {
-    if let Some(flags) = ferry_settings::read("LIBOMPTARGET_INFO") {
-        LOG.set(flags);
-    }
+    static READ: Once = Once::new();
+    READ.call_once(|| {
+        if let Some(flags) = ferry_settings::read("LIBOMPTARGET_INFO") {
+            LOG.set(flags);
+        }
+    });
 }
 
 impl Log {
@@ -96,12 +99,11 @@ impl Observer for Log {
     fn on_event(&self, context: &Context, event: &Event<'_>) {
         let flags = self.flags();
         let text = match event {
-            Event::ConstructEnd if flags.contains(InfoFlags::TABLE) => Runtime::get()
-                .devices()
+            Event::ConstructEnd if flags.contains(InfoFlags::TABLE) => device::all()
                 .map(|device| describe_mappings(device, context.location()))
                 .collect(),
             Event::DeviceStopped if flags.contains(InfoFlags::TABLE) => {
-                describe_mappings(context.device, ferry_mapping::SourceLocation::RUNTIME)
+                describe_mappings(context.device, SourceLocation::RUNTIME)
             }
             _ => lines::describe(flags, context, event),
         };

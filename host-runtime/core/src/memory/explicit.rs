@@ -1,105 +1,24 @@
 //! Memory that the program allocates, frees and associates itself.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
-
 use ferry_mapping::{HostRange, MappingEvent, Storage, Variable};
 use ferry_plugin::{DeviceAddr, HostAddr, MemoryKind};
 
 use crate::construct::Lease;
-use crate::{Allocation, Context, Device, Error, Event, Purpose, Result, lock, observer};
-
-const REMEMBERED_FREES: usize = 64;
-/// A freed block up to this size is not reused while it is remembered, so that a second free of it
-/// cannot hit its next owner.
-const HELD_BACK_BYTES: usize = 64 << 10;
-
-/// The program's own blocks on one device.
-#[derive(Default)]
-pub struct Ledger {
-    live: BTreeMap<DeviceAddr, Allocation>,
-    /// Oldest first: those that were given back, and those that are held back.
-    freed: [VecDeque<Allocation>; 2],
-}
-
-impl Ledger {
-    /// The live block that holds `address`.
-    pub fn holding(&self, address: DeviceAddr) -> Option<&Allocation> {
-        let (_, block) = self.live.range(..=address).next_back()?;
-        (address - block.address < block.bytes).then_some(block)
-    }
-
-    fn explain(&self, address: DeviceAddr) -> Option<FreeMistake> {
-        if let Some(block) = self.holding(address) {
-            return Some(FreeMistake::Inside(*block));
-        }
-        let freed = self.freed.iter().flatten().rev().find(|block| block.address == address);
-        freed.copied().map(FreeMistake::Twice)
-    }
-}
-
-/// A free of an address that is not a live allocation of that device.
-#[derive(Clone, Debug)]
-pub struct FreeError {
-    /// The address.
-    pub address: DeviceAddr,
-    device: usize,
-    mistake: FreeMistake,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum FreeMistake {
-    Twice(Allocation),
-    Inside(Allocation),
-    OtherDevice(usize),
-    Foreign,
-}
-
-impl FreeError {
-    /// Whether the address is known to have been freed before.
-    pub fn is_double_free(&self) -> bool {
-        matches!(self.mistake, FreeMistake::Twice(_))
-    }
-}
-
-impl fmt::Display for FreeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot free {} on device {}: ", self.address, self.device)?;
-        match self.mistake {
-            FreeMistake::Twice(block) => write!(
-                f,
-                "double free; these {} bytes were already freed\nhelp: free each allocation once",
-                block.bytes
-            ),
-            FreeMistake::Inside(block) => write!(
-                f,
-                "it lies {} bytes into the allocation at {}\nhelp: pass the allocation's own address",
-                self.address - block.address,
-                block.address
-            ),
-            FreeMistake::OtherDevice(owner) => {
-                write!(f, "it was allocated on device {owner}\nhelp: pass that device number")
-            }
-            FreeMistake::Foreign => f.write_str(
-                "it was not allocated by omp_target_alloc, or was freed long ago\n\
-                 help: release mapped data with `target exit data`, and host memory with `free`",
-            ),
-        }
-    }
-}
+use crate::ledger::FreeMistake;
+use crate::{Allocation, Context, Device, Error, Event, FreeError, Purpose, Result, device, lock, observer};
 
 impl Device {
     /// Allocates `bytes`, which is not zero, for the program to manage.
     pub fn allocate(&'static self, bytes: usize, kind: MemoryKind) -> Result<DeviceAddr> {
         let request = Allocation { kind, ..Allocation::new(bytes.max(1), Purpose::Explicit) };
         let block = Lease::take(self)?.stream.allocate(request)?;
-        lock(&self.ledger).live.insert(block.address, block);
+        lock(&self.ledger).add(block);
         Ok(block.address)
     }
 
     /// Whether `address` starts a live result of [`Device::allocate`].
     pub fn owns(&self, address: DeviceAddr) -> bool {
-        lock(&self.ledger).live.contains_key(&address)
+        lock(&self.ledger).is_live(address)
     }
 
     /// Frees a result of [`Device::allocate`]. Any other address is an error, and frees nothing.
@@ -108,26 +27,22 @@ impl Device {
     /// No unfinished work uses the memory.
     pub unsafe fn free(&'static self, address: DeviceAddr) -> Result<()> {
         let mut lane = Lease::take(self)?;
-        let mut ledger = lock(&self.ledger);
-        let Some(block) = ledger.live.remove(&address) else {
-            let mistake = ledger.explain(address);
-            drop((ledger, lane));
-            return Err(self.refuse_free(address, mistake));
-        };
-        let hold_back = block.bytes <= HELD_BACK_BYTES && lane.stream.interceptor().is_none();
-        let freed = &mut ledger.freed[usize::from(hold_back)];
-        freed.push_back(block);
-        let forgotten = if freed.len() > REMEMBERED_FREES { freed.pop_front() } else { None };
-        drop(ledger);
-        let released = if hold_back { forgotten } else { Some(block) };
-        // SAFETY: the ledger had the block as live until now, or as held back since it was freed.
-        unsafe { lane.stream.free_in_place_of(block, released) }
+        let removed = lock(&self.ledger).remove(address, lane.stream.interceptor().is_none());
+        match removed {
+            // SAFETY: the ledger had the block as live until now, or as held back since its free.
+            Ok((block, released)) => unsafe { lane.stream.free_in_place_of(block, released) },
+            Err(mistake) => {
+                drop(lane);
+                Err(self.refuse_free(address, mistake))
+            }
+        }
     }
 
-    fn refuse_free(&'static self, address: DeviceAddr, mistake: Option<FreeMistake>) -> Error {
-        let owner = || crate::Runtime::get().devices().find(|device| device.owns(address));
-        let mistake = mistake.or_else(|| Some(FreeMistake::OtherDevice(owner()?.number())));
-        let mistake = mistake.unwrap_or(FreeMistake::Foreign);
+    fn refuse_free(&'static self, address: DeviceAddr, mistake: FreeMistake) -> Error {
+        let mistake = match (mistake, device::all().find(|other| other.owns(address))) {
+            (FreeMistake::Foreign, Some(owner)) => FreeMistake::OtherDevice(owner.number()),
+            _ => mistake,
+        };
         let error = FreeError { address, device: self.number(), mistake };
         observer::notify(&Context::of(self), || Event::BadFree(&error));
         Error::Request(error.to_string())

@@ -1,12 +1,8 @@
-//! Device memory: the pool behind every allocation, and what programs do with it through the API.
+//! What programs do with device memory through the API, rather than through directives.
 
 mod copy;
 mod explicit;
 mod pin;
-mod pool;
 
 pub use copy::{Place, Rectangle, copy, copy_rectangle};
-pub use explicit::FreeError;
-pub(crate) use explicit::Ledger;
-pub(crate) use pin::{PinMappedMemory, Pins};
-pub(crate) use pool::{BlockCache, Pool};
+pub(crate) use pin::PinMappedMemory;

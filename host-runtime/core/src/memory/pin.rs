@@ -1,30 +1,12 @@
-//! Page-locked host memory. Drivers refuse overlapping ranges, so pins are counted here.
+//! Page-locking host memory, on request or for as long as it is mapped.
 
-use std::collections::BTreeMap;
 use std::sync::Once;
 
 use ferry_mapping::{HostRange, MappingEvent, Storage};
 use ferry_plugin::{DeviceAddr, HostAddr};
 use ferry_settings::stderr;
 
-use crate::{Context, Device, Error, Event, Observer, Result, lock};
-
-/// By first address.
-#[derive(Default)]
-pub struct Pins(BTreeMap<HostAddr, Pin>);
-
-struct Pin {
-    host: HostRange,
-    device: DeviceAddr,
-    users: usize,
-}
-
-impl Pins {
-    fn overlapping(&mut self, range: HostRange) -> Option<&mut Pin> {
-        let (_, pin) = self.0.range_mut(..range.end).next_back()?;
-        (pin.host.end > range.begin).then_some(pin)
-    }
-}
+use crate::{Context, Device, Event, Observer, Result, lock};
 
 impl Device {
     /// Page-locks `host`, which is not empty, and returns the address at which the device reaches it.
@@ -33,28 +15,13 @@ impl Device {
     /// The memory stays mapped until [`Device::unpin`].
     pub unsafe fn pin(&'static self, host: HostRange) -> Result<DeviceAddr> {
         let driver = self.driver()?;
-        let mut pins = lock(&self.pins);
-        match pins.overlapping(host) {
-            Some(pin) if pin.host.contains(host) => {
-                pin.users += 1;
-                Ok(pin.device + (host.begin - pin.host.begin))
-            }
-            Some(pin) => Err(Error::Request(format!(
-                "cannot lock {host}: they overlap the locked {}\nhelp: lock the whole buffer at once",
-                pin.host
-            ))),
-            None => {
-                // SAFETY: no pin overlaps it, and the caller keeps it mapped.
-                let device = unsafe { driver.pin(host.begin, host.bytes())? };
-                pins.0.insert(host.begin, Pin { host, device, users: 1 });
-                Ok(device)
-            }
-        }
+        // SAFETY: the same contract.
+        unsafe { lock(&self.pins).add(host, driver.as_ref()) }
     }
 
     /// The pinned range that holds `host`, if there is one.
     pub fn pinned_around(&self, host: HostAddr) -> Option<HostRange> {
-        lock(&self.pins).overlapping(HostRange::new(host, 1)).map(|pin| pin.host)
+        lock(&self.pins).around(host)
     }
 
     /// Undoes one [`Device::pin`] of the range that holds `host`.
@@ -63,17 +30,8 @@ impl Device {
     /// No unfinished work uses the memory.
     pub unsafe fn unpin(&'static self, host: HostAddr) -> Result<()> {
         let driver = self.driver()?;
-        let mut pins = lock(&self.pins);
-        let not_locked = || Error::Request(format!("cannot unlock {host}: it is not locked"));
-        let pin = pins.overlapping(HostRange::new(host, 1)).ok_or_else(not_locked)?;
-        pin.users -= 1;
-        if pin.users == 0 {
-            let begin = pin.host.begin;
-            pins.0.remove(&begin);
-            // SAFETY: that is the start of a pinned range, which the caller says is idle.
-            unsafe { driver.unpin(begin)? };
-        }
-        Ok(())
+        // SAFETY: the same contract.
+        unsafe { lock(&self.pins).remove(host, driver.as_ref()) }
     }
 }
 

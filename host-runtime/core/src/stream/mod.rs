@@ -1,5 +1,6 @@
 //! One queue of a device, through which every operation passes and is observed.
 
+mod backend;
 mod staging;
 mod transfer;
 
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use ferry_plugin::{DeviceAddr, HostAddr, Queue, Timestamp};
 
 use crate::device::Started;
-use crate::memory::BlockCache;
+use crate::pool::BlockCache;
 use crate::{
     Allocation, Context, Device, Error, Event, Interceptor, Operation, OperationId, Result,
     observer,
@@ -232,21 +233,12 @@ impl Stream {
     /// `from` holds a valid `T`.
     pub unsafe fn peek<T: Copy>(&mut self, from: DeviceAddr) -> Result<T> {
         let mut value = MaybeUninit::<T>::uninit();
-        // SAFETY: the copy fills the value with a valid one.
-        unsafe {
-            self.peek_into(HostAddr::of(value.as_mut_ptr()), from, size_of::<T>())?;
-            Ok(value.assume_init())
-        }
-    }
-
-    /// Reads bytes of the runtime's own, unobserved.
-    ///
-    /// # Safety
-    /// Both ranges are valid.
-    pub unsafe fn peek_into(&mut self, to: HostAddr, from: DeviceAddr, bytes: usize) -> Result<()> {
-        // SAFETY: the destination is only needed until the wait.
-        let queued = unsafe { self.queue().copy_to_host(to, from, bytes) };
-        self.wait().and(queued.map_err(Error::from))
+        let to = HostAddr::of(value.as_mut_ptr());
+        // SAFETY: both sides hold a `T`, and ours outlives the wait.
+        let queued = unsafe { self.queue().copy_to_host(to, from, size_of::<T>()) };
+        self.wait().and(queued.map_err(Error::from))?;
+        // SAFETY: the copy has filled it with a valid value.
+        Ok(unsafe { value.assume_init() })
     }
 
     /// Writes bytes of the runtime's own, unobserved.

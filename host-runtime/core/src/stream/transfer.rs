@@ -1,16 +1,15 @@
-//! Copies between host and device, and the stream as the mapping rules see it.
+//! Copies between host and device.
 //!
 //! An attached pointer must keep its own value on each side, even for a moment, since other threads
 //! and kernels may be reading it. So bytes near one pass through a staging buffer.
 
-use std::sync::Arc;
 use std::{iter, ptr};
 
-use ferry_mapping::{AttachedPointer, Backend, HostRange, MappingEvent, Variable};
+use ferry_mapping::{AttachedPointer, HostRange, Variable};
 use ferry_plugin::{DeviceAddr, HostAddr};
 
 use super::Stream;
-use crate::{Allocation, Error, Event, Operation, Purpose, Result, Transfer};
+use crate::{Operation, Purpose, Result, Transfer};
 
 /// A stretch without pointers that is at least this long is worth a copy of its own.
 const DIRECT_BYTES: usize = 64 << 10;
@@ -22,24 +21,12 @@ impl Stream {
     /// Both ranges are valid until the stream has waited.
     #[inline]
     pub unsafe fn send(&mut self, transfer: Transfer, attached: &[AttachedPointer]) -> Result<()> {
-        let Transfer { host, device, bytes, .. } = transfer;
-        self.submit(
-            || Operation::CopyToDevice(transfer),
-            |stream| {
-                if attached.is_empty() {
-                    // SAFETY: the caller vouches for both ranges.
-                    return Ok(unsafe { stream.queue().copy_to_device(device, host, bytes) }?);
-                }
-                for (piece, attached) in pieces(HostRange::new(host, bytes), attached) {
-                    // SAFETY: each piece is part of those ranges.
-                    unsafe { stream.send_piece(device + (piece.begin - host), piece, attached)? };
-                }
-                stream.recycle_staging();
-                Ok(())
-            },
-        )
+        // SAFETY: each piece is part of the ranges that the caller vouches for.
+        let send = |it: &mut Self, to, piece, near: &[_]| unsafe { it.send_piece(to, piece, near) };
+        self.submit(|| Operation::CopyToDevice(transfer), |it| it.in_pieces(transfer, attached, send))
     }
 
+    #[inline]
     unsafe fn send_piece(
         &mut self,
         to: DeviceAddr,
@@ -92,24 +79,12 @@ impl Stream {
     /// Both ranges are valid until the stream has waited.
     #[inline]
     pub unsafe fn fetch(&mut self, transfer: Transfer, attached: &[AttachedPointer]) -> Result<()> {
-        let Transfer { host, device, bytes, .. } = transfer;
-        self.submit(
-            || Operation::CopyToHost(transfer),
-            |stream| {
-                if attached.is_empty() {
-                    // SAFETY: the caller vouches for both ranges.
-                    return Ok(unsafe { stream.queue().copy_to_host(host, device, bytes) }?);
-                }
-                for (piece, attached) in pieces(HostRange::new(host, bytes), attached) {
-                    // SAFETY: each piece is part of those ranges.
-                    unsafe { stream.fetch_piece(device + (piece.begin - host), piece, attached)? };
-                }
-                stream.recycle_staging();
-                Ok(())
-            },
-        )
+        // SAFETY: each piece is part of the ranges that the caller vouches for.
+        let fetch = |it: &mut Self, from, piece, near: &[_]| unsafe { it.fetch_piece(from, piece, near) };
+        self.submit(|| Operation::CopyToHost(transfer), |it| it.in_pieces(transfer, attached, fetch))
     }
 
+    #[inline]
     unsafe fn fetch_piece(
         &mut self,
         from: DeviceAddr,
@@ -130,12 +105,26 @@ impl Stream {
         Ok(())
     }
 
-    /// A synchronous stream never waits, so its staged copies end here.
-    fn recycle_staging(&mut self) {
+    /// Hands `copy` each piece of `transfer`, with its device address and the pointers in it.
+    #[inline]
+    fn in_pieces(
+        &mut self,
+        Transfer { host, device, bytes, .. }: Transfer,
+        attached: &[AttachedPointer],
+        copy: impl Fn(&mut Self, DeviceAddr, HostRange, &[AttachedPointer]) -> Result<()>,
+    ) -> Result<()> {
+        let whole = HostRange::new(host, bytes);
+        if attached.is_empty() {
+            return copy(self, device, whole, &[]);
+        }
+        let outcome = pieces(whole, attached)
+            .try_for_each(|(piece, near)| copy(self, device + (piece.begin - host), piece, near));
+        // A synchronous stream never waits, so its staged copies end here.
         if self.synchronous {
             // SAFETY: its work is done, and the copy that staged these bytes has not returned.
-            unsafe { self.staging.finish(true) };
+            unsafe { self.staging.finish(outcome.is_ok()) };
         }
+        outcome
     }
 }
 
@@ -169,82 +158,6 @@ fn gaps(range: HostRange, attached: &[AttachedPointer]) -> impl Iterator<Item = 
         begin = begin.max(covered.end);
         gap
     })
-}
-
-fn mapped(transfer: ferry_mapping::Transfer, attached: &[AttachedPointer]) -> Transfer {
-    let ferry_mapping::Transfer { host, device, variable, written_as } = transfer;
-    let purpose = match attached {
-        [pointer] if pointer.host == host => Purpose::Attachment,
-        _ => Purpose::Mapping,
-    };
-    Transfer { host: host.begin, device, bytes: host.bytes(), purpose, variable, written_as }
-}
-
-/// Only the `unsafe` methods of a construct hand the stream to the mapping rules. Their callers
-/// vouch for the items' host memory, and the rules keep device memory alive until the wait.
-impl Backend for Stream {
-    type Error = Error;
-
-    #[inline]
-    fn allocate(
-        &mut self,
-        bytes: usize,
-        item: HostRange,
-        variable: &'static Variable,
-    ) -> Result<DeviceAddr> {
-        let request =
-            Allocation { host: item.begin, variable, ..Allocation::new(bytes, Purpose::Mapping) };
-        Ok(Stream::allocate(self, request)?.address)
-    }
-
-    #[inline]
-    fn free(&mut self, address: DeviceAddr, bytes: usize) -> Result<()> {
-        // SAFETY: the rules free what `allocate` gave them, once no work uses it.
-        unsafe {
-            Stream::free(self, Allocation { address, ..Allocation::new(bytes, Purpose::Mapping) })
-        }
-    }
-
-    #[inline]
-    fn copy_to_device(
-        &mut self,
-        transfer: ferry_mapping::Transfer,
-        attached: &[AttachedPointer],
-    ) -> Result<()> {
-        // SAFETY: see above.
-        unsafe { self.send(mapped(transfer, attached), attached) }
-    }
-
-    #[inline]
-    fn copy_to_host(
-        &mut self,
-        transfer: ferry_mapping::Transfer,
-        attached: &[AttachedPointer],
-    ) -> Result<()> {
-        // SAFETY: see above.
-        unsafe { self.fetch(mapped(transfer, attached), attached) }
-    }
-
-    #[inline]
-    fn read_pointer(&self, address: HostAddr) -> HostAddr {
-        // SAFETY: see above. A member of a packed structure may be unaligned.
-        unsafe { address.as_ptr::<HostAddr>().read_unaligned() }
-    }
-
-    #[inline]
-    fn fence(&mut self) -> Result<Option<Arc<dyn ferry_plugin::Event>>> {
-        Stream::fence(self)
-    }
-
-    #[inline]
-    fn wait(&mut self) -> Result<()> {
-        Stream::wait(self)
-    }
-
-    #[inline]
-    fn notify<'a>(&mut self, event: impl FnOnce() -> MappingEvent<'a>) {
-        Stream::notify(self, || Event::Mapping(event()));
-    }
 }
 
 #[cfg(test)]

@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use ferry_runtime::plugin::lock;
 use ferry_runtime::abi::source::Ident;
 use ferry_runtime::mapping::{SourceLocation, Variable};
 use rustc_hash::FxHashMap;
@@ -40,7 +41,7 @@ unsafe fn label(text: *const c_char) -> &'static Label {
 #[cold]
 fn intern(text: &CStr) -> &'static Label {
     static ALL: Mutex<Option<FxHashMap<&CStr, &Label>>> = Mutex::new(None);
-    let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut all = lock(&ALL);
     let all = all.get_or_insert_default();
     if let Some(label) = all.get(text) {
         return label;

@@ -3,10 +3,10 @@
 mod properties;
 
 use std::ffi::{c_int, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use ferry_runtime::abi::source::Ident;
-use ferry_runtime::plugin::{NativeHandles, Queue};
+use ferry_runtime::plugin::{NativeHandles, Queue, lock};
 use ferry_runtime::{Device, Result};
 
 use crate::libomp::{self, Dependence};
@@ -50,10 +50,10 @@ impl Interop {
     /// Waits for what foreign code has put on the queue, then runs the completion callbacks.
     fn complete(&self) -> Result<()> {
         if let Some(queue) = &self.queue {
-            queue.lock().unwrap_or_else(PoisonError::into_inner).wait()?;
+            lock(queue).wait()?;
         }
         let callbacks =
-            std::mem::take(&mut *self.callbacks.lock().unwrap_or_else(PoisonError::into_inner));
+            std::mem::take(&mut *lock(&self.callbacks));
         // SAFETY: the program gave each function with its argument.
         callbacks.into_iter().for_each(|(callback, data)| unsafe { callback(self, data) });
         Ok(())
@@ -173,7 +173,7 @@ extern "C" fn ompx_interop_add_completion_callback(
     data: *mut c_void,
 ) -> c_int {
     let Some((interop, callback)) = interop.zip(callback) else { return properties::OTHER_ERROR };
-    interop.callbacks.lock().unwrap_or_else(PoisonError::into_inner).push((callback, data));
+    lock(&interop.callbacks).push((callback, data));
     fatal::SUCCESS
 }
 

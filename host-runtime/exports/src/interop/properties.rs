@@ -2,8 +2,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
-use std::sync::PoisonError;
 
+use ferry_runtime::plugin::lock;
 use ferry_runtime::PluginKind;
 
 use super::Interop;
@@ -81,7 +81,7 @@ fn index_of(property: c_int) -> Option<usize> {
 fn value(interop: Option<&Interop>, property: c_int) -> Result<Value, c_int> {
     let (interop, index) = (interop.ok_or(EMPTY)?, index_of(property).ok_or(OUT_OF_RANGE)?);
     let Foreign { runtime, vendor, types } = Foreign::of(interop.device.kind());
-    let queue = interop.queue.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner));
+    let queue = interop.queue.as_ref().map(lock);
     let handle =
         |which: usize, handle| (handle != 0).then_some(Value::Pointer(handle, types[which]));
     let values = [

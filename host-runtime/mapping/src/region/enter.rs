@@ -11,6 +11,12 @@ use crate::{Backend, Clause, CountChange, Counter, Item, Mapping, MappingEvent, 
 /// Compiled code may use vector loads that rely on the alignment of a base, up to this.
 const PRESERVED_ALIGNMENT: usize = 64;
 
+/// Whether `item` only asks what its address points into.
+#[inline]
+fn is_pointer(item: &Item) -> bool {
+    item.range.is_empty() && item.role != Role::Component
+}
+
 impl Region<'_> {
     /// Maps the items, copies those that need it, and attaches pointers. Work submitted to
     /// `backend` afterwards sees all of them, whichever thread mapped them. After an error,
@@ -37,16 +43,18 @@ impl Region<'_> {
             if !self.begin_item(&item) {
                 continue;
             }
-            if item.range.is_empty() && item.role != Role::Component {
+            if is_pointer(&item) {
                 pointers_left = true;
             } else {
                 self.map_item(index, backend)?;
             }
         }
+        if !pointers_left {
+            return Ok(());
+        }
         // A pointer refers to whatever the construct maps, in whichever order the clauses come.
-        for index in 0..if pointers_left { self.items.len() } else { 0 } {
-            let item = &self.items[index];
-            if item.names_storage() && item.range.is_empty() && item.role != Role::Component {
+        for index in 0..self.items.len() {
+            if self.items[index].names_storage() && is_pointer(&self.items[index]) {
                 self.map_item(index, backend)?;
             }
         }

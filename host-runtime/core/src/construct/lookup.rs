@@ -1,0 +1,53 @@
+//! Questions to a device that need the libraries' variables or kernels to be loaded first.
+
+use std::sync::atomic::Ordering;
+
+use ferry_plugin::{DeviceAddr, HostAddr};
+
+use super::lane::Lease;
+use crate::{Context, Device, Event, Kernel, Result, observer, registry};
+
+impl Device {
+    /// The device's name for `address`, if that is mapped. Observers hear that the program has it.
+    #[inline]
+    pub fn translate(&'static self, address: HostAddr) -> Result<Option<DeviceAddr>> {
+        self.load_variables()?;
+        let taken = |&it: &_| observer::notify(&Context::of(self), || Event::AddressTaken(it));
+        Ok(self.table.translate(address).inspect(taken))
+    }
+
+    /// Whether `address` is mapped.
+    #[inline]
+    pub fn is_present(&'static self, address: HostAddr) -> Result<bool> {
+        self.load_variables()?;
+        Ok(self.table.is_present(address))
+    }
+
+    /// The kernel that the host knows as `key`. This loads its image, as its first launch would.
+    pub fn kernel(&'static self, key: HostAddr) -> Result<Kernel> {
+        self.load_variables()?;
+        registry::load_kernel(key, &mut Lease::take(self)?.stream)
+    }
+
+    /// Makes sure that the table holds the `declare target` variables of every library.
+    #[inline]
+    pub(crate) fn load_variables(&'static self) -> Result<()> {
+        let generation = registry::generation();
+        if self.loaded_generation.load(Ordering::Acquire) == generation {
+            return Ok(());
+        }
+        self.load_libraries(generation)
+    }
+
+    #[cold]
+    fn load_libraries(&'static self, generation: u64) -> Result<()> {
+        for library in registry::all() {
+            // A library built for other devices only is no obstacle until its kernel is launched.
+            if library.has_variables() && library.runs_on(self) {
+                library.load(&mut Lease::take(self)?.stream)?;
+            }
+        }
+        self.loaded_generation.store(generation, Ordering::Release);
+        Ok(())
+    }
+}
