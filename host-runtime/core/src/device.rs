@@ -106,6 +106,7 @@ impl Device {
     }
 
     /// What is mapped. `declare target` variables join when the device is first used.
+    #[inline]
     pub fn table(&self) -> &Table {
         &self.table
     }

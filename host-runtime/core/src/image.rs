@@ -15,7 +15,8 @@ use ferry_settings::stderr;
 use crate::config::Config;
 use crate::stream::Stream;
 use crate::{
-    Allocation, Context, Device, Entry, EntryKind, Error, Event, KernelFailure, Purpose, Result, device, observer, requirements,
+    Allocation, Context, Device, Entry, EntryKind, Error, Event, KernelFailure, Purpose, Result,
+    device, observer, requirements,
 };
 
 /// One image, loaded on one device.

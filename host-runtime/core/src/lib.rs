@@ -42,19 +42,18 @@ use ferry_plugin::lock;
 
 pub use construct::{Construct, ImplicitParameter, LaunchRequest};
 pub use device::Device;
+pub use entry::{Entry, EntryKind};
 pub use error::{Error, KernelFailure, Result};
 pub use event::{
     ConstructInfo, ConstructKind, Context, Event, KernelLaunch, Operation, OperationId,
 };
-pub use usage::{Allocation, Purpose, Transfer};
-pub use entry::{Entry, EntryKind};
-pub use ledger::FreeError;
 pub use ferry_device_services::TraceSpan;
 pub use grid::GridRequest;
 pub use image::{DeviceGlobal, LoadedImage};
 pub use info::{InfoFlags, describe_mappings, log_info, set_info_flags};
 pub use interceptor::{Interceptor, InterceptorFactory};
 pub use kernel::{Kernel, split_kernel_name};
+pub use ledger::FreeError;
 pub use library::{ImageBytes, Library};
 pub use memory::{Place, Rectangle, copy, copy_rectangle};
 pub use observer::{Observer, attach};
@@ -62,4 +61,5 @@ pub use per_queue::PerQueue;
 pub use plugins::{PluginKind, PluginSurvey, survey};
 pub use profiler::{Interval, Profiler, attach_profiler};
 pub use runtime::Runtime;
+pub use usage::{Allocation, Purpose, Transfer};
 pub use {ferry_abi as abi, ferry_mapping as mapping, ferry_plugin as plugin};

@@ -124,7 +124,8 @@ impl Library {
             loads.resize_with(length, Arc::default);
             Arc::clone(&loads[number])
         };
-        let mut first_load = || LoadedImage::load(self.image_for(stream.device())?, &self.entries, stream);
+        let mut first_load =
+            || LoadedImage::load(self.image_for(stream.device())?, &self.entries, stream);
         load.get_or_init(|| first_load().map(Arc::new)).clone()
     }
 

@@ -35,10 +35,7 @@ impl Runtime {
         if config.pin_mapped_memory {
             observer::attach(&memory::PinMappedMemory);
         }
-        Self {
-            config,
-            shut_down: AtomicBool::new(false),
-        }
+        Self { config, shut_down: AtomicBool::new(false) }
     }
 
     /// How many devices there are. That is also the host's number.
@@ -119,7 +116,10 @@ impl Runtime {
         self.devices().try_for_each(|device| device.started().map(drop))
     }
 
-    fn add_devices_of(&self, kinds: impl Iterator<Item = PluginKind>) -> Result<Vec<&'static Device>> {
+    fn add_devices_of(
+        &self,
+        kinds: impl Iterator<Item = PluginKind>,
+    ) -> Result<Vec<&'static Device>> {
         let kinds = self.config.forced_plugin.map_or_else(|| kinds.collect(), |kind| vec![kind]);
         let each = |kind: PluginKind| {
             let count = kind.plugin().map_or(0, |plugin| plugin.devices().len());

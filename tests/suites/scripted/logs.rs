@@ -97,6 +97,15 @@ fn the_program_can_switch_logging() -> Result<()> {
     Ok(())
 }
 
+/// LLVM prints `unknown`, as clang gives the enclosing item no name.
+#[test]
+fn members_are_logged_under_their_structures_name() -> Result<()> {
+    let copies = log(Device::Host, "transfers", "members")?;
+    let names: Vec<_> = copies.iter().filter_map(|line| line.split("Name=").nth(1)).collect();
+    assert_eq!(names, ["data", "data"]);
+    Ok(())
+}
+
 #[test]
 fn lines_of_threads_never_mix() -> Result<()> {
     let whole = Regex::new(

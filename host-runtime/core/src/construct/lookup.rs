@@ -13,14 +13,14 @@ impl Device {
     pub fn translate(&'static self, address: HostAddr) -> Result<Option<DeviceAddr>> {
         self.load_variables()?;
         let taken = |&it: &_| observer::notify(&Context::of(self), || Event::AddressTaken(it));
-        Ok(self.table.translate(address).inspect(taken))
+        Ok(self.table().translate(address).inspect(taken))
     }
 
     /// Whether `address` is mapped.
     #[inline]
     pub fn is_present(&'static self, address: HostAddr) -> Result<bool> {
         self.load_variables()?;
-        Ok(self.table.is_present(address))
+        Ok(self.table().is_present(address))
     }
 
     /// The kernel that the host knows as `key`. This loads its image, as its first launch would.

@@ -9,10 +9,10 @@ use ferry_mapping::{Item, SourceLocation};
 use ferry_plugin::DeviceAddr;
 
 use crate::{ConstructInfo, Device, Event, Result, requirements};
+pub use arguments::ImplicitParameter;
 use lane::Lane;
 pub(crate) use lane::Lease;
 pub use launch::LaunchRequest;
-pub use arguments::ImplicitParameter;
 
 /// A directive being carried out: add its items, call the one method that suits its kind, and
 /// finish it. Dropping it finishes it too, but loses any error.

@@ -99,9 +99,9 @@ impl Observer for Log {
     fn on_event(&self, context: &Context, event: &Event<'_>) {
         let flags = self.flags();
         let text = match event {
-            Event::ConstructEnd if flags.contains(InfoFlags::TABLE) => device::all()
-                .map(|device| describe_mappings(device, context.location()))
-                .collect(),
+            Event::ConstructEnd if flags.contains(InfoFlags::TABLE) => {
+                device::all().map(|device| describe_mappings(device, context.location())).collect()
+            }
             Event::DeviceStopped if flags.contains(InfoFlags::TABLE) => {
                 describe_mappings(context.device, SourceLocation::RUNTIME)
             }

@@ -5,7 +5,9 @@ use ferry_plugin::{DeviceAddr, HostAddr, MemoryKind};
 
 use crate::construct::Lease;
 use crate::ledger::FreeMistake;
-use crate::{Allocation, Context, Device, Error, Event, FreeError, Purpose, Result, device, lock, observer};
+use crate::{
+    Allocation, Context, Device, Error, Event, FreeError, Purpose, Result, device, lock, observer,
+};
 
 impl Device {
     /// Allocates `bytes`, which is not zero, for the program to manage.

@@ -23,7 +23,10 @@ impl Stream {
     pub unsafe fn send(&mut self, transfer: Transfer, attached: &[AttachedPointer]) -> Result<()> {
         // SAFETY: each piece is part of the ranges that the caller vouches for.
         let send = |it: &mut Self, to, piece, near: &[_]| unsafe { it.send_piece(to, piece, near) };
-        self.submit(|| Operation::CopyToDevice(transfer), |it| it.in_pieces(transfer, attached, send))
+        self.submit(
+            || Operation::CopyToDevice(transfer),
+            |it| it.in_pieces(transfer, attached, send),
+        )
     }
 
     #[inline]
@@ -80,8 +83,12 @@ impl Stream {
     #[inline]
     pub unsafe fn fetch(&mut self, transfer: Transfer, attached: &[AttachedPointer]) -> Result<()> {
         // SAFETY: each piece is part of the ranges that the caller vouches for.
-        let fetch = |it: &mut Self, from, piece, near: &[_]| unsafe { it.fetch_piece(from, piece, near) };
-        self.submit(|| Operation::CopyToHost(transfer), |it| it.in_pieces(transfer, attached, fetch))
+        let fetch =
+            |it: &mut Self, from, piece, near: &[_]| unsafe { it.fetch_piece(from, piece, near) };
+        self.submit(
+            || Operation::CopyToHost(transfer),
+            |it| it.in_pieces(transfer, attached, fetch),
+        )
     }
 
     #[inline]

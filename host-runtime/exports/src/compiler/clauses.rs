@@ -51,7 +51,16 @@ impl Clauses {
                 unsafe { (self.item(position)?, element(self.mappers, position)) };
             if let Some(parent) = parent_of(item.kind).filter(|&parent| parent < position) {
                 let shift = shifts.iter().rev().find(|(after, _)| *after < parent);
-                item.role = Role::MemberOf(parent + shift.map_or(0, |(_, shift)| *shift));
+                let parent = parent + shift.map_or(0, |(_, shift)| *shift);
+                item.role = Role::MemberOf(parent);
+                // On `target`, clang leaves the item that encloses several members unnamed.
+                if !self.names.is_null() && !items[parent].variable.is_known() {
+                    // SAFETY: as above.
+                    let structure = unsafe { labels::structure(element(self.names, position)) };
+                    if structure.is_known() {
+                        items[parent].variable = structure;
+                    }
+                }
             }
             if mapper.is_null()
                 || !item.names_storage()

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
 
-use ferry_runtime::plugin::lock;
 use ferry_runtime::abi::source::Ident;
 use ferry_runtime::mapping::{SourceLocation, Variable};
+use ferry_runtime::plugin::lock;
 use rustc_hash::FxHashMap;
 
 /// One string, read both ways. Each distinct string is kept once, for good.
@@ -14,6 +14,8 @@ struct Label {
     text: &'static CStr,
     location: SourceLocation,
     variable: Variable,
+    /// What the variable is a member of.
+    structure: Variable,
 }
 
 const RECENT_LABELS: usize = 251;
@@ -48,13 +50,26 @@ fn intern(text: &CStr) -> &'static Label {
     }
     let text: &CStr = Box::leak(text.into());
     let readable = text.to_str().unwrap_or_else(|_| text.to_string_lossy().into_owned().leak());
+    let variable = Variable::parse(readable).map_or(*Variable::UNKNOWN, super::flang::reorder);
     let label = Box::leak(Box::new(Label {
         text,
         location: SourceLocation::parse(readable).unwrap_or(*SourceLocation::UNKNOWN),
-        variable: Variable::parse(readable).map_or(*Variable::UNKNOWN, super::flang::reorder),
+        variable,
+        structure: structure_in(variable.expression)
+            .map_or(*Variable::UNKNOWN, |expression| Variable { expression, ..variable }),
     }));
     all.insert(text, label);
     label
+}
+
+/// What comes before the first `.` or `->` that is in no brackets.
+fn structure_in(member: &str) -> Option<&str> {
+    let mut nesting = 0;
+    let is_separator = |&(at, character): &(usize, char)| {
+        nesting += i32::from("[(".contains(character)) - i32::from("])".contains(character));
+        nesting == 0 && (character == '.' || member[at..].starts_with("->"))
+    };
+    member.char_indices().find(is_separator).map(|(at, _)| &member[..at])
 }
 
 /// # Safety
@@ -74,4 +89,28 @@ pub unsafe fn location(ident: *const Ident) -> &'static SourceLocation {
 pub unsafe fn variable(name: *const c_char) -> &'static Variable {
     // SAFETY: the same contract.
     if name.is_null() { Variable::UNKNOWN } else { unsafe { &label(name).variable } }
+}
+
+/// The structure that `name` is a member of: `s` for `s.a[0:n]`.
+///
+/// # Safety
+/// As [`variable`].
+#[inline]
+pub unsafe fn structure(name: *const c_char) -> &'static Variable {
+    // SAFETY: the same contract.
+    if name.is_null() { Variable::UNKNOWN } else { unsafe { &label(name).structure } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_names_its_structure() {
+        assert_eq!(structure_in("s.in.r[0:s.n]"), Some("s"));
+        assert_eq!(structure_in("this->a[0:this->n]"), Some("this"));
+        assert_eq!(structure_in("cells[p->i - 1].mass"), Some("cells[p->i - 1]"));
+        assert_eq!(structure_in("(*grid.p).n"), Some("(*grid.p)"));
+        assert_eq!(structure_in("a[0:s.n]"), None);
+    }
 }

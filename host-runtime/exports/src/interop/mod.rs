@@ -52,8 +52,7 @@ impl Interop {
         if let Some(queue) = &self.queue {
             lock(queue).wait()?;
         }
-        let callbacks =
-            std::mem::take(&mut *lock(&self.callbacks));
+        let callbacks = std::mem::take(&mut *lock(&self.callbacks));
         // SAFETY: the program gave each function with its argument.
         callbacks.into_iter().for_each(|(callback, data)| unsafe { callback(self, data) });
         Ok(())

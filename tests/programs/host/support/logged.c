@@ -1,5 +1,6 @@
 // Makes the runtime log each kind of line. With the argument `threads`, many threads log at once.
-// With `switch`, the program sets the flags itself; with `dump`, it asks for the table.
+// With `switch`, the program sets the flags itself; with `dump`, it asks for the table. With
+// `members`, a region maps parts of a structure.
 #include <check.h>
 #include <ferry.h>
 
@@ -41,6 +42,9 @@ int main(int argc, char **argv) {
       __tgt_set_info_flag(i == 1 ? FERRY_INFO_TRANSFERS : 0);
       copy(&data.scalar);
     }
+  } else if (run_is(argc, argv, "members")) {
+#pragma omp target map(to : data.held) map(from : data.scalar)
+    data.scalar = data.held;
   } else {
     each_kind_of_line(run_is(argc, argv, "dump"));
   }
