@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{chosen_folder, find_program, user_tool};
+use ferry_settings::read_path;
+
+use crate::{find_program, user_tool};
 
 /// Names the toolkit to use, where the usual places will not do.
 pub const ROOT_VARIABLE: &str = "CUDA_PATH";
@@ -38,7 +40,7 @@ pub fn libdevice() -> Result<PathBuf, Missing> {
 /// The first toolkit that has all `files`. A chosen one is the only one, so versions never mix.
 fn root_with(files: &[&'static str]) -> Result<PathBuf, Missing> {
     let lacking = |root: &Path| files.iter().copied().find(|file| !root.join(file).exists());
-    if let Some(root) = chosen_folder(ROOT_VARIABLE) {
+    if let Some(root) = read_path(ROOT_VARIABLE) {
         return match lacking(&root) {
             None => Ok(root),
             Some(name) => Err(Missing { name, chosen: Some(root) }),
@@ -46,7 +48,7 @@ fn root_with(files: &[&'static str]) -> Result<PathBuf, Missing> {
     }
     let on_path = || Some(find_program("ptxas")?.canonicalize().ok()?.parent()?.parent()?.into());
     let usual = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"].map(PathBuf::from);
-    [chosen_folder("CUDA_HOME"), on_path(), user_tool(USER_TOOL)]
+    [read_path("CUDA_HOME"), on_path(), user_tool(USER_TOOL)]
         .into_iter()
         .flatten()
         .chain(usual)

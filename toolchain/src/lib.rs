@@ -8,13 +8,17 @@ pub mod rocm;
 
 use std::env;
 use std::ffi::OsStr;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 pub use prefix::{AMD_LINKER, COMPILERS, KERNEL_REPLAY, NVIDIA_LINKER, Prefix, SONAME};
 
 /// The first program called `name` on `PATH`.
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|at| at.is_file())
+    let runs = |file: Metadata| file.is_file() && file.mode() & 0o111 != 0;
+    let path = env::var_os("PATH")?;
+    env::split_paths(&path).map(|folder| folder.join(name)).find(|at| at.metadata().is_ok_and(runs))
 }
 
 /// Ferry's folder in the user's cache, shared by all checkouts and installations.
@@ -49,9 +53,4 @@ pub fn shell_words(words: impl IntoIterator<Item: AsRef<OsStr>>) -> String {
         }
     });
     quoted.collect::<Vec<_>>().join(" ")
-}
-
-/// The folder in the variable `name`, unless that is unset or empty.
-fn chosen_folder(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }

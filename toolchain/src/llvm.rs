@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::chosen_folder;
+use ferry_settings::read_path;
 
 /// The LLVM release whose programs Ferry runs.
 pub const MAJOR_VERSION: u32 = 22;
@@ -30,7 +30,7 @@ pub struct Missing {
 
 /// Fails if [`ROOT_VARIABLE`] names another release, which no package would mend.
 pub fn check_chosen_version() -> Result<(), Missing> {
-    match chosen_folder(ROOT_VARIABLE).and_then(|root| other_version(&root)) {
+    match read_path(ROOT_VARIABLE).and_then(|root| other_version(&root)) {
         Some(_) => tool("clang").map(drop),
         None => Ok(()),
     }
@@ -79,7 +79,7 @@ fn find(folders: &[&str], name: &str, package: String) -> Result<PathBuf, Missin
 }
 
 fn describe_choice() -> String {
-    let Some(root) = chosen_folder(ROOT_VARIABLE) else { return String::new() };
+    let Some(root) = read_path(ROOT_VARIABLE) else { return String::new() };
     let place = format!(" in {ROOT_VARIABLE}={}", root.display());
     match other_version(&root) {
         Some(version) => format!("{place}, which holds LLVM {version}"),
@@ -98,7 +98,7 @@ fn other_version(root: &Path) -> Option<String> {
 
 /// Installations to search, best first. A chosen one is the only one, so versions never mix.
 fn roots() -> Vec<PathBuf> {
-    if let Some(chosen) = chosen_folder(ROOT_VARIABLE) {
+    if let Some(chosen) = read_path(ROOT_VARIABLE) {
         return vec![chosen];
     }
     let path = env::var_os("PATH").unwrap_or_default();
@@ -108,6 +108,10 @@ fn roots() -> Vec<PathBuf> {
         .collect()
 }
 
-fn root_of(program: &Path) -> Option<PathBuf> {
-    Some(program.canonicalize().ok()?.parent()?.parent()?.to_owned())
+/// The installation that holds `clang`. On `PATH` that name may also lead to ccache or distcc, whose
+/// `/usr` has some other release as its `clang`.
+fn root_of(clang: &Path) -> Option<PathBuf> {
+    let program = clang.canonicalize().ok()?;
+    let is_clang = program.file_name()?.as_encoded_bytes().starts_with(b"clang");
+    program.ancestors().nth(2).filter(|_| is_clang).map(PathBuf::from)
 }

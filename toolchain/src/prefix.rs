@@ -4,13 +4,15 @@
 //! bin/ferry, bin/ferry-cc, bin/ferry-c++, bin/ferry-fortran
 //! bin/llvm-omp-kernel-replay
 //! include/ferry.h
-//! lib/cmake/Ferry/, lib/pkgconfig/ferry.pc
+//! lib/cmake/Ferry/, lib/pkgconfig/ferry.pc, lib/ferry/device-link.rsp
 //! lib/libomptarget.so.22.1, lib/libomptarget.so
 //! lib/libomptarget-nvptx.bc
 //! lib/<triple>/libompdevice.a
 //! libexec/ferry/clang-nvlink-wrapper, ld.lld
 //! ```
 
+use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// What clang runs to link code for NVIDIA GPUs.
@@ -58,6 +60,12 @@ impl Prefix {
     /// The folder of the C headers.
     pub fn include(&self) -> PathBuf {
         self.root.join("include")
+    }
+
+    /// A value for `PATH` on which this installation's commands come first.
+    pub fn search_path(&self) -> OsString {
+        let rest = env::var_os("PATH").unwrap_or_default();
+        OsString::from_iter([self.bin().into(), ":".into(), rest])
     }
 
     /// The `ferry` command.

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::{chosen_folder, user_tool};
+use ferry_settings::read_path;
+
+use crate::user_tool;
 
 /// Names the ROCm installation, where that is not `/opt/rocm`.
 pub const ROOT_VARIABLE: &str = "ROCM_PATH";
@@ -21,7 +23,7 @@ pub struct Missing;
 
 /// Where ROCm is, if it is installed as AMD ships it.
 pub fn root() -> PathBuf {
-    chosen_folder(ROOT_VARIABLE).unwrap_or_else(|| "/opt/rocm".into())
+    read_path(ROOT_VARIABLE).unwrap_or_else(|| "/opt/rocm".into())
 }
 
 /// The folder that holds `ocml.bc`, as clang's `--rocm-device-lib-path` takes it.
@@ -29,7 +31,7 @@ pub fn device_libraries() -> Result<PathBuf, Missing> {
     const LAYOUTS: [&str; 3] =
         ["amdgcn/bitcode", "lib/amdgcn/bitcode", "lib/x86_64-linux-gnu/amdgcn/bitcode"];
     let others = [user_tool(USER_TOOL), Some("/usr".into())].into_iter().flatten();
-    let others = others.filter(|_| chosen_folder(ROOT_VARIABLE).is_none());
+    let others = others.filter(|_| read_path(ROOT_VARIABLE).is_none());
     [root()]
         .into_iter()
         .chain(others)

@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::Result;
+use ferry_builder::{Prefix, files};
 use ferry_tests::{Build, Device, Finish, Launches, Status, command, ferry, source_path};
 use ferry_toolchain::llvm;
 use tempfile::TempDir;
@@ -80,6 +81,20 @@ fn another_release_of_llvm_is_refused() -> Result<()> {
     let root = llvm_without("lib/clang")?;
     fs::create_dir_all(root.path().join("lib/clang/19"))?;
     compile_with(root.path(), "which holds LLVM 19\nhelp: ")
+}
+
+/// Debian's ccache has a folder of such links, for the front of `PATH`.
+#[test]
+fn a_wrapper_called_clang_is_not_taken_for_an_installation() -> Result<()> {
+    let root = tempfile::tempdir()?;
+    let bin = root.path().join("bin");
+    files::copy(Path::new("/bin/false"), &bin.join("ccache"))?;
+    for name in ["clang", "clang-22"] {
+        symlink("ccache", bin.join(name))?;
+    }
+    let path = Prefix::new(root.path()).search_path();
+    ferry("cc").arg("--version").env("PATH", path).succeed()?.stdout_has(&["clang version 22"])?;
+    Ok(())
 }
 
 #[test]
