@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use anyhow::{Context, Result};
 use ferry_builder::{Fingerprint, files};
 use ferry_toolchain::llvm;
 
-use crate::{Device, Execution, Finish, cache_folder, command, ferry, prefix, programs_folder};
+use crate::{Binary, Device, Finish, cache_folder, command, ferry, prefix, programs_folder};
 
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -28,27 +27,6 @@ pub struct Build {
     pub optimisation: String,
     /// Further flags for `ferry cc`.
     pub flags: Vec<String>,
-}
-
-/// A built test program.
-#[derive(Clone, Debug)]
-pub struct Binary {
-    /// The executable. Its libraries lie beside it.
-    pub path: PathBuf,
-    /// Where it is to run.
-    pub device: Device,
-}
-
-impl Binary {
-    /// Prepares a run on its device.
-    pub fn run(&self) -> Result<Execution> {
-        Execution::new(self, None)
-    }
-
-    /// Prepares a run under a command, such as `ferry run --`, that takes it as the last argument.
-    pub fn run_under(&self, wrapper: Command) -> Result<Execution> {
-        Execution::new(self, Some(wrapper))
-    }
 }
 
 impl Build {

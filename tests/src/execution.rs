@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -10,7 +10,28 @@ use anyhow::{Result, ensure};
 use ferry_toolchain::llvm;
 use tempfile::TempDir;
 
-use crate::{Binary, Device, Finish, Outcome, command};
+use crate::{Device, Finish, Outcome, command};
+
+/// A built test program.
+#[derive(Clone, Debug)]
+pub struct Binary {
+    /// The executable. Its libraries lie beside it.
+    pub path: PathBuf,
+    /// Where it is to run.
+    pub device: Device,
+}
+
+impl Binary {
+    /// Prepares a run on its device.
+    pub fn run(&self) -> Result<Execution> {
+        Execution::new(self, None)
+    }
+
+    /// Prepares a run under a command, such as `ferry run --`, that takes it as the last argument.
+    pub fn run_under(&self, wrapper: Command) -> Result<Execution> {
+        Execution::new(self, Some(wrapper))
+    }
+}
 
 /// What is to become of a program's target regions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +52,7 @@ pub struct Execution {
 }
 
 impl Execution {
-    /// `wrapper` is a command, such as `ferry run --`, that takes the program as its last argument.
-    pub(crate) fn new(binary: &Binary, wrapper: Option<Command>) -> Result<Self> {
+    fn new(binary: &Binary, wrapper: Option<Command>) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("ferry-test-").tempdir()?;
         let mut command = wrapper.map_or_else(
             || command(&binary.path),

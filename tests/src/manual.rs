@@ -1,8 +1,8 @@
 //! The `console` blocks of a Markdown page, run and compared with the output that they show.
 //! docs/contributing.md gives the rules.
 
+use std::fs;
 use std::path::Path;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use ferry_builder::files;
@@ -104,14 +104,15 @@ fn transcripts<'a>(
 
 impl Transcript {
     fn check(&self, preamble: &str, folder: &Path) -> Result<()> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let path = env::join_paths([prefix().bin()].into_iter().chain(env::split_paths(&path)))?;
         let mut bash = command("bash");
         bash.arg("-c").arg(format!("{preamble}{}", self.command)).current_dir(folder);
-        bash.env("PATH", path).env("CUDA_VISIBLE_DEVICES", "").env("ROCR_VISIBLE_DEVICES", "");
+        bash.env("PATH", prefix().search_path()).env("XDG_DATA_HOME", folder.join(".data"));
+        bash.env("CUDA_VISIBLE_DEVICES", "").env("ROCR_VISIBLE_DEVICES", "");
         let outcome = bash.finish()?;
         let should_fail = self.command.ends_with("# fails");
-        ensure!(outcome.status.success() != should_fail, "it ended the wrong way\n{outcome}");
+        let was_started = !matches!(outcome.status.code(), Some(126 | 127));
+        let is_as_shown = was_started && outcome.status.success() != should_fail;
+        ensure!(is_as_shown, "it ended the wrong way\n{outcome}");
         match self.first_missing_line(&outcome.stdout)? {
             Some(line) => anyhow::bail!("the page shows `{line}`, but\n{outcome}"),
             None => Ok(()),

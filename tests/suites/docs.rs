@@ -10,7 +10,7 @@ use libtest_mimic::{Arguments, Trial};
 
 fn main() -> Result<ExitCode> {
     let mut paths = files::walk(&source_path("docs"))?;
-    paths.extend(Some(source_path("README.md")).filter(|path| path.exists()));
+    paths.push(source_path("README.md"));
     let mut trials = Vec::new();
     for path in paths.iter().filter(|path| path.extension().is_some_and(|end| end == "md")) {
         let name = path.strip_prefix(source_path(""))?.display().to_string();
