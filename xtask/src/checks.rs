@@ -13,6 +13,7 @@ const TEST_NEEDS: &[Need] = &[
     Need::LlvmLibrary(llvm::libomptarget),
     Need::LlvmTool("flang"),
     Need::Program("g++", "g++"),
+    Need::Program("ccache", "ccache"),
     Need::Program("cmake", "cmake"),
     Need::Program("gdb", "gdb"),
     Need::Program("git", "git"),

@@ -1,6 +1,5 @@
 //! `cargo xtask demo`: real commands on the examples, each shown with an excerpt of its output.
 
-use std::env;
 use std::io::Read;
 use std::path::Path;
 use std::process::Command;
@@ -77,13 +76,11 @@ pub fn run(workspace: &Workspace, prefix: &Prefix) -> Result<()> {
 
 /// Whether `line` succeeded, and its stdout and stderr together.
 fn shell(line: &str, prefix: &Prefix, folder: &Path) -> Result<(bool, String)> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths([prefix.bin()].into_iter().chain(env::split_paths(&path)))?;
     let (mut reader, writer) = std::io::pipe()?;
     let mut child = Command::new("sh")
         .args(["-c", &format!("ulimit -c 0; exec env {line}")])
         .current_dir(folder)
-        .env("PATH", path)
+        .env("PATH", prefix.search_path())
         .env("OMP_TARGET_OFFLOAD", "mandatory")
         .stdout(writer.try_clone()?)
         .stderr(writer)

@@ -4,6 +4,7 @@ mod bench;
 mod bundle;
 mod checks;
 mod demo;
+mod install;
 mod tools;
 
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser};
-use ferry_builder::{Prefix, Profile, Workspace, package, setup, status};
+use ferry_builder::{Prefix, Profile, Workspace, setup};
 
 /// Ferry's chores. Each first installs or builds whatever it lacks.
 #[derive(Parser)]
@@ -80,18 +81,10 @@ fn run(task: Task, workspace: &Workspace) -> Result<()> {
             ferry_builder::build_device(workspace, &workspace.prefix())
         }
         Task::Demo(profile) => demo::run(workspace, &build(workspace, profile.into())?),
-        Task::Dist(profile) => {
-            let built = build(workspace, profile.into())?;
-            let tarball = package::tarball(workspace, &built, &workspace.target().join("dist"))?;
-            status("Packed", tarball.display());
-            Ok(())
-        }
+        Task::Dist(profile) => install::dist(workspace, &build(workspace, profile.into())?),
         Task::GpuBundle(options) => bundle::make(workspace, &options),
         Task::Install { prefix, profile } => {
-            let prefix = Prefix::new(prefix);
-            package::copy(workspace, &build(workspace, profile.into())?, &prefix)?;
-            status("Installed", prefix.ferry().display());
-            Ok(())
+            install::install(workspace, &build(workspace, profile.into())?, &prefix)
         }
         Task::Lint => checks::lint(workspace),
         Task::Setup { tools } => tools.install(),

@@ -1,6 +1,5 @@
 //! What `ferry check` costs on the virtual GPU, beside what Valgrind costs on the host device.
 
-use std::env::consts::ARCH;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use ferry_builder::setup::{self, Need};
 use ferry_builder::{Run, files, status};
 
-use super::measure::{alternate, milliseconds};
+use super::measure::{alternate, milliseconds, peak_kib};
 use super::report::{Goal, Table, number};
-use super::{Bench, offloaded};
+use super::{Bench, GPUS, host_target, offloaded};
 
 struct Program {
     name: &'static str,
@@ -61,10 +60,8 @@ const PROGRAMS: [Program; 4] = [
     },
 ];
 
-const GPUS: [&str; 2] = ["sm_90", "gfx90a"];
-
 pub fn run(bench: &Bench) -> Result<()> {
-    setup::packages(&[Need::Program("valgrind", "valgrind"), Need::Program("time", "time")])?;
+    setup::packages(&[Need::Program("valgrind", "valgrind")])?;
     let heading =
         ["Program", "Plain (ms)", "Checked (ms)", "Slowdown", "Mapped (MiB)", "Extra (MiB)"];
     let mut figures = Table::new("Checking: `ferry check` on the virtual GPU", &heading);
@@ -84,8 +81,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         }
         let row = format!("{} valgrind", program.name);
         if program.has_peer && bench.wants(&row) {
-            let binary =
-                compile(bench, program, &row, &format!("-fopenmp-targets={ARCH}-pc-linux-gnu"))?;
+            let binary = compile(bench, program, &row, &host_target())?;
             peer.row(program.name, of_valgrind(&binary)?.cells(program));
         }
     }
@@ -172,10 +168,6 @@ fn of_valgrind(binary: &Path) -> Result<Cost> {
     Ok(Cost { milliseconds: alternate(1, commands, milliseconds)?, extra_bytes: checked - plain })
 }
 
-/// The most memory that was resident at once.
 fn peak_bytes(wrapper: &[&str], binary: &Path, device: &str) -> Result<f64> {
-    let words = [&["time", "--format=%M", "--append", "--output=/dev/stdout"], wrapper].concat();
-    let output = under(&words, binary, device).read()?;
-    let kibibytes = output.lines().last().and_then(|line| line.parse::<f64>().ok());
-    Ok(1024.0 * kibibytes.context("`time` gave no figure for memory")?)
+    Ok(1024.0 * peak_kib(&under(wrapper, binary, device))?)
 }

@@ -1,6 +1,5 @@
 //! The host runtime against LLVM's: the same binaries, on each library's host device.
 
-use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -131,8 +130,7 @@ impl Comparison<'_> {
 
     /// Builds `<name>.c` once, and proves that each library can be chosen for it.
     fn compile(&self, name: &str) -> Result<PathBuf> {
-        let mut compiler = self.bench.ferry("cc");
-        compiler.arg("-O2").arg(format!("-fopenmp-targets={ARCH}-pc-linux-gnu"));
+        let mut compiler = self.bench.host_compiler();
         let program = self.bench.compile(&mut compiler, &format!("{name}.c"), name)?;
         for library in &self.libraries {
             let loaded = on(library, &program, &[]).env("LD_TRACE_LOADED_OBJECTS", "1").read()?;

@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use ferry_builder::setup::{self, Need};
 use ferry_builder::{Run, shell_line};
 
 /// The median of `rounds` samples of each contender, taken in turns.
@@ -34,6 +35,23 @@ pub fn milliseconds(command: &mut Command) -> Result<f64> {
     let start = Instant::now();
     command.read()?;
     Ok(start.elapsed().as_secs_f64() * 1e3)
+}
+
+/// Runs the program of `command` with its arguments and variables, and returns the most memory
+/// that was resident at once.
+pub fn peak_kib(command: &Command) -> Result<f64> {
+    setup::packages(&[Need::Program("time", "time")])?;
+    let mut time = Command::new("time");
+    time.args(["--format=%M", "--append", "--output=/dev/stdout"]);
+    time.arg(command.get_program()).args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => time.env(name, value),
+            None => time.env_remove(name),
+        };
+    }
+    let peak = time.read()?.lines().last().and_then(|line| line.parse().ok());
+    peak.context("`time` gave no figure for memory")
 }
 
 pub fn geometric_mean(values: &[f64]) -> f64 {

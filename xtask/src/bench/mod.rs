@@ -12,6 +12,7 @@ mod record;
 mod report;
 mod vgpu;
 
+use std::env::consts::ARCH;
 use std::ffi::OsStr;
 use std::fs;
 use std::num::NonZero;
@@ -22,6 +23,9 @@ use std::thread::available_parallelism;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use ferry_builder::{Prefix, Profile, Run, Workspace, files, status};
+
+/// The GPUs whose images the virtual one is measured with.
+const GPUS: [&str; 2] = ["sm_90", "gfx90a"];
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Section {
@@ -93,6 +97,13 @@ impl Bench<'_> {
         ferry
     }
 
+    /// `ferry cc -O2`, for the `host` device.
+    pub fn host_compiler(&self) -> Command {
+        let mut cc = self.ferry("cc");
+        cc.args(["-O2", &host_target()]);
+        cc
+    }
+
     /// Has `compiler` build `source`, a file of the `bench` folder, into `target/bench/<name>`.
     pub fn compile(&self, compiler: &mut Command, source: &str, name: &str) -> Result<PathBuf> {
         status("Compiling", name);
@@ -103,6 +114,11 @@ impl Bench<'_> {
         compiler.arg(source).arg("-o").arg(&output).run()?;
         Ok(output)
     }
+}
+
+/// The flag that builds for the `host` device.
+pub fn host_target() -> String {
+    format!("-fopenmp-targets={ARCH}-pc-linux-gnu")
 }
 
 /// A run of `program` that fails rather than fall back to the host.
@@ -117,5 +133,5 @@ pub fn offloaded(program: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>
 fn processor() -> String {
     let listing = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let name = listing.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
-    name.map_or(std::env::consts::ARCH, |(_, name)| name).to_owned()
+    name.map_or(ARCH, |(_, name)| name).to_owned()
 }

@@ -1,13 +1,12 @@
 //! What the profiler costs, on the host device, whose launches are the shortest.
 
-use std::env::consts::ARCH;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::{fs, mem};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::measure::{alternate, figure, milliseconds};
+use super::measure::{alternate, figure, milliseconds, peak_kib};
 use super::report::{Goal, Table, number};
 use super::{Bench, offloaded};
 
@@ -30,9 +29,7 @@ struct Costs<'a> {
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let mut cc = bench.ferry("cc");
-    cc.args(["-O2", "-g", &format!("-fopenmp-targets={ARCH}-pc-linux-gnu")]);
-    let program = bench.compile(&mut cc, "profiled.c", "profiled")?;
+    let program = bench.compile(bench.host_compiler().arg("-g"), "profiled.c", "profiled")?;
     let mut costs = Costs {
         bench,
         timeline: program.with_extension("json"),
@@ -118,25 +115,14 @@ impl Costs<'_> {
         let mut peaks = Vec::new();
         for events in [100_000, 10_000_000] {
             let program = figure(&mut self.command("mapped", events / 5, true), "peak_kib")?;
-            peaks.push([program, self.peak_kib_of_analysis(&self.timeline)?]);
+            let analysis =
+                peak_kib(self.bench.ferry("profile").arg("--merge").arg(&self.timeline))?;
+            peaks.push([program, analysis]);
         }
         for (index, name) in ["the program", "`ferry profile`"].into_iter().enumerate() {
             let name = format!("Peak memory of {name}, 10 million events less 100 thousand");
             self.goals.goal(&name, peaks[1][index] - peaks[0][index], " KiB", Goal::AtMost(1024.0));
         }
         Ok(fs::remove_file(&self.timeline)?)
-    }
-
-    fn peak_kib_of_analysis(&self, timeline: &Path) -> Result<f64> {
-        let mut ferry = self.bench.ferry("profile");
-        let child = ferry.arg("--merge").arg(timeline).stdout(Stdio::null()).spawn()?.id();
-        // SAFETY: all zeros is a valid `rusage`, and both results are writable.
-        let (status, usage) = unsafe {
-            let (mut status, mut usage) = (-1, mem::zeroed::<libc::rusage>());
-            libc::wait4(child.cast_signed(), &mut status, 0, &mut usage);
-            (status, usage)
-        };
-        ensure!(status == 0, "`ferry profile --merge` failed");
-        Ok(usage.ru_maxrss as f64)
     }
 }

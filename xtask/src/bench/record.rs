@@ -1,6 +1,5 @@
 //! Recording a launch with 1 GiB on the device, against plain `write` calls for the same bytes.
 
-use std::env::consts::ARCH;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -18,9 +17,7 @@ const SNAPSHOT_BYTES: u64 = 1 << 30;
 const ROWS: [(&str, u64); 2] = [("input_and_output", 2), ("input_only", 1)];
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let mut compiler = bench.ferry("cc");
-    compiler.arg("-O2").arg(format!("-fopenmp-targets={ARCH}-pc-linux-gnu"));
-    let program = bench.compile(&mut compiler, "record.c", "record")?;
+    let program = bench.compile(&mut bench.host_compiler(), "record.c", "record")?;
     let folder = program.with_file_name("records");
     let mut figures = Table::new("Recording 1 GiB", &["Case", "Writing, s", "Recording, s"]);
     let mut goals = Table::of_goals("Recording 1 GiB: goals");

@@ -1,6 +1,5 @@
 //! The virtual GPU against LLVM's runtime, which runs the same source as native x86-64 code.
 
-use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -11,9 +10,7 @@ use ferry_toolchain::llvm;
 
 use super::measure::{alternate, figure, milliseconds};
 use super::report::{Goal, Table, number};
-use super::{Bench, offloaded};
-
-const GPUS: [&str; 2] = ["sm_90", "gfx90a"];
+use super::{Bench, GPUS, host_target, offloaded};
 
 /// The kernels of kernels.c, each with its size as a power of two and how many times LLVM's time it
 /// may take. Two are smaller, as LLVM needs seconds for them at full size.
@@ -76,7 +73,7 @@ fn compile(bench: &Bench, name: &str) -> Result<[PathBuf; 3]> {
         bench.compile(bench.ferry("cc").arg("-O3").arg(flag), &format!("{name}.c"), &output)
     };
     let [nvidia, amd] = GPUS.map(|gpu| build(gpu, format!("--offload-arch={gpu}")));
-    Ok([build("native", format!("-fopenmp-targets={ARCH}-pc-linux-gnu"))?, nvidia?, amd?])
+    Ok([build("native", host_target())?, nvidia?, amd?])
 }
 
 fn runs([native, nvidia, amd]: &[PathBuf; 3], arguments: &[&str]) -> Result<[Command; 3]> {
