@@ -24,7 +24,7 @@ fn write_bundle() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").context("cargo sets OUT_DIR")?);
     println!("cargo::rerun-if-env-changed={BUNDLE_VARIABLE}");
     let default = if env::var("PROFILE")? == "release" { "yes" } else { "no" };
-    let choice = env::var_os(BUNDLE_VARIABLE).unwrap_or(default.into());
+    let choice = env::var_os(BUNDLE_VARIABLE).filter(|it| !it.is_empty()).unwrap_or(default.into());
     let bundle = match choice.to_str() {
         Some("no") => "None".into(),
         Some("yes") => describe(&build(out.join("target"))?)?,
@@ -38,7 +38,7 @@ fn write_bundle() -> Result<()> {
 
 fn build(target: PathBuf) -> Result<Prefix> {
     let workspace = Workspace::locate().with_target(target);
-    for sources in ["abi", "device-rtl", "host-runtime", "package", "Cargo.lock"] {
+    for sources in ["abi", "device-rtl", "host-runtime", "package", "Cargo.lock", "Cargo.toml"] {
         println!("cargo::rerun-if-changed={}", workspace.root().join(sources).display());
     }
     ferry_builder::build_libraries(&workspace)

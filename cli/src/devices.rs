@@ -26,11 +26,8 @@ pub fn list(options: &Options) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     println!("{}", table(&plugins));
-    for PluginSurvey { kind, devices, .. } in &plugins {
-        for (index, device) in devices.iter().flatten().enumerate().filter(|_| options.verbose) {
-            println!("\n{kind} {index}: {}\n  UID: {}", device.name, device.uid);
-            device.details.iter().for_each(|(label, value)| println!("  {label}: {value}"));
-        }
+    if options.verbose {
+        plugins.iter().for_each(print_details);
     }
     for PluginSurvey { kind, devices, .. } in &plugins {
         if let Err(reason) = devices {
@@ -38,6 +35,13 @@ pub fn list(options: &Options) -> ExitCode {
         }
     }
     ExitCode::SUCCESS
+}
+
+fn print_details(PluginSurvey { kind, devices, .. }: &PluginSurvey) {
+    for (index, device) in devices.iter().flatten().enumerate() {
+        println!("\n{kind} {index}: {}\n  UID: {}", device.name, device.uid);
+        device.details.iter().for_each(|(label, value)| println!("  {label}: {value}"));
+    }
 }
 
 fn table(plugins: &[PluginSurvey]) -> String {

@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use ferry_toolchain::{Prefix, cuda, llvm};
 
-use super::Language;
 use super::invocation::Invocation;
 use super::marker::Choices;
 use super::targets::Vendor;
+use super::{Language, host_only, probe};
 
 /// The flags that go before the user's own, which can therefore override them.
 pub struct Flags<'a> {
@@ -39,9 +39,14 @@ impl<'a> Flags<'a> {
         flags
     }
 
+    /// All arguments for the driver: these flags, and then the user's own.
     pub fn finish(mut self) -> Vec<OsString> {
-        if self.language != Language::Fortran {
+        let own = &self.invocation.passed_on;
+        if self.language == Language::Fortran {
+            self.add(own);
+        } else {
             self.add(["--end-no-unused-arguments"]);
+            self.add(host_only::confine(own));
         }
         self.words
     }
@@ -84,6 +89,9 @@ impl<'a> Flags<'a> {
         if self.language != Language::Fortran {
             self.add(["-isystem".as_ref(), self.prefix.include().as_os_str()]);
             self.add(self.ptx_feature());
+            if probe::is_probe(self.invocation) {
+                self.add(probe::FLAGS);
+            }
         } else {
             // Without this, flang 22 refuses `private` and `firstprivate` on `target`.
             self.add(["-mmlir", "--enable-delayed-privatization-staging"]);
@@ -95,7 +103,8 @@ impl<'a> Flags<'a> {
         ensure!(
             !self.invocation.links_statically,
             "an offloading program cannot be linked with -static\n\
-             help: the runtime is a shared library; name single archives, as in -l:libfoo.a"
+             help: the runtime is a shared library; name single archives, as in -l:libfoo.a, or \
+             build a program that does not offload with -fno-openmp"
         );
         llvm::tool("clang-linker-wrapper")?;
         let lib = self.prefix.lib();

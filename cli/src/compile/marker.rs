@@ -7,14 +7,12 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::Result;
 use memchr::memmem;
 use memmap2::Mmap;
 use object::read::archive::ArchiveFile;
 
-use super::invocation::Invocation;
 use super::runtime_options::RuntimeOptions;
 use super::targets::Targets;
 
@@ -33,53 +31,6 @@ pub struct Choices {
 }
 
 impl Choices {
-    /// The choices of a command line, reconciled with those of the objects that it links.
-    ///
-    /// One device runtime serves them all. So it has every debug bit that any of them asks for, and
-    /// makes only the assumptions that all of them allow.
-    pub fn of(invocation: &Invocation) -> Result<Self> {
-        let mut objects = Vec::new();
-        if invocation.links {
-            invocation.linker_inputs().iter().for_each(|input| read_file(input, &mut objects));
-        }
-        let own = invocation.runtime_options;
-        let mut all =
-            Self { targets: invocation.targets.clone(), runtime_options: own, aot: invocation.aot };
-        let has_sources = invocation.has_sources();
-        if !has_sources && !objects.is_empty() {
-            all.runtime_options.assumptions = !0;
-        }
-        let names_no_target = all.targets == Targets::default();
-        for (_, object) in &objects {
-            // A source on this line is compiled for the targets that the line names, and no more.
-            if names_no_target || !has_sources {
-                all.targets.merge(&object.targets);
-            }
-            all.aot |= object.aot;
-            all.runtime_options.debug |= object.runtime_options.debug;
-            all.runtime_options.assumptions &= object.runtime_options.assumptions;
-        }
-        all.warn_of_dropped_assumptions(own, &objects);
-        all.targets.complete()?;
-        Ok(all)
-    }
-
-    fn warn_of_dropped_assumptions(&self, own: RuntimeOptions, objects: &[(PathBuf, Self)]) {
-        let assumed = |object: &Self| object.runtime_options.assumptions;
-        let wanted = objects.iter().fold(own.assumptions, |bits, (_, made)| bits | assumed(made));
-        let dropped = RuntimeOptions { debug: 0, assumptions: wanted & !assumed(self) };
-        if dropped.assumptions == 0 {
-            return;
-        }
-        let objector = objects.iter().find(|(_, made)| dropped.assumptions & !assumed(made) != 0);
-        eprintln!(
-            "ferry: warning: the device runtime ignores {}, which {} does not allow\n\
-             help: compile every file with the same -fopenmp-assume flags",
-            dropped.assumption_flags().collect::<Vec<_>>().join(" and "),
-            objector.map_or("this command line".into(), |(path, _)| path.to_string_lossy()),
-        );
-    }
-
     /// The text to leave in an object. It needs no quoting in a shell or a build system.
     pub fn marker(&self) -> String {
         let RuntimeOptions { debug, assumptions } = self.runtime_options;
@@ -107,18 +58,18 @@ impl Choices {
     }
 }
 
-/// A file that cannot be read is skipped, as the linker is about to complain of it.
-fn read_file(path: &Path, found: &mut Vec<(PathBuf, Choices)>) {
-    let Some(bytes) = map(path) else { return };
-    let mut read = |bytes: &[u8]| found.extend(markers(bytes).map(|made| (path.into(), made)));
+/// The choices of each object in the file at `path`. A file that cannot be read has none, as the
+/// linker is about to complain of it.
+pub fn read_file(path: &Path) -> Vec<Choices> {
+    let Some(bytes) = map(path) else { return Vec::new() };
     match ArchiveFile::parse(&*bytes) {
         Ok(archive) if archive.is_thin() => {
             let names = archive.members().map_while(Result::ok).map(|member| member.name());
             let folder = path.parent().unwrap_or(path);
             let members = names.filter_map(|name| map(&folder.join(OsStr::from_bytes(name))));
-            members.for_each(|member| read(&member));
+            members.flat_map(|member| Vec::from_iter(markers(&member))).collect()
         }
-        _ => read(&bytes),
+        _ => markers(&bytes).collect(),
     }
 }
 

@@ -1,28 +1,37 @@
 //! `ferry cc`, `c++`, `fortran` and `flags`: the stock compiler, with the flags for offloading.
 //!
 //! [`invocation`] reads the user's command line, [`marker`] carries its choices from each object to
-//! the link, and [`flags`] turns them into what the driver needs.
+//! the link, [`reconcile`] makes one set of them there, and [`flags`] turns that into what the driver
+//! needs. [`ccache`], [`host_only`], [`link_log`] and [`probe`] each meet a habit of build systems.
 
+mod ccache;
 mod flags;
 mod flang;
+mod host_only;
+mod inputs;
 mod invocation;
+mod link_log;
 mod marker;
 pub mod native;
 mod pipeline;
+mod probe;
+mod reconcile;
 mod response;
 mod runtime_options;
 pub mod rust;
 mod targets;
 
 use std::ffi::OsString;
-use std::process::{Command, ExitCode};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
-use ferry_toolchain::{llvm, user_cache};
+use ferry_toolchain::{llvm, shell_words, user_data};
 use flags::Flags;
 use invocation::Invocation;
 use marker::Choices;
+use tempfile::TempDir;
 
 use crate::{child, installation};
 
@@ -88,45 +97,84 @@ Example:
 
 /// Runs the compiler, and ends as it did.
 pub fn compile(language: Language, options: Options) -> Result<ExitCode> {
-    let driver = llvm::tool(language.driver())?;
-    let expanded = response::expand(&options.arguments)?;
-    let uses_response_file = expanded != options.arguments;
-    let mut invocation = Invocation::parse(expanded)?;
-    let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
-
-    let (mut arguments, mut ptx_version) = (Vec::new(), None);
-    if invocation.offloads() {
-        let choices = Choices::of(&invocation)?;
-        let prefix = installation::locate()?;
-        let mut flags = Flags::new(language, &prefix, &invocation, &choices);
-        flags.add_compile_flags();
-        if invocation.links {
-            flags.add_link_flags(scratch.path())?;
-        }
-        (arguments, ptx_version) = (flags.finish(), choices.targets.ptx_version());
-        invocation.spool_stdin(scratch.path()).context("cannot read the source from stdin")?;
-    }
-    arguments.extend(invocation.passed_on);
-    // Whoever wrote a response file had reason to fear the limit on a command line's length.
-    if uses_response_file {
-        arguments = vec![response::write(scratch.path(), &arguments)?];
-    }
-    let mut command = Command::new(driver);
-    command.args(arguments);
-    let status = match ptx_version.filter(|_| language == Language::Fortran && !invocation.dry_run)
-    {
-        Some(version) => flang::run_to_bitcode(command, version, scratch.path())?,
-        None => child::run(&mut command)?,
+    let (expanded, scratch) = (response::expand(&options.arguments)?, scratch_folder()?);
+    let driver = Driver {
+        language,
+        program: llvm::tool(language.driver())?,
+        scratch: scratch.path(),
+        uses_response_file: expanded != options.arguments,
     };
+    let invocation = Invocation::parse(expanded)?;
+    let status = match invocation.offloads() {
+        true => driver.offload(invocation)?,
+        false => child::run(&mut driver.command(&invocation.passed_on)?)?,
+    };
+    // We may be about to die of the compiler's signal.
     drop(scratch);
     Ok(child::pass_on(status))
+}
+
+fn scratch_folder() -> Result<TempDir> {
+    tempfile::tempdir().context("cannot create a temporary folder\nhelp: set TMPDIR")
+}
+
+/// The stock compiler.
+struct Driver<'a> {
+    language: Language,
+    program: PathBuf,
+    scratch: &'a Path,
+    /// Whoever wrote one had reason to fear the limit on a command line's length.
+    uses_response_file: bool,
+}
+
+impl Driver<'_> {
+    fn command(&self, arguments: &[OsString]) -> Result<Command> {
+        let mut command = Command::new(&self.program);
+        match self.uses_response_file {
+            true => command.arg(response::write(self.scratch, arguments)?),
+            false => command.args(arguments),
+        };
+        Ok(command)
+    }
+
+    fn offload(&self, mut invocation: Invocation) -> Result<ExitStatus> {
+        invocation.spool_stdin(self.scratch).context("cannot read the source from stdin")?;
+        let choices = reconcile::choices(&invocation)?;
+        let mut arguments = self.arguments(&invocation, &choices)?;
+        let mut command = self.command(&arguments)?;
+
+        let is_fortran = self.language == Language::Fortran;
+        let compiles_fortran = is_fortran && invocation.has_sources() && !invocation.dry_run;
+        let status = match choices.targets.ptx_version() {
+            Some(ptx) if compiles_fortran => {
+                flang::run_to_bitcode(&mut command, ptx, invocation.verbose, self.scratch)?
+            }
+            _ if invocation.links && invocation.verbose => link_log::run(&mut command)?,
+            _ => child::run(&mut command)?,
+        };
+        if status.success() && invocation.only_preprocesses && !is_fortran && ccache::is_caller() {
+            let output = ccache::ask_for_devices(&mut arguments)?;
+            return child::run(self.command(&arguments)?.stdout(output));
+        }
+        Ok(status)
+    }
+
+    fn arguments(&self, invocation: &Invocation, choices: &Choices) -> Result<Vec<OsString>> {
+        let prefix = installation::locate()?;
+        let mut flags = Flags::new(self.language, &prefix, invocation, choices);
+        flags.add_compile_flags();
+        if invocation.links {
+            flags.add_link_flags(self.scratch)?;
+        }
+        Ok(flags.finish())
+    }
 }
 
 /// Prints the flags on one line, quoted for a shell where they need to be.
 pub fn print_flags(options: FlagsOptions) -> Result<ExitCode> {
     let language = if options.fortran { Language::Fortran } else { Language::C };
     let invocation = Invocation::parse(options.arguments)?;
-    let choices = Choices::of(&invocation)?;
+    let choices = reconcile::choices(&invocation)?;
     ensure!(
         !(options.fortran && choices.targets.ptx_version().is_some()),
         "no flag makes flang 22 embed bitcode for an NVIDIA GPU\n\
@@ -138,13 +186,10 @@ pub fn print_flags(options: FlagsOptions) -> Result<ExitCode> {
         flags.add_compile_flags();
     }
     if !options.compile {
-        // The flags outlive this process, so what they name must too.
-        let cache = user_cache().context("there is no cache folder\nhelp: set HOME")?;
-        flags.add_link_flags(&cache.join("runtime-options"))?;
+        // Build systems keep the flags, so what they name must outlast this process and any cache.
+        let data = user_data().context("there is no folder for data\nhelp: set HOME")?;
+        flags.add_link_flags(&data.join("runtime-options"))?;
     }
-    println!(
-        "{}",
-        ferry_toolchain::shell_words(flags.finish().iter().chain(&invocation.passed_on))
-    );
+    println!("{}", shell_words(flags.finish()));
     Ok(ExitCode::SUCCESS)
 }

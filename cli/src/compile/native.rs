@@ -4,14 +4,16 @@
 //! including the maths of Fortran, for which clang's link has no code.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs, mem};
 
 use anyhow::{Context, Result, ensure};
+use ferry_builder::files;
 use ferry_jit::gpu::{AmdTarget, CudaVersion, PtxTarget, TargetId};
 use ferry_toolchain::{AMD_LINKER, NVIDIA_LINKER, cuda, llvm};
 
+use super::scratch_folder;
 use crate::child;
 
 /// Does the link, if we were started under the name of a stock linker, with its command line.
@@ -22,19 +24,14 @@ pub fn link_if_asked() -> Option<Result<ExitCode>> {
         AMD_LINKER => link_code_object,
         _ => return None,
     };
-    Some(link(words.collect()).map(|()| ExitCode::SUCCESS))
+    let linked = scratch_folder().and_then(|scratch| link(words.collect(), scratch.path()));
+    Some(linked.map(|()| ExitCode::SUCCESS))
 }
 
-fn link_code_object(mut arguments: Vec<OsString>) -> Result<()> {
-    let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
-    let bitcode = scratch.path().join("kernels.bc");
+fn link_code_object(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     let target = amd_target(&arguments).context("clang names no processor to its linker")?;
-    let output = mem::replace(value_of("-o", &mut arguments)?, bitcode.clone().into());
-    run(Command::new(llvm::tool(AMD_LINKER)?).args(arguments).arg("--lto-emit-llvm"))?;
-
-    let bitcode = fs::read(bitcode).context("the device link left no bitcode")?;
-    let code = AmdTarget::for_card(&target, &bitcode)?.compile_ahead(&bitcode)?;
-    fs::write(&output, code).with_context(|| format!("cannot write {}", output.display()))
+    let (bitcode, output) = link_bitcode(AMD_LINKER, arguments, scratch)?;
+    files::write(&output, AmdTarget::for_card(&target, &bitcode)?.compile_ahead(&bitcode)?)
 }
 
 /// Clang splits `gfx90a:xnack+` into `-plugin-opt=mcpu=gfx90a` and `-plugin-opt=-mattr=+xnack`.
@@ -46,22 +43,29 @@ fn amd_target(arguments: &[OsString]) -> Option<TargetId> {
     Some(TargetId { processor, sramecc: feature("sramecc"), xnack: feature("xnack") })
 }
 
-fn link_cubin(mut arguments: Vec<OsString>) -> Result<()> {
+fn link_cubin(mut arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     let toolkit = cuda::toolkit()?;
-    let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
-    let [bitcode, ptx, object] =
-        ["bc", "ptx", "o"].map(|end| scratch.path().join(format!("kernels.{end}")));
     let processor = value_of("-arch", &mut arguments)?.to_string_lossy().into_owned();
-    let output = mem::replace(value_of("-o", &mut arguments)?, bitcode.clone().into());
-    run(Command::new(llvm::tool(NVIDIA_LINKER)?).args(arguments).arg("--lto-emit-llvm"))?;
+    let (bitcode, output) = link_bitcode(NVIDIA_LINKER, arguments, scratch)?;
 
-    let ptxas = toolkit.join("bin/ptxas");
-    let bitcode = fs::read(bitcode).context("the device link left no bitcode")?;
-    let text = PtxTarget::new(&processor, release(&ptxas)?).compile_ahead(&bitcode)?;
-    fs::write(&ptx, text).with_context(|| format!("cannot write {}", ptx.display()))?;
+    let (ptxas, ptx, object) =
+        (toolkit.join("bin/ptxas"), scratch.join("kernels.ptx"), scratch.join("kernels.o"));
+    files::write(&ptx, PtxTarget::new(&processor, release(&ptxas)?).compile_ahead(&bitcode)?)?;
     run(Command::new(ptxas).args(["-c", "-arch", &processor, "-o"]).args([&object, &ptx]))?;
     let mut nvlink = Command::new(toolkit.join("bin/nvlink"));
     run(nvlink.args(["-arch", &processor, "-o"]).arg(output).arg(object))
+}
+
+/// Runs the stock `linker` as far as bitcode. Returns that, and where clang wants native code.
+fn link_bitcode(
+    linker: &str,
+    mut arguments: Vec<OsString>,
+    scratch: &Path,
+) -> Result<(Vec<u8>, PathBuf)> {
+    let bitcode = scratch.join("kernels.bc");
+    let output = mem::replace(value_of("-o", &mut arguments)?, bitcode.clone().into());
+    run(Command::new(llvm::tool(linker)?).args(arguments).arg("--lto-emit-llvm"))?;
+    Ok((fs::read(bitcode).context("the device link left no bitcode")?, output.into()))
 }
 
 fn value_of<'a>(option: &str, arguments: &'a mut [OsString]) -> Result<&'a mut OsString> {

@@ -6,12 +6,12 @@
 //! the runtime, mend the calls and inline the bodies first.
 
 use std::ffi::OsString;
-use std::fs;
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use tempfile::NamedTempFile;
+use anyhow::Result;
+use ferry_builder::files;
+
+use super::response;
 
 /// What `-O` asks of the link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,18 +46,29 @@ impl Level {
         format!("{first},lto<{self:?}>")
     }
 
-    /// The linker's option, in a response file in `folder`, because no shell would pass its
+    /// Clang expands the file after one `-Xlinker`, so the second option brings its own.
+    fn linker_options(self) -> String {
+        // A GPU has no vector loops, so each `simd` directive would draw that pass's warning.
+        let quiet = "--plugin-opt=-opt-disable=transform-warning";
+        format!("--lto-newpm-passes={}\n-Xlinker {quiet}\n", self.passes())
+    }
+
+    /// The linker's options, in a response file in `folder`, because no shell would pass their
     /// punctuation through `$(ferry flags)`.
     pub fn linker_option(self, folder: &Path) -> Result<OsString> {
-        let text = format!("--lto-newpm-passes={}\n", self.passes());
         let path = folder.join(format!("passes-{self:?}"));
-        let write = || -> Result<()> {
-            fs::create_dir_all(folder)?;
-            let mut draft = NamedTempFile::new_in(folder)?;
-            draft.write_all(text.as_bytes())?;
-            Ok(draft.persist(&path).map(drop)?)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(OsString::from_iter(["@".as_ref(), path.as_os_str()]))
+        files::write(&path, self.linker_options())?;
+        Ok(response::naming(&path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pkg_config_links_with_the_default_passes() {
+        let installed = include_str!("../../../package/lib/ferry/device-link.rsp");
+        assert_eq!(installed, Level::default().linker_options());
     }
 }

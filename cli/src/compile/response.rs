@@ -5,7 +5,8 @@ use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use ferry_builder::files;
 
 /// Deeper than any build system nests them.
 const MAX_DEPTH: usize = 32;
@@ -54,9 +55,13 @@ pub fn split(text: &[u8]) -> Vec<OsString> {
 /// Writes `arguments` to a file in `folder`, and returns the `@file` that stands for them.
 pub fn write(folder: &Path, arguments: &[OsString]) -> Result<OsString> {
     let path = folder.join("arguments.rsp");
-    fs::write(&path, join(arguments))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(OsString::from_iter(["@".as_ref(), path.as_os_str()]))
+    files::write(&path, join(arguments))?;
+    Ok(naming(&path))
+}
+
+/// The `@file` for `path`.
+pub fn naming(path: &Path) -> OsString {
+    OsString::from_iter(["@".as_ref(), path.as_os_str()])
 }
 
 fn join(arguments: &[OsString]) -> Vec<u8> {

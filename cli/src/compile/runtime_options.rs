@@ -3,19 +3,17 @@
 //! Clang states them in five constants, but leaves those out when told that there is no vendor
 //! toolkit. So the device link gets a small module that defines them.
 
-use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use ferry_builder::{Run, files};
 use ferry_toolchain::llvm;
-use tempfile::NamedTempFile;
 
 use super::targets::Vendor;
 
 /// What follows `-fopenmp-assume-`, by bit of [`RuntimeOptions::assumptions`].
-pub const ASSUMPTIONS: [&str; 4] = [
+const ASSUMPTIONS: [&str; 4] = [
     "teams-oversubscription",
     "threads-oversubscription",
     "no-thread-state",
@@ -68,22 +66,11 @@ impl RuntimeOptions {
         }
         let triple = vendor.triple();
         let path = folder.join(format!("{triple}-{}-{}.bc", self.debug, self.assumptions));
-        let cannot_write = || format!("cannot write {}", path.display());
-        fs::create_dir_all(folder).with_context(cannot_write)?;
-        let mut source = NamedTempFile::new_in(folder).with_context(cannot_write)?;
-        source.write_all(self.module_text(vendor).as_bytes()).with_context(cannot_write)?;
+        let source = path.with_extension("ll");
+        files::write(&source, self.module_text(vendor))?;
         let mut clang = Command::new(llvm::tool("clang")?);
-        clang.args([
-            "-cc1",
-            "-triple",
-            triple,
-            "-emit-llvm-bc",
-            "-disable-llvm-passes",
-            "-x",
-            "ir",
-        ]);
-        let status = clang.arg(source.path()).arg("-o").arg(&path).status()?;
-        ensure!(status.success(), cannot_write());
+        clang.args(["-cc1", "-triple", triple, "-emit-llvm-bc", "-disable-llvm-passes"]);
+        files::replace(&path, |draft| clang.arg(source).arg("-o").arg(draft).run())?;
         Ok(Some(path))
     }
 

@@ -8,7 +8,7 @@ use clap::{Args, ValueHint};
 use ferry_builder::device::Kernels;
 use ferry_toolchain::find_program;
 
-use super::targets::{Targets, Vendor};
+use super::targets::{self, Targets, Vendor};
 use crate::installation;
 
 #[derive(Args)]
@@ -56,7 +56,7 @@ pub fn build(options: &Options) -> Result<ExitCode> {
     for vendor in targets.vendors() {
         for gpu in targets.gpus(Some(vendor)) {
             // Bitcode for an AMD model serves each of its variants, such as `gfx90a:xnack-`.
-            let model = gpu.split(':').next().unwrap_or(gpu);
+            let model = targets::model(gpu);
             let image = folder.join(format!("{model}.bc"));
             let kernels = Kernels {
                 manifest: &manifest,

@@ -25,12 +25,12 @@ impl Vendor {
         }
     }
 
-    fn of_triple(triple: &str) -> Option<Self> {
+    pub fn of_triple(triple: &str) -> Option<Self> {
         let processor = triple.split('-').next();
         Self::ALL.into_iter().find(|vendor| vendor.triple().split('-').next() == processor)
     }
 
-    fn of_gpu(gpu: &str) -> Option<Self> {
+    pub fn of_gpu(gpu: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|vendor| match vendor {
             Self::Nvidia => gpu.starts_with("sm_"),
             Self::Amd => gpu.starts_with("gfx"),
@@ -94,6 +94,11 @@ impl Targets {
         self.other_triples.extend(other.other_triples.iter().cloned());
     }
 
+    /// Each GPU's model, without features such as `:xnack+`, and each other triple.
+    pub fn models(&self) -> BTreeSet<&str> {
+        self.gpus(None).into_iter().map(model).chain(self.other_triples()).collect()
+    }
+
     /// Chooses GPUs where the user left the choice open.
     pub fn complete(&mut self) -> Result<()> {
         let mut open: Vec<_> = self.vendors.iter().copied().map(Some).collect();
@@ -142,6 +147,11 @@ impl Targets {
         };
         self.gpus(Some(Vendor::Nvidia)).into_iter().map(oldest).max()
     }
+}
+
+/// The `gfx90a` of `gfx90a:xnack-`.
+pub fn model(gpu: &str) -> &str {
+    gpu.split_once(':').map_or(gpu, |(model, _)| model)
 }
 
 fn split(list: &str) -> impl Iterator<Item = String> {

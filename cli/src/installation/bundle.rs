@@ -2,11 +2,10 @@
 //!
 //! It is unpacked once, among the user's data and not in a cache: programs name its libraries.
 
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use ferry_builder::files;
 use ferry_toolchain::{Prefix, user_data};
 
 pub static BUNDLE: Option<Bundle> = include!(concat!(env!("OUT_DIR"), "/bundle.rs"));
@@ -30,34 +29,21 @@ impl Bundle {
         let data =
             user_data().with_context(|| format!("there is no folder for libraries\n{HELP}"))?;
         let prefix = Prefix::new(data.join(format!("{}-{}", env!("CARGO_PKG_VERSION"), self.hash)));
-        self.complete(&prefix, command).map_err(|cause| {
-            anyhow::anyhow!("cannot unpack Ferry into {}: {cause}\n{HELP}", prefix.root().display())
-        })?;
+        self.complete(&prefix, command)
+            .map_err(|cause| anyhow!("cannot unpack Ferry's libraries: {cause:#}\n{HELP}"))?;
         Ok(prefix)
     }
 
     /// Makes whatever is missing. Each file appears whole, as a parallel build may be doing the same.
-    fn complete(&self, prefix: &Prefix, command: &Path) -> io::Result<()> {
+    fn complete(&self, prefix: &Prefix, command: &Path) -> Result<()> {
         for (name, entry) in self.entries {
             let path = prefix.root().join(name);
             match entry {
                 _ if path.symlink_metadata().is_ok() => {}
-                Entry::File(content) => place(&path, |draft| fs::write(draft, content))?,
-                Entry::Link(target) => place(&path, |draft| symlink(target, draft))?,
+                Entry::File(content) => files::write(&path, content)?,
+                Entry::Link(target) => files::symlink(target.as_ref(), &path)?,
             }
         }
-        if fs::read_link(prefix.ferry()).is_ok_and(|target| target == command) {
-            return Ok(());
-        }
-        place(&prefix.ferry(), |draft| symlink(command, draft))
+        files::symlink(command, &prefix.ferry())
     }
-}
-
-fn place(path: &Path, make: impl FnOnce(PathBuf) -> io::Result<()>) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let scratch = tempfile::tempdir_in(folder)?;
-    let draft = scratch.path().join("draft");
-    make(draft.clone())?;
-    fs::rename(draft, path)
 }

@@ -3,16 +3,15 @@
 use anyhow::Result;
 use ferry_builder::files;
 use ferry_tests::{Finish, Outcome, command, prefix, source_path};
-use ferry_toolchain::llvm;
+use ferry_toolchain::{llvm, shell_words};
 
 /// Runs `script` in a copy of the example project, with `ferry` on `PATH`.
 fn in_project(script: &str) -> Result<Outcome> {
     let folder = tempfile::tempdir()?;
     files::copy_tree(&source_path("examples/project"), folder.path())?;
-    let path = format!("{}:{}", prefix().bin().display(), std::env::var("PATH")?);
     let mut shell = command("sh");
-    shell.args(["-ec", script]).current_dir(folder.path()).env("PATH", path);
-    shell.env("CLANG", llvm::tool("clang")?).env("XDG_CACHE_HOME", folder.path());
+    shell.args(["-ec", script]).current_dir(folder.path()).env("PATH", prefix().search_path());
+    shell.env("CLANG", llvm::tool("clang")?).env("XDG_DATA_HOME", folder.path());
     shell.env("FERRY_DEVICE", "vgpu").env("FERRY_OFFLOAD_ARCH", "sm_90").succeed()
 }
 
@@ -28,8 +27,10 @@ fn the_link_learns_the_gpu_and_debug_bits_from_objects_and_archives() -> Result<
          ferry cc @arguments
          ferry cc -O1 --offload-arch=gfx90a -xc -c - -o sum.o < sum.c
          ferry cc -O1 main.o sum.o -L. -lfill -o squares
-         LIBOMPTARGET_DEVICE_RTL_DEBUG=2 ./squares 2>&1",
+         LIBOMPTARGET_DEVICE_RTL_DEBUG=2 ./squares 2>&1
+         cp sum.o sum.any; ferry cc -shared sum.any -###",
     )?
+    .stderr_has(&["--should-extract=gfx90a"])?
     .stdout_has(&[TRACE, "Launching kernel", RESULT])?;
     Ok(())
 }
@@ -60,5 +61,74 @@ fn what_cannot_work_is_refused_with_a_remedy() -> Result<()> {
          done",
     )?
     .stderr_has(&["-static\nhelp: ", "`a100`.*\nhelp: .*sm_90", "yes.*\nhelp: "])?;
+    Ok(())
+}
+
+#[test]
+fn objects_for_different_gpus_draw_a_warning() -> Result<()> {
+    in_project(
+        "echo 'int a;' > a.c; echo 'int main() {}' > b.c
+         ferry cc -c --offload-arch=gfx90a a.c; ferry cc -c b.c; ferry cc a.o b.o",
+    )?
+    .stderr_has(&[
+        r"\Aferry: warning: b.o is built for sm_90, but a.o for gfx90a.*\nhelp: .*\n\z",
+    ])?;
+    Ok(())
+}
+
+#[test]
+fn a_probe_for_a_function_finds_it() -> Result<()> {
+    in_project(
+        r#"printf '#include <limits.h>\nchar cos();\nint main() { return cos(); }' > conftest.c
+           ferry cc --offload-arch=gfx90a conftest.c -lm
+           echo 'extern "C" char malloc(); int main() { return malloc(); }' | ferry c++ -xc++ -c -"#,
+    )
+    .map(drop)
+}
+
+#[test]
+fn the_flags_of_a_distribution_apply_to_the_host_alone() -> Result<()> {
+    let outcome = in_project(
+        r#"cat > hello.c <<END
+           #include <stdio.h>
+           int main(int count, char **words) {
+             #pragma omp target teams distribute parallel for simd
+             for (int i = 0; i < count; i++) printf("on the device: %d\n", i);
+           }
+END
+           flags='-O2 -g -gsplit-dwarf -fcf-protection -Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=2'
+           ferry cc $flags -Wno-pass-failed -c hello.c; ferry cc $flags hello.o -o hello
+           OMP_TARGET_OFFLOAD=mandatory ./hello; nm -u hello.o; ls *.dwo"#,
+    )?
+    .stdout_has(&["^on the device: 0$", "__printf_chk", "^hello.dwo$"])?;
+    assert!(!outcome.stderr.contains("warning"), "{outcome}");
+    Ok(())
+}
+
+#[test]
+fn ccache_sees_a_change_to_code_that_only_a_gpu_compiles() -> Result<()> {
+    in_project(
+        r#"export CCACHE_DIR="$PWD/cache"
+           for name in first second second; do
+               printf '#ifdef __NVPTX__\n#pragma omp declare target\nint %s;\n' $name > a.c
+               printf '#pragma omp end declare target\n#endif\n' >> a.c
+               ccache ferry cc -c a.c; grep -ao 'first\|second' a.o | sort -u
+           done
+           ccache --print-stats"#,
+    )?
+    .stdout_has(&[r"\Afirst\nsecond\nsecond$", r"^cache_miss\s2$"])?;
+    Ok(())
+}
+
+/// The C compiler links it, so CMake must have learnt Fortran's libraries from `ferry fortran -v`.
+#[test]
+fn cmake_links_c_with_fortran_that_uses_ieee_arithmetic() -> Result<()> {
+    let project = source_path("tests/programs/compiler/support/mixed");
+    in_project(&format!(
+        "export CC='ferry cc' FC='ferry fortran' FERRY_OFFLOAD_ARCH=sm_90,gfx90a
+         cmake -B build -S {}; cmake --build build; OMP_TARGET_OFFLOAD=mandatory build/mixed",
+        shell_words([project])
+    ))?
+    .stdout_has(&[r"^ T\nlast: 9$"])?;
     Ok(())
 }
