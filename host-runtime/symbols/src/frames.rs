@@ -14,6 +14,8 @@ use crate::names::readable;
 pub struct Frame {
     /// As the source has it.
     pub function: Option<String>,
+    /// As the linker has it.
+    pub symbol: Option<String>,
     /// The source file.
     pub path: Option<PathBuf>,
     /// From 1.
@@ -35,16 +37,26 @@ impl Frame {
 /// The functions at each of `addresses` in an ELF `file`, with those that are inlined there first.
 pub fn frames(file: &[u8], addresses: &[usize]) -> Vec<Frame> {
     let Ok(file) = object::File::parse(file) else { return Vec::new() };
+    let lines = dwarf(&file).and_then(|it| Context::from_dwarf(it).ok());
+    let at = |&address: &usize| {
+        let mut frames = lines.as_ref().map_or(Vec::new(), |it| with_lines(it, address as u64));
+        frames.resize(frames.len().max(1), Frame::default());
+        for frame in &mut frames {
+            frame.symbol = frame.symbol.take().or_else(|| symbol_at(&file, address as u64));
+            frame.function = frame.symbol.as_deref().map(readable);
+        }
+        frames
+    };
+    addresses.iter().flat_map(at).collect()
+}
+
+/// The debug information of an ELF `file`, which may be empty.
+pub fn dwarf<'a>(file: &object::File<'a>) -> Option<Dwarf<EndianSlice<'a, LittleEndian>>> {
     let section = |id: SectionId| {
         let data = file.section_by_name(id.name()).and_then(|it| it.data().ok());
         Ok::<_, ()>(EndianSlice::new(data.unwrap_or_default(), LittleEndian))
     };
-    let lines = Dwarf::load(section).ok().and_then(|it| Context::from_dwarf(it).ok());
-    let at = |&address: &usize| {
-        let known = lines.as_ref().map(|lines| with_lines(lines, address as u64));
-        known.filter(|it| !it.is_empty()).unwrap_or_else(|| vec![by_symbol(&file, address as u64)])
-    };
-    addresses.iter().flat_map(at).collect()
+    Dwarf::load(section).ok()
 }
 
 fn with_lines(lines: &Context<EndianSlice<'_, LittleEndian>>, address: u64) -> Vec<Frame> {
@@ -52,7 +64,8 @@ fn with_lines(lines: &Context<EndianSlice<'_, LittleEndian>>, address: u64) -> V
     let frames = std::iter::from_fn(|| found.next().ok()?).filter_map(|frame| {
         let place = frame.location?;
         Some(Frame {
-            function: frame.function.and_then(|it| Some(readable(&it.raw_name().ok()?))),
+            function: None,
+            symbol: frame.function.and_then(|it| Some(it.raw_name().ok()?.into_owned())),
             path: Some(place.file?.into()),
             line: place.line.filter(|&it| it != 0),
             column: place.column.filter(|&it| it != 0),
@@ -61,7 +74,7 @@ fn with_lines(lines: &Context<EndianSlice<'_, LittleEndian>>, address: u64) -> V
     frames.collect()
 }
 
-fn by_symbol(file: &object::File<'_>, address: u64) -> Frame {
-    let symbol = file.symbols().find(|it| address.wrapping_sub(it.address()) < it.size());
-    Frame { function: symbol.and_then(|it| it.name().ok()).map(readable), ..Frame::default() }
+fn symbol_at(file: &object::File<'_>, address: u64) -> Option<String> {
+    let symbol = file.symbols().find(|it| address.wrapping_sub(it.address()) < it.size())?;
+    symbol.name().ok().map(str::to_owned)
 }

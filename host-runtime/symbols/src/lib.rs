@@ -8,6 +8,6 @@ mod frames;
 mod loaded;
 mod names;
 
-pub use frames::{Frame, frames};
+pub use frames::{Frame, dwarf, frames};
 pub use loaded::LoadedObject;
 pub use names::{demangle, origin_of_kernel};

@@ -62,10 +62,12 @@ mod contents;
 mod debug;
 mod details;
 mod function;
+mod helpers;
 mod instruction;
 mod symbol;
 mod types;
 mod value;
+mod walks;
 
 pub use builder::{AtomicOperation, Builder, Comparison};
 pub use function::{Block, Function, Place};
@@ -73,6 +75,7 @@ pub use instruction::{Instruction, Opcode};
 pub use symbol::{Symbol, Variable};
 pub use types::{Layout, Type, TypeKind};
 pub use value::Value;
+pub use walks::{Origin, Step};
 
 use super::sys::Ref;
 
