@@ -3,37 +3,21 @@
 use std::sync::Arc;
 
 use ferry_plugin::cpu::Executor;
-use ferry_plugin::{DeviceOptions, HostAddr, Image, Launch, Module, Result};
+use ferry_plugin::{
+    Architecture, DeviceOptions, Error, HostAddr, Image, ImageFormat, Launch, Module, Result,
+};
 
-use crate::module::{LoadedImage, LoadedKernel};
-use crate::plugin::check_image;
-use crate::services::Heap;
+use crate::kernel::LoadedKernel;
+use crate::machine::Machine;
+use crate::module::LoadedImage;
 use crate::settings::Settings;
 use crate::{monitor, run};
-
-/// As in CUDA.
-const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
-
-/// Twice the local memory that an NVIDIA thread can have. Only what is touched costs memory.
-const BASE_STACK_BYTES: u64 = 1 << 20;
-
-/// What the kernels of one device share.
-pub struct Machine {
-    pub settings: Settings,
-    pub stack_bytes: usize,
-    pub heap: Heap,
-}
 
 pub struct VirtualGpu(Arc<Machine>);
 
 impl VirtualGpu {
     pub fn new(settings: Settings, options: &DeviceOptions) -> Self {
-        // A frame is larger on x86-64, which has fewer registers.
-        let extra_stack = options.stack_bytes.unwrap_or(0).saturating_mul(2);
-        // AMDGPU code holds a stack address in 32 bits.
-        let stack_bytes = BASE_STACK_BYTES.saturating_add(extra_stack).min(1 << 31) as usize;
-        let heap = Heap::new(options.heap_bytes.unwrap_or(DEFAULT_HEAP_BYTES));
-        Self(Arc::new(Machine { settings, stack_bytes, heap }))
+        Self(Arc::new(Machine::new(settings, options)))
     }
 }
 
@@ -55,4 +39,17 @@ impl Executor for VirtualGpu {
     fn on_free(&self, address: HostAddr, bytes: usize) {
         monitor::installed().iter().for_each(|it| it.on_free(address.0..address.0 + bytes));
     }
+}
+
+pub fn check_image(image: &Image<'_>) -> Result<()> {
+    let help = match (image.architecture, image.format) {
+        (Architecture::Nvptx | Architecture::Amdgpu, ImageFormat::Bitcode) => return Ok(()),
+        (Architecture::Nvptx | Architecture::Amdgpu, _) => {
+            "build the program with `ferry cc` and without `--aot`, or add `-fopenmp-target-jit`"
+        }
+        _ => "build the program with `ferry cc --offload-arch=sm_90` or `--offload-arch=gfx90a`",
+    };
+    Err(Error::Image(format!(
+        "the virtual GPU runs NVPTX and AMDGPU bitcode, but the image is {image}\nhelp: {help}"
+    )))
 }

@@ -5,6 +5,7 @@
 //!   over the cores. A team stays on one core, so its threads need no locks between them.
 //! - A team's threads run one after another in a plain loop. Only a thread that has to wait keeps
 //!   its stack and becomes a fiber, so code without barriers never pays for a switch.
+//! - A `processor` is the raw state of one core: registers, stacks and shared memory.
 //! - Compiled code knows two things of this crate: the `registers`, and the `services` it calls.
 //! - It checks nothing that a GPU would not. Tools that do are [`monitor`]s.
 
@@ -14,21 +15,18 @@ compile_error!("the virtual GPU needs x86-64 Linux");
 mod card;
 mod compile;
 mod device;
+mod heap;
+mod kernel;
 mod library;
+mod machine;
 mod manifest;
 mod module;
 pub mod monitor;
 mod plugin;
+mod processor;
 mod registers;
 mod run;
 mod services;
 mod settings;
 
 pub use plugin::discover;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No lock here guards data that a panic could leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

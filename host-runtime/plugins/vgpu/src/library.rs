@@ -5,30 +5,27 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::process;
 use std::sync::{Arc, Mutex};
-use std::{mem, process};
 
 use ferry_jit::{Compiled, memory_file};
-use ferry_plugin::{Error, Result};
+use ferry_plugin::{Error, Result, lock};
+use ferry_symbols::LoadedObject;
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
 use object::{Object, ObjectSection, ObjectSegment};
 
 use crate::manifest::{ADDRESSES_SYMBOL, MANIFEST_SYMBOL, Manifest};
-use crate::monitor::{Monitor, SYMBOL_PREFIX};
-use crate::{lock, services};
 
 pub struct Library {
     pub manifest: Manifest,
     /// The file, for its symbols and line tables.
     pub bytes: Arc<Vec<u8>>,
     /// Added to an address in the file, it gives the address in memory.
-    pub base: usize,
+    base: usize,
     /// The addresses of its code.
     pub code: Range<usize>,
-    /// Those that it was compiled for.
-    pub monitors: Vec<&'static dyn Monitor>,
     /// All its addresses.
-    memory: Range<usize>,
+    pub memory: Range<usize>,
     table: usize,
     _handle: Handle,
     /// A debugger reads a private copy through its descriptor, which also keeps its name unique.
@@ -36,8 +33,8 @@ pub struct Library {
 }
 
 impl Library {
-    /// Loads `compiled`, with variables of its own.
-    pub fn open(compiled: Compiled, monitors: Vec<&'static dyn Monitor>) -> Result<Self> {
+    /// Loads `compiled`, with variables of its own. `resolve` gives the value of each import.
+    pub fn open(compiled: Compiled, resolve: impl Fn(&str) -> Option<usize>) -> Result<Self> {
         let (handle, copy) = match compiled.path.as_deref().and_then(open_once) {
             Some(handle) => (handle, None),
             None => open_copy(&compiled.bytes).map(|(handle, file)| (handle, Some(file)))?,
@@ -46,27 +43,15 @@ impl Library {
         // SAFETY: the compiler defines this symbol as a C string.
         let json = unsafe { CStr::from_ptr(find(&handle, MANIFEST_SYMBOL)? as *const c_char) };
         let manifest: Manifest = serde_json::from_slice(json.to_bytes()).map_err(unloadable)?;
-        let base = base_of(table);
+        let base = LoadedObject::at(table).ok_or_else(|| unloadable("it is not in memory"))?.base;
         let file = object::File::parse(&compiled.bytes[..]).map_err(unloadable)?;
         let text = file.section_by_name(".text").map_or((0, 0), |it| (it.address(), it.size()));
         let code = base + text.0 as usize..base + (text.0 + text.1) as usize;
         let end = file.segments().map(|it| it.address() + it.size()).max().unwrap_or(0);
         let (bytes, memory) = (Arc::new(compiled.bytes), base..base + end as usize);
-        let library = Self {
-            manifest,
-            bytes,
-            base,
-            code,
-            monitors,
-            memory,
-            table,
-            _handle: handle,
-            _copy: copy,
-        };
-        library.bind_imports()?;
-        for monitor in &library.monitors {
-            monitor.on_load(library.memory.clone(), &library.variables());
-        }
+        let library =
+            Self { manifest, bytes, base, code, memory, table, _handle: handle, _copy: copy };
+        library.bind_imports(resolve)?;
         Ok(library)
     }
 
@@ -76,29 +61,25 @@ impl Library {
         unsafe { (self.table as *const usize).add(slot).read() }
     }
 
-    fn variables(&self) -> Vec<(&str, Range<usize>)> {
+    /// Those of `addresses` that are in its code, as its file has them.
+    pub fn in_file(&self, addresses: &[usize]) -> Vec<usize> {
+        addresses.iter().filter(|it| self.code.contains(it)).map(|it| it - self.base).collect()
+    }
+
+    /// The variables that it exports, and where they are.
+    pub fn variables(&self) -> Vec<(&str, Range<usize>)> {
         let extent = |slot, bytes| self.address(slot)..self.address(slot) + bytes as usize;
         self.manifest.variables.iter().map(|it| (&*it.name, extent(it.slot, it.bytes))).collect()
     }
 
-    fn bind_imports(&self) -> Result<()> {
-        let find = |name: &str| match name.strip_prefix(SYMBOL_PREFIX) {
-            Some(name) => self.monitors.iter().find_map(|monitor| monitor.symbol(name)),
-            None => services::find(name),
-        };
+    fn bind_imports(&self, resolve: impl Fn(&str) -> Option<usize>) -> Result<()> {
         for import in &self.manifest.imports {
-            let service = find(&import.name)
+            let service = resolve(&import.name)
                 .ok_or_else(|| unloadable(format_args!("it needs `{}`", import.name)))?;
             // SAFETY: an import is a writable pointer, and none of the library's code has run.
             unsafe { (self.address(import.slot) as *mut usize).write(service) };
         }
         Ok(())
-    }
-}
-
-impl Drop for Library {
-    fn drop(&mut self) {
-        self.monitors.iter().for_each(|monitor| monitor.on_unload(self.memory.clone()));
     }
 }
 
@@ -136,13 +117,4 @@ fn open_copy(bytes: &[u8]) -> Result<(Handle, File)> {
     let own = Path::new("/proc/self").read_link().unwrap_or(process::id().to_string().into());
     let path = Path::new("/proc").join(own).join("fd").join(file.as_raw_fd().to_string());
     Ok((open(&path).map_err(unloadable)?, file))
-}
-
-fn base_of(address: usize) -> usize {
-    // SAFETY: all zeroes is a valid `Dl_info`, which `dladdr` only writes to.
-    unsafe {
-        let mut about: libc::Dl_info = mem::zeroed();
-        libc::dladdr(address as *const _, &mut about);
-        about.dli_fbase as usize
-    }
 }

@@ -3,16 +3,18 @@
 //! A [`Monitor`] adds its own code to each image before that is lowered. The code may declare
 //! functions and pointer variables whose names start with [`SYMBOL_PREFIX`], and the monitor supplies
 //! them as the image loads. Such a function runs on the fiber of the thread that called it, where
-//! [`Core::current`] tells who that is. Any number of monitors can be installed.
+//! [`Core::current`] tells who that is. If the declaration is `cold`, a call costs more, and the
+//! code around it less. Any number of monitors can be installed.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use ferry_jit::llvm::Module;
 use ferry_plugin::Result;
+use ferry_plugin::lock;
 
-use crate::lock;
-pub use crate::run::{Backtrace, Core};
+use crate::library::Library;
+pub use crate::processor::{Backtrace, Core};
 
 /// Starts the name of each symbol that a monitor supplies.
 pub const SYMBOL_PREFIX: &str = "monitor.";
@@ -53,6 +55,9 @@ pub trait LaunchMonitor: Send + Sync {
     /// Every thread of the core's team has ended.
     fn on_team_end(&self, core: Core<'_>);
 
+    /// The driver reads `memory` for a thread, as it does the strings of a `printf`.
+    fn on_driver_read(&self, _memory: Range<usize>) {}
+
     /// The core leaves.
     fn on_core_end(&self, core: Core<'_>);
 
@@ -69,4 +74,27 @@ pub fn install(monitor: &'static dyn Monitor) {
 
 pub(crate) fn installed() -> Vec<&'static dyn Monitor> {
     lock(&MONITORS).clone()
+}
+
+/// The monitors that a library was compiled for. They know of it for as long as this lives.
+pub(crate) struct Watchers {
+    monitors: Vec<&'static dyn Monitor>,
+    library: Arc<Library>,
+}
+
+impl Watchers {
+    pub fn new(monitors: Vec<&'static dyn Monitor>, library: Arc<Library>) -> Self {
+        monitors.iter().for_each(|it| it.on_load(library.memory.clone(), &library.variables()));
+        Self { monitors, library }
+    }
+
+    pub fn begin_launch(&self) -> Vec<Arc<dyn LaunchMonitor>> {
+        self.monitors.iter().map(|monitor| monitor.on_launch()).collect()
+    }
+}
+
+impl Drop for Watchers {
+    fn drop(&mut self) {
+        self.monitors.iter().for_each(|monitor| monitor.on_unload(self.library.memory.clone()));
+    }
 }

@@ -1,12 +1,10 @@
 //! The list of virtual devices.
 
 use ferry_plugin::cpu::{CpuDevice, physical_memory_bytes};
-use ferry_plugin::{
-    Architecture, Device, DeviceInfo, DeviceOptions, Error, Image, ImageFormat, Plugin, Result,
-};
+use ferry_plugin::{Device, DeviceInfo, DeviceOptions, Image, Plugin, Result};
 
 use crate::card::MAX_THREADS;
-use crate::device::VirtualGpu;
+use crate::device::{VirtualGpu, check_image};
 use crate::services::CLOCK_HZ;
 use crate::settings::Settings;
 
@@ -39,19 +37,6 @@ fn describe(index: usize, settings: Settings) -> DeviceInfo {
         reaches_host_memory: true,
         details,
     }
-}
-
-pub(crate) fn check_image(image: &Image<'_>) -> Result<()> {
-    let help = match (image.architecture, image.format) {
-        (Architecture::Nvptx | Architecture::Amdgpu, ImageFormat::Bitcode) => return Ok(()),
-        (Architecture::Nvptx | Architecture::Amdgpu, _) => {
-            "build the program with `ferry cc` and without `--aot`, or add `-fopenmp-target-jit`"
-        }
-        _ => "build the program with `ferry cc --offload-arch=sm_90` or `--offload-arch=gfx90a`",
-    };
-    Err(Error::Image(format!(
-        "the virtual GPU runs NVPTX and AMDGPU bitcode, but the image is {image}\nhelp: {help}"
-    )))
 }
 
 impl Plugin for VirtualGpus {

@@ -3,6 +3,8 @@
 //! While a core runs a kernel, its GS segment starts at a [`Registers`]. Linux leaves GS to
 //! programs, and a load through it is one instruction, where a library's thread-local is a call.
 
+use ferry_plugin::Grid;
+
 /// The address space in which LLVM reaches memory through GS.
 pub const ADDRESS_SPACE: u32 = 256;
 
@@ -34,6 +36,19 @@ pub struct Position {
     pub outer: *const Position,
     /// The place in program order in the high half, and a loop's iteration in the low half.
     pub key: u64,
+}
+
+impl Position {
+    /// The keys from `innermost` outwards.
+    ///
+    /// # Safety
+    /// `innermost` is null, or a position whose steps stay live and unchanged for `'a`.
+    #[inline]
+    pub unsafe fn keys<'a>(innermost: *const Self) -> impl Iterator<Item = u64> + Clone + 'a {
+        // SAFETY: the caller's promise.
+        let follow = |step: *const Self| unsafe { step.as_ref::<'a>() };
+        std::iter::successors(follow(innermost), move |it| follow(it.outer)).map(|it| it.key)
+    }
 }
 
 /// `hsa_kernel_dispatch_packet_t`, as far as kernels read it.
@@ -97,6 +112,37 @@ pub struct Registers {
     pub arguments: usize,
     pub dispatch_packet: DispatchPacket,
     pub implicit_arguments: ImplicitArguments,
+}
+
+impl Registers {
+    /// Says what the launch looks like, in each of the ways in which a kernel can ask.
+    pub fn describe_launch(
+        &mut self,
+        grid: Grid,
+        static_shared_bytes: u32,
+        dynamic_shared_bytes: u32,
+    ) {
+        let dimensions = (1..3).rfind(|&it| grid.teams[it] > 1 || grid.threads[it] > 1);
+        let dimensions = dimensions.map_or(1, |last| last as u16 + 1);
+        let [x, y, z] = grid.threads.map(|extent| extent as u16);
+        (self.teams, self.threads) = (grid.teams, grid.threads);
+        self.static_shared_bytes = static_shared_bytes;
+        self.dynamic_shared_bytes = dynamic_shared_bytes;
+        self.dispatch_packet = DispatchPacket {
+            dimensions,
+            team_size: [x, y, z, 0],
+            grid_size: [0, 1, 2].map(|it| grid.teams[it].wrapping_mul(grid.threads[it])),
+            shared_bytes: static_shared_bytes + dynamic_shared_bytes,
+            ..DispatchPacket::default()
+        };
+        self.implicit_arguments = ImplicitArguments {
+            teams: grid.teams,
+            team_size: [x, y, z],
+            dimensions,
+            dynamic_shared_bytes,
+            ..ImplicitArguments::default()
+        };
+    }
 }
 
 const _: () = {

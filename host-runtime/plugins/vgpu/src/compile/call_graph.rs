@@ -17,8 +17,7 @@ pub struct CallGraph<'m> {
 
 impl<'m> CallGraph<'m> {
     pub fn of(module: &'m Module<'_>, kernels: &[Kernel]) -> Self {
-        let functions: Vec<_> =
-            module.functions().into_iter().filter(|it| !it.is_declaration()).collect();
+        let functions = module.definitions();
         let kernels: HashSet<_> = kernels.iter().map(|kernel| kernel.function(module)).collect();
         let escapes = |function: &Function<'m>| {
             let only_calls = |user: Value<'m>| {

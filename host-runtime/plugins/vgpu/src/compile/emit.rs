@@ -38,10 +38,7 @@ pub fn write<'m>(b: &Builder<'m>, offset: usize, value: Value<'m>) {
 
 /// Adds a function of ours, and a builder for its body.
 pub fn helper<'m>(module: &'m Module<'m>, name: &str, ty: Type<'m>) -> (Function<'m>, Builder<'m>) {
-    let function = module.add_function(&format!("{PREFIX}{name}"), ty);
-    function.make_local();
-    function.add_attribute(Place::Function, "nounwind", 0);
-    (function, Builder::at_end(module, function.append_block()))
+    module.add_helper(&format!("{PREFIX}{name}"), ty)
 }
 
 /// The function through which the image calls `service`, if it does.
@@ -62,20 +59,32 @@ pub fn call<'m>(
     result: Type<'m>,
     arguments: &[Value<'m>],
 ) -> Value<'m> {
-    let module = b.module;
-    let thunk = thunk(module, service).unwrap_or_else(|| {
-        let ty = result.function(&arguments.iter().map(|it| it.ty()).collect::<Vec<_>>());
-        let pointer = module.pointer_type(0);
-        let import = module.add_variable(&format!("{IMPORT}{service}"), pointer.zero());
+    b.call_helper(&format!("{THUNK}{service}"), result, arguments, |thunk, b| {
+        let pointer = b.module.pointer_type(0);
+        let import = b.module.add_variable(&format!("{IMPORT}{service}"), pointer.zero());
         import.make_local();
-        let (thunk, b) = helper(module, &format!("{}{service}", &THUNK[PREFIX.len()..]), ty);
         thunk.add_attribute(Place::Function, "noinline", 0);
-        write(&b, register!(frame), b.intrinsic("llvm.frameaddress", &[pointer], &[b.i32(0)]));
+        write(b, register!(frame), b.intrinsic("llvm.frameaddress", &[pointer], &[b.i32(0)]));
         let address = b.load(pointer, import.value()).value();
-        b.ret(Some(b.call_pointer(ty, address, &thunk.parameters())));
-        thunk
-    });
-    b.call(thunk, arguments)
+        b.ret(Some(b.call_pointer(thunk.content_type(), address, &thunk.parameters())));
+    })
+}
+
+/// Says that `service` is seldom called, if it is at all.
+pub fn mark_rare(module: &Module<'_>, service: &str) {
+    thunk(module, service).inspect(|it| it.add_attribute(Place::Function, "cold", 0));
+}
+
+/// Makes the thunk of each rare service save registers itself, so that the loops around its calls
+/// keep their values in them.
+pub fn spare_registers(module: &Module<'_>) {
+    const PRESERVE_MOST: u32 = 14;
+    let is_rare = |it: &Function<'_>| is_thunk(*it) && it.has_attribute(Place::Function, "cold");
+    for thunk in module.definitions().into_iter().filter(is_rare) {
+        thunk.set_convention(PRESERVE_MOST);
+        let calls = thunk.users().into_iter().filter_map(Value::as_instruction);
+        calls.for_each(|call| call.set_convention(PRESERVE_MOST));
+    }
 }
 
 /// Calls a service that takes and gives nothing.
@@ -90,22 +99,20 @@ pub fn count_down<'m>(
     register: usize,
     service: &str,
 ) -> Value<'m> {
-    let (module, name) = (b.module, format!("count_down.{service}"));
-    let function = module.function(&format!("{PREFIX}{name}")).unwrap_or_else(|| {
-        let (function, b) = helper(module, &name, module.void_type().function(&[condition.ty()]));
+    let name = format!("{PREFIX}count_down.{service}");
+    b.call_helper(&name, b.module.void_type(), &[condition], |function, b| {
         function.add_attribute(Place::Function, "alwaysinline", 0);
         b.when(function.parameters()[0], || {
-            let left = b.with_constant(Opcode::SUB, read(&b, register, 32), 1);
-            write(&b, register, left);
+            let left = b.with_constant(Opcode::SUB, read(b, register, 32), 1);
+            write(b, register, left);
             let is_gone = b.compare(Comparison::Less, left, b.i32(0));
             let seldom =
                 b.intrinsic("llvm.expect", &[is_gone.ty()], &[is_gone, is_gone.ty().zero()]);
-            b.when(seldom, || _ = signal(&b, service));
+            b.when(seldom, || _ = signal(b, service));
         });
         b.ret(None);
-        function
-    });
-    b.call(function, &[condition])
+        mark_rare(b.module, service);
+    })
 }
 
 /// Counts a poll if `condition` holds, and gives other threads a turn after enough of them.

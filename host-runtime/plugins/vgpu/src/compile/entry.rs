@@ -106,13 +106,14 @@ fn loop_over_threads<'m>(
     let copies = separate_arguments(&b, layout, kernel);
     let stack = (!dynamic.is_empty()).then(|| b.intrinsic("llvm.stacksave", &[pointer], &[]));
     let first = emit::read_pointer(&b, register!(first_thread));
-    lift_reads(&b, &instructions, register!(kernel_id)..size_of::<Registers>(), None);
+    let reads = register_reads(&instructions, layout);
+    lift_reads(&b, &reads, register!(kernel_id)..size_of::<Registers>(), None);
     b.jump(header);
 
     b.move_to_end(header);
     let thread = b.phi(pointer);
     emit::write(&b, register!(thread), b.load(module.integer_type(64), thread.value()).value());
-    lift_reads(&b, &instructions, register!(thread)..register!(first_thread), Some(thread.value()));
+    lift_reads(&b, &reads, register!(thread)..register!(first_thread), Some(thread.value()));
     if tracks_position {
         emit::write(&b, register!(position), pointer.zero());
     }
@@ -135,24 +136,43 @@ fn loop_over_threads<'m>(
     kernel.remove_attribute(Place::Function, "noreturn");
 }
 
-/// Moves reads of these registers to `b`, since LLVM cannot know that nothing later changes them.
-/// With `copy`, they read the same bytes from there.
+/// The loads in `code` that read registers, each with its offset in them.
+fn register_reads<'m>(code: &[Instruction<'m>], layout: &Layout) -> Vec<(Instruction<'m>, usize)> {
+    let direct = |load: Instruction<'m>| {
+        let address = load.is(Opcode::LOAD).then(|| load.operands()[0])?;
+        if address.ty().kind() != TypeKind::Pointer(ADDRESS_SPACE) {
+            return None;
+        }
+        // Offset zero is the null pointer, which has no operand.
+        let offset = address.operands().first().map_or(Some(0), |it| it.as_integer());
+        offset.map(|it| it as usize)
+    };
+    // AMDGPU code reads the description of its launch through a pointer.
+    let indirect = |load: Instruction<'m>| {
+        let origin = layout.origin(load.operands()[0]);
+        direct(origin.base.as_instruction()?).filter(|&it| it == register!(this))?;
+        usize::try_from(origin.offset?).ok()
+    };
+    let loads = code.iter().copied().filter(|it| it.is(Opcode::LOAD));
+    loads.filter_map(|load| Some((load, direct(load).or_else(|| indirect(load))?))).collect()
+}
+
+/// Moves the `reads` of these registers to `b`, since LLVM cannot know that nothing later changes
+/// them. With `copy`, they read the same bytes from there.
 fn lift_reads<'m>(
     b: &Builder<'m>,
-    code: &[Instruction<'m>],
+    reads: &[(Instruction<'m>, usize)],
     registers: Range<usize>,
     copy: Option<Value<'m>>,
 ) {
-    for &load in code.iter().filter(|it| it.is(Opcode::LOAD)) {
-        let address = load.operands()[0];
-        if address.ty().kind() != TypeKind::Pointer(ADDRESS_SPACE) {
-            continue;
-        }
-        let offset = address.operands().first().and_then(|it| it.as_integer());
-        if let Some(offset) = offset.filter(|&it| registers.contains(&(it as usize))) {
-            let within = |copy| b.offset(copy, b.i64(offset - registers.start as u64));
-            load.replace_uses_with(b.load(load.ty(), copy.map_or(address, within)).value());
-        }
+    for &(load, offset) in reads.iter().filter(|(_, offset)| registers.contains(offset)) {
+        let address = match copy {
+            Some(copy) => b.offset(copy, b.i64((offset - registers.start) as u64)),
+            None => emit::register_address(b, offset),
+        };
+        let lifted = b.load(load.ty(), address);
+        lifted.set_alignment(load.alignment());
+        load.replace_uses_with(lifted.value());
     }
 }
 

@@ -1,8 +1,10 @@
 //! What the library shows its loader. Everything else becomes local, so that no symbol of an image
 //! can be confused with one of the host program.
 
+use std::collections::HashMap;
+
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Symbol, Value};
+use ferry_jit::llvm::ir::{Function, Symbol, Value, Variable};
 use ferry_plugin::{Error, Result};
 
 use super::builtins::is_library_function;
@@ -51,7 +53,7 @@ impl Exports {
     }
 
     pub fn imports(&mut self, module: &Module<'_>) -> Vec<Entry> {
-        let import = |variable: ferry_jit::llvm::ir::Variable<'_>| {
+        let import = |variable: Variable<'_>| {
             let name = variable.name().strip_prefix(IMPORT)?.to_owned();
             Some(Entry { name, slot: self.add(*variable), bytes: size_of::<usize>() as u64 })
         };
@@ -71,8 +73,7 @@ impl Exports {
     }
 
     fn addresses<'m>(&self, module: &'m Module<'_>) -> Vec<Value<'m>> {
-        let by_name: std::collections::HashMap<_, _> =
-            symbols(module).map(|it| (it.name(), it)).collect();
+        let by_name: HashMap<_, _> = symbols(module).map(|it| (it.name(), it)).collect();
         self.0.iter().map(|name| by_name[name].address_as(module.pointer_type(0))).collect()
     }
 }
@@ -88,7 +89,7 @@ fn localise(symbol: Symbol<'_>) {
         symbol.make_local();
     }
     let name = symbol.name();
-    let is_kernel = symbol.as_function().is_some_and(|it| super::kernels::is_kernel(&it));
+    let is_kernel = symbol.as_function().is_some_and(Function::is_kernel);
     if is_library_function(&name) && !is_kernel {
         symbol.set_name(&format!("{name}.device"));
     }

@@ -15,20 +15,7 @@ pub struct Flow<'m> {
 
 impl<'m> Flow<'m> {
     pub fn of(function: Function<'m>) -> Self {
-        let entry = function.blocks()[0];
-        let (mut blocks, mut seen) = (Vec::new(), HashSet::from([entry]));
-        let mut path = vec![(entry, entry.successors())];
-        while let Some((block, successors)) = path.last_mut() {
-            match successors.pop() {
-                Some(next) if seen.insert(next) => path.push((next, next.successors())),
-                Some(_) => {}
-                None => {
-                    blocks.push(*block);
-                    path.pop();
-                }
-            }
-        }
-        blocks.reverse();
+        let blocks = function.reachable_blocks();
         let index: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
         let mut predecessors = vec![Vec::new(); blocks.len()];
         for (from, block) in blocks.iter().enumerate() {

@@ -6,9 +6,6 @@ use ferry_jit::llvm::ir::{Builder, Function, Place};
 use crate::card::{Card, MAX_THREADS, Vendor};
 use crate::manifest::{CONSTRUCTORS, DESTRUCTORS};
 
-const PTX_KERNEL: u32 = 71;
-const AMDGPU_KERNEL: u32 = 91;
-
 /// What the steps learn about a kernel.
 #[derive(Default)]
 pub struct Kernel {
@@ -27,19 +24,15 @@ impl Kernel {
     }
 }
 
-/// LLVM's reader has already turned the `nvvm.annotations` of older images into conventions.
-pub fn is_kernel(function: &Function<'_>) -> bool {
-    !function.is_declaration() && matches!(function.convention(), PTX_KERNEL | AMDGPU_KERNEL)
-}
-
 /// Whether the program was built with `-O0`, and so wants to start fast and be debugged.
 pub fn are_unoptimised(module: &Module<'_>) -> bool {
-    let kernels: Vec<_> = module.functions().into_iter().filter(is_kernel).collect();
-    kernels.iter().all(|kernel| kernel.has_attribute(Place::Function, "optnone"))
+    let mut kernels = module.functions().into_iter().filter(|it| it.is_kernel());
+    kernels.all(|kernel| kernel.has_attribute(Place::Function, "optnone"))
 }
 
 pub fn card(module: &Module<'_>, vendor: Vendor) -> Card {
-    let (kernels, others): (Vec<_>, Vec<_>) = module.functions().into_iter().partition(is_kernel);
+    let (kernels, others): (Vec<_>, Vec<_>) =
+        module.functions().into_iter().partition(|it| it.is_kernel());
     let described = kernels.into_iter().chain(others).find_map(|function| {
         Some((function.setting("target-cpu")?, function.setting("target-features")))
     });
@@ -57,7 +50,7 @@ pub fn find(module: &Module<'_>) -> Vec<Kernel> {
         id: kernel_id(function).unwrap_or(0) as u32,
         ..Kernel::default()
     };
-    module.functions().into_iter().filter(is_kernel).map(describe).collect()
+    module.functions().into_iter().filter(|it| it.is_kernel()).map(describe).collect()
 }
 
 /// The optimiser has relied on this bound, and a card refuses to exceed it.
@@ -90,7 +83,7 @@ fn gather(module: &Module<'_>, list: &str, kernel: &str, reversed: bool) {
         calls.reverse();
     }
     let kernel = module.add_function(kernel, module.void_type().function(&[]));
-    kernel.set_convention(PTX_KERNEL);
+    kernel.set_convention(Function::PTX_KERNEL_CONVENTION);
     // They run once.
     kernel.add_attribute(Place::Function, "optnone", 0);
     kernel.add_attribute(Place::Function, "noinline", 0);

@@ -4,8 +4,7 @@
 //! that gdb refuses. Here all spaces are one, so they become no-ops. LLVM's API cannot change a
 //! location, which is why this is done in the finished library.
 
-use addr2line::gimli::{self, AttributeValue, Dwarf, EndianSlice, LittleEndian};
-use object::{Object, ObjectSection};
+use addr2line::gimli::{self, AttributeValue};
 
 const ADDRESS_SPACE_BYTES: usize = 3;
 
@@ -17,7 +16,7 @@ pub fn forget_address_spaces(library: &mut [u8]) {
 
 /// Where each such location ends in the file.
 fn ends_of_locations(library: &[u8]) -> Option<Vec<usize>> {
-    let dwarf = dwarf(&object::File::parse(library).ok()?)?;
+    let dwarf = ferry_symbols::dwarf(&object::File::parse(library).ok()?)?;
     let (mut ends, mut units) = (Vec::new(), dwarf.units());
     while let Some(header) = units.next().ok()? {
         let unit = dwarf.unit(header).ok()?;
@@ -37,13 +36,4 @@ fn ends_of_locations(library: &[u8]) -> Option<Vec<usize>> {
         }
     }
     Some(ends)
-}
-
-/// The debug information of a library, which may be empty.
-pub fn dwarf<'a>(file: &object::File<'a>) -> Option<Dwarf<EndianSlice<'a, LittleEndian>>> {
-    let section = |id: gimli::SectionId| {
-        let data = file.section_by_name(id.name()).map(|it| it.data()).transpose();
-        data.map(|data| EndianSlice::new(data.unwrap_or_default(), LittleEndian))
-    };
-    Dwarf::load(section).ok()
 }

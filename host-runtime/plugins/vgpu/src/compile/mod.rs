@@ -25,7 +25,6 @@ use crate::card::Vendor;
 use crate::manifest::Manifest;
 use crate::monitor::Monitor;
 use exports::Exports;
-pub use locations::dwarf;
 
 /// The GPU's optimiser has done the heavy work. This cleans up after lowering, and lifts out of the
 /// loop over threads what is the same for all.
@@ -90,6 +89,7 @@ fn lower(
     module.run_passes("always-inline", None)?;
     positions::track(module, &mut kernels);
     let kernels = entry::add_all(module, &gpu_layout, &kernels, &mut exports);
+    emit::spare_registers(module);
     let imports = exports.imports(module);
     exports.write(module, &Manifest { card, kernels, variables, imports, shared })
 }

@@ -15,6 +15,9 @@ pub fn import(module: &Module<'_>) {
         b.ret(Some(emit::call(&b, &name, function.result_type(), &function.parameters())));
         // Calls that were merged would have no one source line.
         emit::thunk(module, &name).inspect(|it| it.add_attribute(Place::Function, "nomerge", 0));
+        if declared.has_attribute(Place::Function, "cold") {
+            emit::mark_rare(module, &name);
+        }
         declared.replace_uses_with(function.value());
         declared.erase();
     }

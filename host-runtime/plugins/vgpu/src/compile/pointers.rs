@@ -6,7 +6,7 @@
 
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{
-    Builder, Comparison, Instruction, Layout, Opcode, Type, TypeKind, Value,
+    Builder, Comparison, Instruction, Layout, Opcode, Step, Type, TypeKind, Value,
 };
 
 use super::emit::{self, register};
@@ -22,7 +22,7 @@ struct Widening<'a, 'm> {
 
 pub fn widen(module: &Module<'_>, gpu: &Layout) {
     let widening = Widening { module, gpu, host: module.layout() };
-    for instruction in module.functions().into_iter().flat_map(|it| it.instructions()) {
+    for instruction in module.instructions() {
         widening.rewrite(instruction);
     }
 }
@@ -76,19 +76,12 @@ impl<'m> Widening<'_, 'm> {
 
     /// The type and offset of each member of an aggregate or vector.
     fn members(&self, ty: Type<'m>) -> Vec<(Type<'m>, u64)> {
-        let parts = ty.parts();
         let length = match ty.kind() {
-            TypeKind::Array(length) => length,
-            TypeKind::Vector(length) => length.into(),
-            _ => {
-                return parts
-                    .iter()
-                    .zip(0..)
-                    .map(|(&it, at)| (it, self.gpu.offset(ty, at)))
-                    .collect();
-            }
+            TypeKind::Array(length) => length as usize,
+            TypeKind::Vector(length) => length as usize,
+            _ => ty.parts().len(),
         };
-        (0..length).map(|index| (parts[0], index * self.gpu.size(parts[0]))).collect()
+        (0..length).map(|index| self.gpu.member(ty, index)).collect()
     }
 
     fn load(
@@ -124,26 +117,20 @@ impl<'m> Widening<'_, 'm> {
     /// Steps through a type in bytes, as the GPU would.
     fn rewrite_element(&self, instruction: Instruction<'m>) {
         let is_scalar = matches!(instruction.ty().kind(), TypeKind::Pointer(_));
-        let Some(ty) = instruction.stepped_type().filter(|&ty| is_scalar && self.differs(ty))
-        else {
+        if !is_scalar || !instruction.stepped_type().is_some_and(|ty| self.differs(ty)) {
             return;
-        };
-        let (b, operands) = (Builder::before(self.module, instruction), instruction.operands());
-        let (mut address, mut ty) = (operands[0], ty.array(0));
-        for &index in &operands[1..] {
-            let offset;
-            (ty, offset) = match (ty.kind(), index.as_integer()) {
-                (TypeKind::Structure, Some(member)) => {
-                    (ty.parts()[member as usize], b.i64(self.gpu.offset(ty, member as usize)))
-                }
-                _ => {
-                    let (element, index) = (ty.parts()[0], b.resize_signed(index, b.i64(0).ty()));
-                    (element, b.with_constant(Opcode::MUL, index, self.gpu.size(element)))
-                }
-            };
-            address = b.offset(address, offset);
         }
-        instruction.replace_with(address);
+        let b = Builder::before(self.module, instruction);
+        let distance = |step| match step {
+            Step::Member { offset } => b.i64(offset),
+            Step::Element { index, bytes } => {
+                let index = b.resize_signed(index, self.module.integer_type(64));
+                b.with_constant(Opcode::MUL, index, bytes)
+            }
+        };
+        let distances = self.gpu.steps(instruction.value()).into_iter().map(distance);
+        instruction
+            .replace_with(distances.fold(instruction.operands()[0], |at, it| b.offset(at, it)));
     }
 }
 

@@ -6,7 +6,7 @@ use ferry_jit::llvm::ir::{Builder, Opcode};
 use super::emit;
 
 pub fn insert(module: &Module<'_>) {
-    for instruction in module.functions().into_iter().flat_map(|it| it.instructions()) {
+    for instruction in module.instructions() {
         let reads = instruction.is(Opcode::ATOMIC_RMW) && instruction.is_used()
             || instruction.is(Opcode::LOAD)
                 && (instruction.is_atomic() || instruction.is_volatile());

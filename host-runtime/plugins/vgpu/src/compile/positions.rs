@@ -55,7 +55,7 @@ fn instrument<'m>(
     let (caller, call_position) = (emit::read_pointer(&entry, register!(position)), new_position());
     // Outer loops come first, so the last one to claim a block is its innermost.
     let mut surrounding = vec![caller; flow.blocks.len()];
-    for (index, block) in flow.blocks.iter().enumerate() {
+    for (index, calls) in stops.iter().enumerate() {
         let body = flow.loop_at(index);
         if body.iter().any(|&block| !stops[block].is_empty()) {
             *number += 1;
@@ -64,10 +64,9 @@ fn instrument<'m>(
             set(&b, position, surrounding[index], key);
             body.into_iter().for_each(|block| surrounding[block] = position);
         }
-        for &call in &stops[index] {
+        for &call in calls {
             *number += 1;
             let b = Builder::before(module, call);
-            debug_assert_eq!(b.block(), *block);
             set(&b, call_position, surrounding[index], b.i64(*number << 32));
             emit::write(&b, register!(position), call_position);
         }

@@ -20,7 +20,7 @@ pub fn forget_gpu(module: &Module<'_>, card: &Card) {
         Vendor::Nvidia => &["block"],
         Vendor::Amd => &["workgroup", "wavefront", "workgroup-one-as", "wavefront-one-as"],
     };
-    for instruction in module.functions().into_iter().flat_map(|it| it.instructions()) {
+    for instruction in module.instructions() {
         instruction.forbid_tail_call();
         if instruction.callee().is_some_and(|it| !it.name().starts_with("llvm.")) {
             instruction.set_convention(Function::C_CONVENTION);
@@ -32,7 +32,7 @@ pub fn forget_gpu(module: &Module<'_>, card: &Card) {
             instruction.limit_to_thread();
         }
     }
-    for function in module.functions().into_iter().filter(|it| !it.is_declaration()) {
+    for function in module.definitions() {
         function.set_convention(Function::C_CONVENTION);
         OUTDATED.iter().for_each(|name| function.remove_attribute(Place::Function, name));
         GPU_SETTINGS.iter().for_each(|key| function.set_setting(key, None));

@@ -64,13 +64,13 @@ fn walks<'m>(access: Instruction<'m>, operand: usize, blocks: &HashSet<Block<'m>
 /// The next few threads will want it, and the processor cannot follow so many strides.
 fn prefetch_next_line<'m>(module: &'m Module<'m>, load: Instruction<'m>) {
     let b = Builder::before(module, load);
-    let (line, [read, keep, data]) =
-        (b.offset(load.operands()[0], b.i64(LINE_BYTES)), [0, 3, 1].map(|it| b.i32(it)));
+    let line = b.offset(load.operands()[0], b.i64(LINE_BYTES));
+    let [read, keep, data] = [0, 3, 1].map(|it| b.i32(it));
     b.intrinsic("llvm.prefetch", &[line.ty()], &[line, read, keep, data]);
 }
 
 fn count_iteration<'m>(module: &'m Module<'m>, latch: Block<'m>, header: Block<'m>) {
-    let branch = *latch.instructions().last().expect("a block ends in a branch");
+    let branch = latch.terminator();
     let b = Builder::before(module, branch);
     // A thread that leaves after one iteration, as most do, should not count it.
     let repeats = match (&branch.operands()[..], &latch.successors()[..]) {

@@ -1,5 +1,6 @@
 //! One of a team's barriers. As in hardware it counts warps, and lanes that have ended are no loss.
 
+use super::warp::bits;
 use crate::card::MAX_THREADS;
 
 /// Barriers of one team. AMDGPU code uses only the first.
@@ -22,7 +23,7 @@ pub struct Barrier {
     /// Those of them that wait.
     pub waiting: [u64; MAX_WARPS],
     /// The warps whose live lanes have all arrived.
-    pub full_warps: u64,
+    full_warps: u64,
     /// Warps that make it complete; zero for all.
     pub wanted_warps: u32,
     /// Arrivals in the high half, and those with a true predicate in the low half.
@@ -30,6 +31,7 @@ pub struct Barrier {
 }
 
 impl Barrier {
+    #[inline(always)]
     pub fn arrive(&mut self, warp: usize, lane: u64, arrival: Arrival, warp_size: u32) {
         self.arrived[warp] |= lane;
         self.waiting[warp] |= if arrival.passes { 0 } else { lane };
@@ -37,9 +39,15 @@ impl Barrier {
         self.tally += 1 << 32 | u64::from(arrival.predicate);
     }
 
+    /// Whether some of the `live_lanes` of `warp` have yet to arrive.
+    #[inline(always)]
+    pub fn awaits(&self, warp: usize, live_lanes: u64) -> bool {
+        live_lanes & !self.arrived[warp] != 0
+    }
+
     /// Takes note of a change in `warp`, and tells whether the barrier is now complete.
     pub fn is_complete(&mut self, warp: usize, live_lanes: u64, live_warps: u64) -> bool {
-        if self.arrived[warp] != 0 && live_lanes & !self.arrived[warp] == 0 {
+        if self.arrived[warp] != 0 && !self.awaits(warp, live_lanes) {
             self.full_warps |= 1 << warp;
         }
         let enough = self.wanted_warps != 0 && self.full_warps.count_ones() >= self.wanted_warps;
@@ -48,7 +56,7 @@ impl Barrier {
 
     /// Starts the next round. Calls `wake` with each full warp, its waiting lanes and the tally.
     pub fn release(&mut self, mut wake: impl FnMut(usize, u64, u64)) {
-        for warp in super::warp::bits(self.full_warps) {
+        for warp in bits(self.full_warps) {
             wake(warp, self.waiting[warp], self.tally);
             (self.arrived[warp], self.waiting[warp]) = (0, 0);
         }

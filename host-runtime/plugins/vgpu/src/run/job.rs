@@ -4,13 +4,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use ferry_plugin::{Error, Grid, Launch, Result};
+use ferry_plugin::{Error, Grid, Launch, Result, lock};
 
 use super::shuffle::Permutation;
-use super::{memory, pool};
-use crate::lock;
-use crate::module::LoadedKernel;
+use crate::kernel::LoadedKernel;
 use crate::monitor::LaunchMonitor;
+use crate::processor;
 
 /// About as many teams as a large card keeps resident, and so lets wait for each other.
 const MOST_RESIDENT_TEAMS: usize = 264;
@@ -33,6 +32,16 @@ pub struct Job {
     failed: AtomicBool,
     /// Cores whose team has done nothing but poll for a while.
     stalled: AtomicUsize,
+}
+
+/// What could end a stall.
+#[derive(PartialEq, Eq)]
+pub enum Relief {
+    /// Some team is still working.
+    Patience,
+    /// Every running team is stalled, and may be waiting for one that has not started.
+    AnotherTeam,
+    None,
 }
 
 struct Progress {
@@ -59,7 +68,7 @@ impl Job {
         let cores = if order.is_some() { 1 } else { settings.cores.min(teams as usize) };
         let waiting = std::iter::once(0..teams).collect();
         Self {
-            monitors: kernel.library.monitors.iter().map(|it| it.on_launch()).collect(),
+            monitors: kernel.watchers.begin_launch(),
             kernel,
             grid,
             dynamic_shared_bytes: launch.dynamic_shared_bytes,
@@ -130,6 +139,7 @@ impl Job {
         self.failed.store(true, Ordering::Relaxed);
     }
 
+    #[inline]
     pub fn has_failed(&self) -> bool {
         self.failed.load(Ordering::Relaxed)
     }
@@ -146,27 +156,20 @@ impl Job {
         self.stalled.fetch_add(if stalled { 1 } else { usize::MAX }, Ordering::Relaxed);
     }
 
-    /// Called by a stalled core, which gives back its other `turns`. If every running team is
-    /// stalled, they may be waiting for one that has not started, so that gets a thread of its own.
-    /// Returns whether nothing is left that could end the stall.
-    pub fn relieve(self: &Arc<Self>, turns: Range<u64>) -> bool {
+    /// Called by a stalled core, which gives back its other `turns`.
+    pub fn relieve(&self, turns: Range<u64>) -> Relief {
         let mut progress = lock(&self.progress);
         if !turns.is_empty() && !self.has_failed() {
             progress.waiting.push(turns);
         }
         if self.stalled.load(Ordering::Relaxed) < progress.active {
-            return false;
+            return Relief::Patience;
         }
         let has_room = progress.active < MOST_RESIDENT_TEAMS.min(most_resident_teams(self.grid));
-        let can_grow = has_room && !progress.waiting.is_empty();
-        drop(progress);
-        if can_grow {
-            pool::reinforce(self);
-        }
-        !can_grow
+        if has_room && !progress.waiting.is_empty() { Relief::AnotherTeam } else { Relief::None }
     }
 }
 
 fn most_resident_teams(grid: Grid) -> usize {
-    memory::most_resident_teams(grid.threads.iter().product::<u32>() as usize)
+    processor::most_resident_teams(grid.threads.iter().product::<u32>() as usize)
 }

@@ -1,69 +1,100 @@
 //! The threads that help with launches. Whoever launches works too, so a launch never waits for a
-//! helper to wake, and a forked child, which has none, still gets its work done.
+//! helper to wake.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
+use std::{ptr, thread};
 
-use super::job::Job;
-use super::worker;
-use crate::lock;
+use ferry_plugin::lock;
 
+/// Work that several threads can share.
+pub trait Task: Send + Sync + 'static {
+    /// Works until nothing is left.
+    fn take_part(self: Arc<Self>);
+}
+
+#[derive(Default)]
 struct Pool {
-    /// One entry for each helper that a job could use.
-    invitations: VecDeque<Arc<Job>>,
+    state: Mutex<State>,
+    invited: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// One entry for each helper that a task could use.
+    invitations: VecDeque<Arc<dyn Task>>,
     helpers: usize,
     idle: usize,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { invitations: VecDeque::new(), helpers: 0, idle: 0 });
-static INVITED: Condvar = Condvar::new();
+/// This process's pool. A forked child has no helpers, and one of its parent's may have held the
+/// lock, so it starts a new one.
+fn pool() -> &'static Pool {
+    static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
+    static STARTED: Once = Once::new();
+    extern "C" fn renew() {
+        POOL.store(Box::leak(Box::default()), Ordering::Release);
+    }
+    STARTED.call_once(|| {
+        renew();
+        // SAFETY: the handler only allocates, which glibc has made ready for in the child.
+        unsafe { libc::pthread_atfork(None, None, Some(renew)) };
+    });
+    // SAFETY: `renew` has stored a pool, and none is ever freed.
+    unsafe { &*POOL.load(Ordering::Acquire) }
+}
 
-/// Asks for `helpers`. Launches at the same time share them.
-pub fn invite(job: &Arc<Job>, helpers: usize) {
+/// Asks for `helpers`. Tasks at the same time share them.
+pub fn invite(task: &Arc<impl Task>, helpers: usize) {
     if helpers == 0 {
         return;
     }
-    let mut pool = lock(&POOL);
-    pool.invitations.extend((0..helpers).map(|_| Arc::clone(job)));
-    while pool.helpers < helpers && spawn() {
-        pool.helpers += 1;
+    let pool = pool();
+    let mut state = lock(&pool.state);
+    state.invitations.extend((0..helpers).map(|_| Arc::clone(task) as Arc<dyn Task>));
+    while state.helpers < helpers && pool.spawn() {
+        state.helpers += 1;
     }
-    drop(pool);
-    (0..helpers).for_each(|_| INVITED.notify_one());
+    drop(state);
+    (0..helpers).for_each(|_| pool.invited.notify_one());
 }
 
-/// Brings one more helper to a job, even if all are busy.
-pub fn reinforce(job: &Arc<Job>) {
-    let mut pool = lock(&POOL);
-    pool.invitations.push_front(Arc::clone(job));
-    if pool.idle == 0 && spawn() {
-        pool.helpers += 1;
+/// Brings one more helper to a task, even if all are busy.
+pub fn reinforce(task: &Arc<impl Task>) {
+    let pool = pool();
+    let mut state = lock(&pool.state);
+    state.invitations.push_front(Arc::clone(task) as Arc<dyn Task>);
+    if state.idle == 0 && pool.spawn() {
+        state.helpers += 1;
     }
-    INVITED.notify_one();
+    pool.invited.notify_one();
 }
 
-/// Drops the invitations to a job that has ended.
-pub fn withdraw(job: &Arc<Job>) {
-    if Arc::strong_count(job) > 1 {
-        lock(&POOL).invitations.retain(|it| !Arc::ptr_eq(it, job));
+/// Drops the invitations to a task that has ended.
+pub fn withdraw(task: &Arc<impl Task>) {
+    if Arc::strong_count(task) > 1 {
+        let is_other = |it: &Arc<dyn Task>| !ptr::addr_eq(Arc::as_ptr(it), Arc::as_ptr(task));
+        lock(&pool().state).invitations.retain(is_other);
     }
 }
 
-/// A helper that cannot be had costs only speed.
-fn spawn() -> bool {
-    thread::Builder::new().name("ferry-vgpu".to_owned()).spawn(help).is_ok()
-}
+impl Pool {
+    /// A helper that cannot be had costs only speed.
+    fn spawn(&'static self) -> bool {
+        thread::Builder::new().name("ferry-vgpu".to_owned()).spawn(|| self.help()).is_ok()
+    }
 
-fn help() {
-    loop {
-        let mut pool = lock(&POOL);
-        pool.idle += 1;
-        let waited = INVITED.wait_while(pool, |pool| pool.invitations.is_empty());
-        let mut pool = waited.unwrap_or_else(PoisonError::into_inner);
-        pool.idle -= 1;
-        let job = pool.invitations.pop_front();
-        drop(pool);
-        job.inspect(worker::take_part);
+    fn help(&self) {
+        loop {
+            let mut state = lock(&self.state);
+            state.idle += 1;
+            let waited = self.invited.wait_while(state, |it| it.invitations.is_empty());
+            let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+            state.idle -= 1;
+            let task = state.invitations.pop_front();
+            drop(state);
+            task.into_iter().for_each(Task::take_part);
+        }
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{mem, thread};
 
-use super::job::Job;
+use super::job::{Job, Relief};
+use super::pool;
 use crate::card::Vendor;
 
 /// Turns of polling, with no thread ending, after which a team may be waiting for another.
@@ -48,15 +49,24 @@ impl Stall {
         let is_seeded = job.kernel.machine.settings.seed.is_some();
         let limit = if is_seeded { SEEDED_STALL_TURNS } else { STALL_TURNS };
         if self.turns_since_exit.is_multiple_of(limit) {
-            if !mem::replace(&mut self.counted, true) {
-                job.set_stalled(true);
-            }
-            self.hopeless = job.relieve(mem::take(turns));
-            thread::yield_now();
+            self.ask_for_relief(job, mem::take(turns));
         }
         match job.kernel.library.manifest.card.vendor {
             Vendor::Nvidia => self.turns_since_meeting < NVIDIA_CONVERGENCE_TURNS,
             Vendor::Amd => self.turns_since_meeting < AMD_CONVERGENCE_TURNS || !self.hopeless,
         }
+    }
+
+    #[cold]
+    fn ask_for_relief(&mut self, job: &Arc<Job>, turns: Range<u64>) {
+        if !mem::replace(&mut self.counted, true) {
+            job.set_stalled(true);
+        }
+        let relief = job.relieve(turns);
+        if relief == Relief::AnotherTeam {
+            pool::reinforce(job);
+        }
+        self.hopeless = relief == Relief::None;
+        thread::yield_now();
     }
 }

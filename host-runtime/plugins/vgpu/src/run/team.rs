@@ -1,7 +1,7 @@
 //! Whose turn it is in one team.
 //!
-//! This module knows nothing of stacks or compiled code. Threads that can go on come first, then
-//! those that have not started, then those that poll. With a seed, any of them may.
+//! This module knows nothing of stacks or compiled code. Threads that can go on come first, from the
+//! lowest, then those that have not started, then those that poll. With a seed, any of them may.
 
 use std::collections::VecDeque;
 
@@ -39,7 +39,8 @@ pub struct Team {
     live_warps: u64,
     barriers: Vec<Barrier>,
     used_barriers: u64,
-    ready: VecDeque<u16>,
+    /// The warps that have ready lanes.
+    ready_warps: u64,
     polling: VecDeque<u16>,
     random: Option<Rng>,
 }
@@ -68,10 +69,12 @@ impl Team {
         }
     }
 
+    #[inline]
     pub fn unstarted(&self) -> &[ThreadId] {
         &self.order[self.started..]
     }
 
+    #[inline]
     pub fn patience(&mut self) -> i32 {
         self.random.as_mut().map_or(PATIENCE, |random| random.i32(0..3))
     }
@@ -110,7 +113,7 @@ impl Team {
         self.barriers.resize(BARRIERS, Barrier::default());
         bits(self.used_barriers).for_each(|index| self.barriers[index] = Barrier::default());
         self.used_barriers = 0;
-        self.ready.clear();
+        self.ready_warps = 0;
         self.polling.clear();
     }
 
@@ -120,20 +123,13 @@ impl Team {
         (usize::from(thread) >> self.shift, usize::from(thread) & ((1 << self.shift) - 1) & 63)
     }
 
-    /// Where to write the position of `thread`, before it converges or polls.
+    /// What the latest barrier of `thread` gave.
     #[inline]
-    pub fn path(&mut self, thread: u16) -> &mut Vec<u64> {
-        let (warp, lane) = self.place(thread);
-        &mut self.warps[warp].paths[lane]
+    pub fn tally(&self, thread: u16) -> u64 {
+        self.warps[self.place(thread).0].tally
     }
 
-    /// Whether lanes of this thread's warp wait in an operation without a mask.
-    #[inline]
-    pub fn is_converging(&self, thread: u16) -> bool {
-        self.warps[self.place(thread).0].converging != 0
-    }
-
-    /// What the latest wait of `thread` gave.
+    /// What the latest warp operation of `thread` gave.
     #[inline]
     pub fn result(&self, thread: u16) -> u64 {
         let (warp, lane) = self.place(thread);
@@ -148,98 +144,148 @@ impl Team {
         }
         for lane in bits(self.warps[warp].masked) {
             if self.warps[warp].masked >> lane & 1 == 1 {
-                let group = self.warps[warp].complete_masked(lane);
-                self.wake(warp, group);
+                self.complete_masked(warp, lane);
             }
         }
         bits(self.used_barriers).for_each(|barrier| self.complete_barrier(barrier, warp));
         self.converge(warp, true);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn arrive(&mut self, thread: u16, arrival: Arrival) {
-        let ((warp, lane), barrier) = (self.place(thread), usize::from(arrival.barrier));
-        self.used_barriers |= 1 << barrier;
-        self.barriers[barrier].arrive(warp, 1 << lane, arrival, 1 << self.shift);
+        let ((warp, lane), number) = (self.place(thread), usize::from(arrival.barrier));
+        self.used_barriers |= 1 << number;
         if arrival.passes {
-            self.ready.push_front(thread);
+            self.wake(warp, 1 << lane);
         } else {
             self.warps[warp].at_barrier |= 1 << lane;
         }
-        self.complete_barrier(barrier, warp);
+        let barrier = &mut self.barriers[number];
+        barrier.arrive(warp, 1 << lane, arrival, 1 << self.shift);
+        if !barrier.awaits(warp, self.warps[warp].live) {
+            self.complete_barrier(number, warp);
+        }
         self.converge(warp, true);
     }
 
-    #[inline]
-    pub fn exchange(&mut self, thread: u16, exchange: Exchange) {
-        let (index, lane) = self.place(thread);
-        let warp = &mut self.warps[index];
-        warp.exchanges[lane] = exchange;
-        if exchange.mask == 0 {
-            warp.converging |= 1 << lane;
-        } else {
-            warp.masked |= 1 << lane;
-            let group = warp.complete_masked(lane);
-            self.wake(index, group);
+    #[inline(always)]
+    pub fn exchange_masked(&mut self, thread: u16, exchange: Exchange, mask: u64) {
+        let (warp, lane) = self.place(thread);
+        if self.warps[warp].join_masked(lane, exchange, mask) {
+            self.complete_masked(warp, lane);
         }
-        self.converge(index, true);
+        self.converge(warp, true);
+    }
+
+    /// `path` is where the thread is in the program, innermost step first.
+    #[inline(always)]
+    pub fn exchange_active(
+        &mut self,
+        thread: u16,
+        exchange: Exchange,
+        path: impl Iterator<Item = u64> + Clone,
+    ) {
+        let (warp, lane) = self.place(thread);
+        self.warps[warp].join_active(lane, exchange, path);
+        self.converge(warp, true);
     }
 
     /// Unless `patient`, lanes that wait for this one to converge with them give up.
-    #[inline]
-    pub fn poll(&mut self, thread: u16, patient: bool) {
+    #[inline(always)]
+    pub fn poll(&mut self, thread: u16, patient: bool, path: impl Iterator<Item = u64>) {
         let (warp, lane) = self.place(thread);
-        self.warps[warp].polling |= 1 << lane;
+        self.warps[warp].poll(lane, path);
         self.polling.push_back(thread);
         self.converge(warp, patient);
     }
 
-    #[inline]
+    #[inline(always)]
     fn converge(&mut self, warp: usize, patient: bool) {
-        let group = self.warps[warp].complete_converging(patient);
+        if self.warps[warp].can_converge() {
+            let group = self.warps[warp].complete_converging(patient);
+            self.wake(warp, group);
+        }
+    }
+
+    #[inline(always)]
+    fn wake(&mut self, warp: usize, lanes: u64) {
+        self.warps[warp].ready |= lanes;
+        self.ready_warps |= u64::from(lanes != 0) << warp;
+    }
+
+    #[inline(never)]
+    fn complete_masked(&mut self, warp: usize, lane: usize) {
+        let group = self.warps[warp].complete_masked(lane);
         self.wake(warp, group);
     }
 
-    #[inline]
-    fn wake(&mut self, warp: usize, lanes: u64) {
-        bits(lanes).for_each(|lane| self.ready.push_back((warp << self.shift | lane) as u16));
-    }
-
-    #[inline]
+    #[inline(never)]
     fn complete_barrier(&mut self, barrier: usize, warp: usize) {
         let barrier = &mut self.barriers[barrier];
         if barrier.is_complete(warp, self.warps[warp].live, self.live_warps) {
-            barrier.release(|warp, lanes, tally| {
-                self.warps[warp].at_barrier &= !lanes;
-                for lane in bits(lanes) {
-                    self.warps[warp].results[lane] = tally;
-                    self.ready.push_back((warp << self.shift | lane) as u16);
+            barrier.release(|index, lanes, tally| {
+                if lanes != 0 {
+                    let warp = &mut self.warps[index];
+                    (warp.at_barrier, warp.ready) = (warp.at_barrier & !lanes, warp.ready | lanes);
+                    warp.tally = tally;
+                    self.ready_warps |= 1 << index;
                 }
             });
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Step {
-        if self.random.is_none()
-            && let Some(thread) = self.ready.pop_front()
-        {
-            return Step::Resume(thread);
+        if self.random.is_some() {
+            return self.next_at_random();
         }
-        let (ready, unstarted) = (self.ready.len(), self.unstarted().len());
-        let candidates = ready + unstarted + self.polling.len();
-        if candidates == 0 {
-            return if self.live_warps == 0 { Step::Done } else { Step::Deadlock };
+        if self.ready_warps != 0 {
+            let warp = self.ready_warps.trailing_zeros() as usize;
+            return self.resume_ready(warp, self.warps[warp].ready.trailing_zeros() as usize);
         }
-        let choice = self.random.as_mut().map_or(0, |random| random.usize(..candidates));
-        let thread = if choice < ready {
-            self.ready.swap_remove_front(choice)
-        } else if choice < ready + unstarted {
+        if self.started < self.order.len() {
             return Step::Start;
-        } else {
-            self.polling.swap_remove_front(choice - ready - unstarted)
+        }
+        let thread = self.polling.pop_front();
+        self.resume_polling(thread)
+    }
+
+    #[cold]
+    fn next_at_random(&mut self) -> Step {
+        let ready_in = |warp: usize| self.warps[warp].ready;
+        let ready: usize =
+            bits(self.ready_warps).map(|it| ready_in(it).count_ones() as usize).sum();
+        let not_polling = ready + self.unstarted().len();
+        let candidates = (not_polling + self.polling.len()).max(1);
+        let choice = self.random.as_mut().map_or(0, |random| random.usize(..candidates));
+        let lanes = |warp| bits(ready_in(warp)).map(move |lane| (warp, lane));
+        let chosen = bits(self.ready_warps).flat_map(lanes).nth(choice);
+        match chosen {
+            Some((warp, lane)) => self.resume_ready(warp, lane),
+            None if choice < not_polling => Step::Start,
+            None => {
+                let thread = self.polling.swap_remove_front(choice - not_polling);
+                self.resume_polling(thread)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn resume_ready(&mut self, warp: usize, lane: usize) -> Step {
+        let ready = &mut self.warps[warp].ready;
+        *ready &= !(1 << lane);
+        if *ready == 0 {
+            self.ready_warps &= !(1 << warp);
+        }
+        Step::Resume((warp << self.shift | lane) as u16)
+    }
+
+    /// With no `thread`, none at all can go on.
+    #[inline(always)]
+    fn resume_polling(&mut self, thread: Option<u16>) -> Step {
+        let Some(thread) = thread else {
+            return if self.live_warps == 0 { Step::Done } else { Step::Deadlock };
         };
-        let thread = thread.expect("the choice is below the number of candidates");
         let (warp, lane) = self.place(thread);
         self.warps[warp].polling &= !(1 << lane);
         Step::Resume(thread)
@@ -251,7 +297,7 @@ impl Team {
             let (index, lane) = self.place(thread);
             let warp = &self.warps[index];
             if warp.masked >> lane & 1 == 1 {
-                let mask = warp.exchanges[lane].mask;
+                let mask = warp.groups[lane];
                 return Some((thread, format!("in a warp operation with mask {mask:#x}")));
             }
             let number = self.barriers.iter().position(|it| it.waiting[index] >> lane & 1 == 1)?;

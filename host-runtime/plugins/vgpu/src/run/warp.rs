@@ -6,7 +6,7 @@
 
 /// What lanes do with their values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(u8)]
+#[repr(u32)]
 pub enum Operation {
     /// Gives the mask of those who take part.
     #[default]
@@ -37,8 +37,6 @@ pub enum Operation {
 pub struct Exchange {
     pub operation: Operation,
     pub operand: u8,
-    /// The lanes to wait for; zero for whichever are active.
-    pub mask: u64,
     pub value: u64,
 }
 
@@ -52,14 +50,23 @@ pub struct Warp {
     pub at_barrier: u64,
     /// Lanes that have given way, and can go on at any time.
     pub polling: u64,
-    pub exchanges: [Exchange; 64],
-    /// What each lane's latest wait gave.
+    /// Lanes whose wait is over.
+    pub ready: u64,
+    /// What the latest barrier gave.
+    pub tally: u64,
+    /// The first converging lane at each place in the program.
+    leaders: u64,
+    /// For a masked lane, those that it names; for a leader, all at its place.
+    pub groups: [u64; 64],
+    exchanges: [Exchange; 64],
+    /// What each lane's latest warp operation gave.
     pub results: [u64; 64],
-    /// The position keys of each converging or polling lane, outermost first.
-    pub paths: [Vec<u64>; 64],
+    /// The position keys of each leader and polling lane, innermost first.
+    paths: [Vec<u64>; 64],
 }
 
 /// The numbers of the bits that are set.
+#[inline]
 pub fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let bit = (mask != 0).then(|| mask.trailing_zeros() as usize % 64);
@@ -80,6 +87,10 @@ impl Warp {
             converging: 0,
             at_barrier: 0,
             polling: 0,
+            ready: 0,
+            tally: 0,
+            leaders: 0,
+            groups: [0; 64],
             exchanges: [Exchange::default(); 64],
             results: [0; 64],
             paths: std::array::from_fn(|_| Vec::new()),
@@ -88,15 +99,56 @@ impl Warp {
 
     pub fn reset(&mut self, live: u64) {
         self.live = live;
-        (self.masked, self.converging, self.at_barrier, self.polling) = (0, 0, 0, 0);
+        (self.masked, self.converging, self.leaders) = (0, 0, 0);
+        (self.at_barrier, self.polling, self.ready) = (0, 0, 0);
+    }
+
+    /// Makes `lane` wait for those of `mask`, and tells whether they may all have come.
+    #[inline(always)]
+    pub fn join_masked(&mut self, lane: usize, exchange: Exchange, mask: u64) -> bool {
+        (self.exchanges[lane], self.groups[lane]) = (exchange, mask);
+        self.masked |= 1 << lane;
+        mask & self.live & !self.masked == 0
+    }
+
+    /// Makes `lane` wait for the others that come by the same `path`.
+    #[inline(always)]
+    pub fn join_active(
+        &mut self,
+        lane: usize,
+        exchange: Exchange,
+        path: impl Iterator<Item = u64> + Clone,
+    ) {
+        self.exchanges[lane] = exchange;
+        self.converging |= 1 << lane;
+        match bits(self.leaders).find(|&it| self.paths[it].iter().copied().eq(path.clone())) {
+            Some(leader) => self.groups[leader] |= 1 << lane,
+            None => {
+                self.leaders |= 1 << lane;
+                self.groups[lane] = 1 << lane;
+                self.paths[lane].clear();
+                self.paths[lane].extend(path);
+            }
+        }
+    }
+
+    /// Notes that `lane` has given way at `path`.
+    #[inline(always)]
+    pub fn poll(&mut self, lane: usize, path: impl Iterator<Item = u64>) {
+        self.polling |= 1 << lane;
+        // Deep recursion makes a path long. An empty one counts as earliest, so lanes that come to
+        // converge later wait until this one has polled again.
+        self.paths[lane].clear();
+        if self.converging != 0 {
+            self.paths[lane].extend(path);
+        }
     }
 
     /// Ends the masked operation of `lane` if all have come, and returns who may go on.
-    #[inline]
     pub fn complete_masked(&mut self, lane: usize) -> u64 {
-        let mask = self.exchanges[lane].mask;
+        let mask = self.groups[lane];
         let group = (mask | 1 << lane) & self.live;
-        if group & !self.masked != 0 || bits(group).any(|it| self.exchanges[it].mask != mask) {
+        if group & !self.masked != 0 || bits(group).any(|it| self.groups[it] != mask) {
             return 0;
         }
         self.masked &= !group;
@@ -104,20 +156,26 @@ impl Warp {
         group
     }
 
-    /// Ends the earliest operation without a mask if no more lanes can come, and returns who may
-    /// go on. Lanes that poll earlier in the program are waited for, if `patient`.
-    #[inline]
+    /// Whether lanes wait in an operation without a mask, and no other can go on by itself.
+    #[inline(always)]
+    pub fn can_converge(&self) -> bool {
+        self.converging != 0
+            && self.live & !(self.converging | self.masked | self.at_barrier | self.polling) == 0
+    }
+
+    /// Ends the earliest such operation, and returns who may go on. Lanes that poll earlier in the
+    /// program are waited for, if `patient`.
     pub fn complete_converging(&mut self, patient: bool) -> u64 {
-        let stopped = self.converging | self.masked | self.at_barrier | self.polling;
-        if self.converging == 0 || self.live & !stopped != 0 {
+        let path = |lane: usize| self.paths[lane].iter().rev();
+        let Some(leader) = bits(self.leaders).min_by(|&one, &other| path(one).cmp(path(other)))
+        else {
+            return 0;
+        };
+        if patient && bits(self.polling).any(|lane| path(lane).lt(path(leader))) {
             return 0;
         }
-        let path = |lane: usize| &self.paths[lane];
-        let earliest = bits(self.converging).map(path).min();
-        if patient && bits(self.polling).any(|lane| Some(path(lane)) < earliest) {
-            return 0;
-        }
-        let group = select(self.converging, |lane| Some(path(lane)) == earliest);
+        let group = self.groups[leader];
+        self.leaders &= !group;
         self.converging &= !group;
         self.exchange(group);
         group

@@ -3,16 +3,15 @@
 //! # Safety
 //! Only compiled code calls a service, so each runs on a fiber.
 
-mod heap;
 mod maths;
 mod output;
 
 use ferry_plugin::Timestamp;
 
-pub use heap::Heap;
 pub use maths::arity;
 
-use crate::run::{self, Arrival, BARRIERS, Exchange, Failure, Operation, Request};
+use crate::processor::raise;
+use crate::run::{self, Arrival, BARRIERS, Exchange, Operation, Request};
 
 /// Ticks per second of every clock that a kernel can read.
 pub const CLOCK_HZ: u64 = 1_000_000_000;
@@ -42,8 +41,8 @@ pub fn find(name: &str) -> Option<usize> {
         TRAP => trap as *const (),
         UNREACHABLE => unreachable as *const (),
         CLOCK => clock as *const (),
-        "malloc" => heap::malloc as *const (),
-        "free" => heap::free as *const (),
+        "malloc" => malloc as *const (),
+        "free" => free as *const (),
         "vprintf" => output::vprintf as *const (),
         "__assertfail" | "__assert_fail" => output::assert_fail as *const (),
         _ => return maths::find(name),
@@ -54,32 +53,27 @@ pub fn find(name: &str) -> Option<usize> {
 /// Gives the threads that arrived in the high half, and those with a true predicate in the low.
 unsafe extern "C" fn barrier(number: u32, threads: u32, passes: u32, predicate: u32) -> u64 {
     let (passes, predicate) = (passes != 0, predicate != 0);
+    if number as usize >= BARRIERS {
+        // SAFETY: see the module.
+        unsafe { raise(format!("used barrier {number} of {BARRIERS}")) }
+    }
+    let arrival = Arrival { barrier: number as u8, threads, passes, predicate };
     // SAFETY: see the module.
-    unsafe {
-        if number as usize >= BARRIERS {
-            run::fail(Failure::Raised(format!("used barrier {number} of {BARRIERS}")));
-        }
-        run::wait(Request::Barrier(Arrival { barrier: number as u8, threads, passes, predicate }))
-    }
+    unsafe { run::wait(Request::Barrier(arrival)) }
 }
 
-unsafe extern "C" fn warp(operation: u32, value: u64, lane: u32, mask: u64) -> u64 {
-    // SAFETY: see the module. The compiler passes the number of an `Operation`.
-    unsafe {
-        if mask == 0 {
-            run::fail(Failure::Raised("gave a warp operation an empty mask".to_owned()));
-        }
-        let operation = std::mem::transmute::<u8, Operation>(operation as u8);
-        run::wait(Request::Warp(Exchange { operation, operand: lane as u8, mask, value }))
+unsafe extern "C" fn warp(operation: Operation, value: u64, lane: u32, mask: u64) -> u64 {
+    if mask == 0 {
+        // SAFETY: see the module.
+        unsafe { raise("gave a warp operation an empty mask".to_owned()) }
     }
+    // SAFETY: see the module.
+    unsafe { run::wait(Request::Masked(Exchange { operation, operand: lane as u8, value }, mask)) }
 }
 
-unsafe extern "C" fn converge(operation: u32, value: u64, lane: u32) -> u64 {
-    // SAFETY: as in `warp`.
-    unsafe {
-        let operation = std::mem::transmute::<u8, Operation>(operation as u8);
-        run::wait(Request::Warp(Exchange { operation, operand: lane as u8, mask: 0, value }))
-    }
+unsafe extern "C" fn converge(operation: Operation, value: u64, lane: u32) -> u64 {
+    // SAFETY: see the module.
+    unsafe { run::wait(Request::Converge(Exchange { operation, operand: lane as u8, value })) }
 }
 
 unsafe extern "C" fn give_way() {
@@ -99,15 +93,28 @@ unsafe extern "C" fn exit() -> ! {
 
 unsafe extern "C" fn trap() -> ! {
     // SAFETY: see the module.
-    unsafe { run::fail(Failure::Raised("trapped".to_owned())) }
+    unsafe { raise("trapped".to_owned()) }
 }
 
 unsafe extern "C" fn unreachable() -> ! {
     let what = "reached code that the compiler removed for its undefined behaviour";
     // SAFETY: see the module.
-    unsafe { run::fail(Failure::Raised(what.to_owned())) }
+    unsafe { raise(what.to_owned()) }
 }
 
 extern "C" fn clock() -> u64 {
     Timestamp::now().0
+}
+
+unsafe extern "C" fn malloc(bytes: usize) -> usize {
+    // SAFETY: see the module.
+    unsafe { run::with_job(|job| job.kernel.machine.heap.allocate(bytes)) }.unwrap_or(0)
+}
+
+unsafe extern "C" fn free(block: usize) {
+    // SAFETY: see the module.
+    if block != 0 && !unsafe { run::with_job(|job| job.kernel.machine.heap.release(block)) } {
+        // SAFETY: see the module.
+        unsafe { raise(format!("freed {block:#x}, which is no live result of `malloc`,")) }
+    }
 }

@@ -4,7 +4,8 @@ use std::ffi::{CStr, c_char};
 
 use ferry_device_services::{PrintfArguments, format_printf, write_stdout};
 
-use crate::run::{self, Failure};
+use crate::processor::raise;
+use crate::run;
 
 /// Arguments one after another, each aligned to its size.
 struct Packed {
@@ -29,10 +30,19 @@ impl PrintfArguments for Packed {
 }
 
 /// # Safety
-/// `start` is null or a C string.
+/// The caller is a service, and `start` is null or a C string.
 unsafe fn text(start: *const c_char) -> Vec<u8> {
+    if start.is_null() {
+        return b"(null)".to_vec();
+    }
     // SAFETY: the caller's promise.
-    if start.is_null() { c"(null)" } else { unsafe { CStr::from_ptr(start) } }.to_bytes().to_vec()
+    let text = unsafe { CStr::from_ptr(start) }.to_bytes();
+    let memory = start.addr()..start.addr() + text.len() + 1;
+    // SAFETY: a service runs on a fiber.
+    unsafe {
+        run::with_job(|job| job.monitors.iter().for_each(|it| it.on_driver_read(memory.clone())))
+    };
+    text.to_vec()
 }
 
 /// Returns the number of arguments, as CUDA's does.
@@ -52,10 +62,9 @@ pub unsafe extern "C" fn assert_fail(
     line: u32,
     _function: *const c_char,
 ) -> ! {
-    // SAFETY: the kernel passes C strings, and services run on a fiber.
-    unsafe {
-        let [condition, file] =
-            [condition, file].map(|it| String::from_utf8_lossy(&text(it)).into_owned());
-        run::fail(Failure::Raised(format!("failed the assertion `{condition}` of {file}:{line}")))
-    }
+    // SAFETY: the kernel passes C strings.
+    let [condition, file] = [condition, file].map(|it| unsafe { text(it) });
+    let [condition, file] = [&condition, &file].map(|it| String::from_utf8_lossy(it));
+    // SAFETY: a service runs on a fiber.
+    unsafe { raise(format!("failed the assertion `{condition}` of {file}:{line}")) }
 }

@@ -12,7 +12,7 @@ pub const LABEL: &str = "the assembly";
 /// Replaces all inline assembly by calls, and describes what it could not.
 pub fn replace(module: &Module<'_>, card: &Card) -> Vec<String> {
     let mut refused = Vec::new();
-    for call in module.functions().into_iter().flat_map(|it| it.instructions()) {
+    for call in module.instructions() {
         let (Some(text), Some(ty)) =
             (call.callee().and_then(Value::as_assembly), call.called_type())
         else {

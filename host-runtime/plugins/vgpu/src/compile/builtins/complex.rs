@@ -2,7 +2,7 @@
 
 use ferry_jit::llvm::ir::{Type, TypeKind, Value};
 
-use super::{Body, maths};
+use super::Body;
 
 const UNARY: &str = "cacos cacosh casin casinh catan catanh ccos ccosh cexp clog cproj csin csinh \
                      csqrt ctan ctanh";
@@ -40,10 +40,10 @@ pub fn lower<'m>(b: &Body<'m>, name: &str) -> Option<Value<'m>> {
         return None;
     }
     if !gives_complex {
-        return Some(b.resize(maths::call_library(b, name, double, &parts), real));
+        return Some(b.resize(b.call_named(name, double, &parts), real));
     }
     // x86-64 passes and returns a complex number as two of its parts.
-    let result = maths::call_library(b, name, double.array(2), &parts);
+    let result = b.call_named(name, double.array(2), &parts);
     let pair = b.assemble(real.array(2), &[0, 1].map(|it| b.resize(b.extract(result, it), real)));
     Some(reinterpret(b, pair, b.result))
 }

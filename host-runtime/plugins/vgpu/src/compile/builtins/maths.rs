@@ -112,18 +112,7 @@ pub fn function<'m>(b: &Body<'m>, name: &str, arguments: &[Value<'m>]) -> Option
         .collect();
     let arguments: Vec<_> =
         arguments.iter().zip(&types[1..]).map(|(&it, &ty)| b.convert(it, ty)).collect();
-    Some(call_library(b, &format!("{name}{suffix}"), types[0], &arguments))
-}
-
-pub fn call_library<'m>(
-    b: &Body<'m>,
-    name: &str,
-    result: Type<'m>,
-    arguments: &[Value<'m>],
-) -> Value<'m> {
-    let ty = result.function(&arguments.iter().map(|it| it.ty()).collect::<Vec<_>>());
-    let function = b.module.function(name).unwrap_or_else(|| b.module.add_function(name, ty));
-    b.call_pointer(ty, function.value(), arguments)
+    Some(b.call_named(&format!("{name}{suffix}"), types[0], &arguments))
 }
 
 /// Clamps to the range from 0 to 1, with 0 for NaN.

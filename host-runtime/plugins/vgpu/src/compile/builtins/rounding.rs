@@ -78,8 +78,7 @@ fn rounded<'m>(
     if mode == Mode::Nearest {
         return compute(&b.arguments);
     }
-    let set =
-        |mode: Mode| maths::call_library(b, "fesetround", b.i32(0).ty(), &[b.i32(mode as u32)]);
+    let set = |mode: Mode| b.call_named("fesetround", b.i32(0).ty(), &[b.i32(mode as u32)]);
     let pin = |value: Value<'m>| {
         let slot = b.alloca(value.ty()).value();
         let (store, load) = (b.store(value, slot), b.load(value.ty(), slot));

@@ -7,10 +7,9 @@ use std::{io, mem, ptr};
 
 use libc::{REG_ERR, REG_RBP, REG_RDI, REG_RIP, REG_RSP, sigaction, siginfo_t, stack_t};
 
-use super::failure::{Crash, Failure};
 use super::fiber;
 use super::memory::Guarded;
-use super::worker::Worker;
+use super::state::{Crash, Failure, Processor};
 
 const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 const SIGNAL_STACK_BYTES: usize = 128 << 10;
@@ -18,14 +17,14 @@ const SIGNAL_STACK_BYTES: usize = 128 << 10;
 static PREVIOUS: OnceLock<[sigaction; SIGNALS.len()]> = OnceLock::new();
 
 thread_local! {
-    static WATCHED: Cell<*mut Worker> = const { Cell::new(ptr::null_mut()) };
+    static WATCHED: Cell<*mut Processor> = const { Cell::new(ptr::null_mut()) };
     static SIGNAL_STACK: OnceCell<Option<SignalStack>> = const { OnceCell::new() };
 }
 
-/// While it lives, a crash on this thread resumes the worker's home.
+/// While it lives, a crash on this thread resumes the processor's home.
 pub struct Watch(());
 
-pub(super) fn watch(worker: *mut Worker) -> io::Result<Watch> {
+pub fn watch(processor: *mut Processor) -> io::Result<Watch> {
     PREVIOUS.get_or_init(|| SIGNALS.map(install));
     // A kernel that runs after this thread's locals are gone, as at exit, does without the stack.
     let ensure = |stack: &OnceCell<_>| -> io::Result<()> {
@@ -35,7 +34,7 @@ pub(super) fn watch(worker: *mut Worker) -> io::Result<Watch> {
         Ok(())
     };
     SIGNAL_STACK.try_with(ensure).unwrap_or(Ok(()))?;
-    WATCHED.set(worker);
+    WATCHED.set(processor);
     Ok(Watch(()))
 }
 
@@ -94,42 +93,46 @@ fn install(signal: c_int) -> sigaction {
 
 unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     const WRITE_ACCESS: i64 = 2;
-    let worker = WATCHED.get();
-    // SAFETY: Linux passes valid pointers. The interrupted fiber is abandoned, and with it any
-    // borrow of the worker. Home is suspended while the worker is watched.
-    unsafe {
-        let was_sent = (*info).si_code <= 0;
-        if worker.is_null() || was_sent {
-            return pass_on(signal, info, context);
-        }
-        let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
-        let register = |index: c_int| registers[index as usize] as usize;
-        let crash = Crash {
-            signal,
-            address: ((*info).si_code != libc::SI_KERNEL).then(|| (*info).si_addr() as usize),
-            is_write: registers[REG_ERR as usize] & WRITE_ACCESS != 0,
-            instruction: register(REG_RIP),
-            stack: register(REG_RSP),
-            frame: register(REG_RBP),
-        };
-        (&raw mut (*worker).failure).write(Some(Failure::Crash(crash)));
-        registers[REG_RDI as usize] = (*worker).home.0 as i64;
-        registers[REG_RIP as usize] = fiber::resume as unsafe extern "C" fn(_) -> ! as usize as i64;
+    let processor = WATCHED.get();
+    // SAFETY: Linux passes a valid description.
+    let (code, address) = unsafe { ((*info).si_code, (*info).si_addr() as usize) };
+    let was_sent = code <= 0;
+    if processor.is_null() || was_sent {
+        // SAFETY: these are the handler's arguments.
+        return unsafe { pass_on(signal, info, context, was_sent) };
     }
+    // SAFETY: Linux passes a valid context. The interrupted fiber is abandoned, and with it any
+    // borrow of the processor.
+    let (context, processor) =
+        unsafe { (&mut *context.cast::<libc::ucontext_t>(), &mut *processor) };
+    let registers = &mut context.uc_mcontext.gregs;
+    let register = |index: c_int| registers[index as usize] as usize;
+    processor.failure = Some(Failure::Crash(Crash {
+        signal,
+        address: (code != libc::SI_KERNEL).then_some(address),
+        is_write: registers[REG_ERR as usize] & WRITE_ACCESS != 0,
+        instruction: register(REG_RIP),
+        stack: register(REG_RSP),
+        frame: register(REG_RBP),
+    }));
+    // Home is suspended while the processor is watched.
+    registers[REG_RDI as usize] = processor.home.0 as i64;
+    registers[REG_RIP as usize] = fiber::resume as unsafe extern "C" fn(_) -> ! as usize as i64;
 }
 
 /// # Safety
 /// The arguments are those of a running handler.
-unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void, was_sent: bool) {
     let index = SIGNALS.iter().position(|&it| it == signal);
     let Some(previous) = PREVIOUS.get().zip(index).map(|(all, index)| &all[index]) else { return };
     // SAFETY: the previous handler has the type that its flags say.
     unsafe {
         match previous.sa_sigaction {
+            libc::SIG_IGN if was_sent => {}
             libc::SIG_DFL | libc::SIG_IGN => {
                 sigaction(signal, previous, ptr::null_mut());
                 // A fault happens again when we return; a signal that was sent does not.
-                if (*info).si_code <= 0 {
+                if was_sent {
                     libc::raise(signal);
                 }
             }

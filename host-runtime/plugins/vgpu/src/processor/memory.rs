@@ -19,6 +19,9 @@ const MADV_GUARD_INSTALL: libc::c_int = 102;
 /// Stacks that one launch may make where each guard costs two of the process's 65530 mappings.
 const STACKS_WITH_COSTLY_GUARDS: usize = 12_000;
 
+/// Frames that are followed. Runaway recursion has thousands.
+const MOST_FRAMES: usize = 64;
+
 const REGISTER_STACK: usize = 0x1501;
 const FORGET_STACK: usize = 0x1502;
 
@@ -59,7 +62,8 @@ impl Guarded {
 
     /// Valgrind would take a switch to a nearby stack for a change of the frame's size.
     fn stack(bytes: usize) -> io::Result<Self> {
-        let mut stack = Self::new(bytes)?;
+        // Stacks lie side by side. An even number of pages apart, they would share a few TLB sets.
+        let mut stack = Self::new((bytes.div_ceil(PAGE_BYTES) | 1) * PAGE_BYTES)?;
         stack.stack_id =
             Some(ask_valgrind([REGISTER_STACK, stack.window.start, stack.end(), 0, 0, 0]));
         Ok(stack)
@@ -71,6 +75,25 @@ impl Guarded {
 
     pub fn guards(&self) -> [Range<usize>; 2] {
         [self.window.start - GUARD_BYTES..self.window.start, self.end()..self.end() + GUARD_BYTES]
+    }
+
+    /// The word at `address`, if that lies in it.
+    pub fn word(&self, address: usize) -> Option<usize> {
+        let fits =
+            address.wrapping_sub(self.window.start) <= self.window.bytes - size_of::<usize>();
+        // SAFETY: the word lies in our own mapping.
+        fits.then(|| unsafe { (address as *const usize).read_unaligned() })
+    }
+
+    /// An address within each call that led to `frame` of this stack, innermost first.
+    pub fn callers(&self, mut frame: usize) -> Vec<usize> {
+        let step = || {
+            let (outer, return_address) =
+                (self.word(frame)?, self.word(frame + size_of::<usize>())?);
+            frame = outer;
+            return_address.checked_sub(1)
+        };
+        std::iter::from_fn(step).take(MOST_FRAMES).collect()
     }
 }
 
@@ -142,6 +165,7 @@ impl Stacks {
         self.free.push(stack);
     }
 
+    #[inline]
     pub fn get(&self, stack: u16) -> &Guarded {
         &self.all[usize::from(stack)]
     }

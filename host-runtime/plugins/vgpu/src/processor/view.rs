@@ -3,15 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Failure;
-use super::source::callers;
-use super::worker::{self, Worker};
+use super::state::{Processor, raise};
 use crate::library::Library;
 use crate::registers::Window;
 
 /// One core's part in a launch: its team, and the thread whose turn it is.
 #[derive(Clone, Copy)]
-pub struct Core<'a>(pub(super) &'a Worker);
+pub struct Core<'a>(pub(crate) &'a Processor);
 
 fn addresses(window: Window) -> Range<usize> {
     window.start..window.start + window.bytes
@@ -25,7 +23,7 @@ impl<'a> Core<'a> {
     #[inline]
     pub unsafe fn current() -> Self {
         // SAFETY: compiled code runs on a fiber, and nothing switches until the caller returns.
-        Self(unsafe { worker::current() })
+        Self(unsafe { &*Processor::current() })
     }
 
     /// Ends the launch as a fault. `what` follows the kernel's name in the message.
@@ -34,13 +32,13 @@ impl<'a> Core<'a> {
     /// As for [`Core::current`], and nothing on the stack needs dropping.
     pub unsafe fn fail(what: String) -> ! {
         // SAFETY: the caller runs on a fiber.
-        unsafe { worker::fail(Failure::Raised(what)) }
+        unsafe { raise(what) }
     }
 
     /// The team, counted through the grid.
     #[inline]
     pub fn team(self) -> u64 {
-        self.0.team_index
+        self.0.team
     }
 
     /// The thread, counted through its team.
@@ -87,21 +85,18 @@ impl<'a> Core<'a> {
     pub fn is_launch_data(self, address: usize) -> bool {
         let registers = &self.0.registers;
         address.wrapping_sub(registers.this) < size_of_val(registers)
-            || address.wrapping_sub(registers.arguments) < self.0.job().kernel.about.argument_bytes
+            || address.wrapping_sub(registers.arguments) < self.0.argument_bytes
     }
 
     /// The calls by which the thread came to its latest call of a monitor.
     pub fn backtrace(self) -> Backtrace {
-        let (registers, library) = (&self.0.registers, self.library());
-        // SAFETY: the worker keeps its stacks mapped.
-        let mut calls = unsafe { callers(registers.stack, registers.frame) };
-        calls.retain(|call| library.code.contains(call));
-        calls.iter_mut().for_each(|call| *call -= library.base);
+        let library = self.library();
+        let calls = library.in_file(&self.0.stack().callers(self.0.registers.frame));
         Backtrace { file: Arc::clone(&library.bytes), calls }
     }
 
     fn library(self) -> &'a Library {
-        &self.0.job().kernel.library
+        self.0.library.as_ref().expect("a monitor sees a core only while it runs a kernel")
     }
 }
 

@@ -4,8 +4,7 @@ use std::alloc::{self, Layout};
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use crate::lock;
-use crate::run::{self, Failure};
+use ferry_plugin::lock;
 
 /// As in CUDA.
 const ALIGNMENT: usize = 16;
@@ -23,7 +22,7 @@ impl Heap {
         Self(Mutex::new(Books { room: bytes, blocks: HashMap::new() }))
     }
 
-    fn allocate(&self, bytes: usize) -> Option<usize> {
+    pub fn allocate(&self, bytes: usize) -> Option<usize> {
         let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?.pad_to_align();
         let mut books = lock(&self.0);
         let room = books.room.checked_sub(layout.size() as u64)?;
@@ -35,7 +34,7 @@ impl Heap {
     }
 
     /// Tells whether `block` was allocated.
-    fn release(&self, block: usize) -> bool {
+    pub fn release(&self, block: usize) -> bool {
         let mut books = lock(&self.0);
         let Some(layout) = books.blocks.remove(&block) else { return false };
         books.room += layout.size() as u64;
@@ -50,21 +49,6 @@ impl Drop for Heap {
         for (block, layout) in lock(&self.0).blocks.drain() {
             // SAFETY: as in `release`.
             unsafe { alloc::dealloc(block as *mut u8, layout) };
-        }
-    }
-}
-
-pub unsafe extern "C" fn malloc(bytes: usize) -> usize {
-    // SAFETY: services run on a fiber.
-    unsafe { run::with_job(|job| job.kernel.machine.heap.allocate(bytes)) }.unwrap_or(0)
-}
-
-pub unsafe extern "C" fn free(block: usize) {
-    // SAFETY: services run on a fiber.
-    unsafe {
-        if block != 0 && !run::with_job(|job| job.kernel.machine.heap.release(block)) {
-            let what = format!("freed {block:#x}, which is no live result of `malloc`,");
-            run::fail(Failure::Raised(what));
         }
     }
 }

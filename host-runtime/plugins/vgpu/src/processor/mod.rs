@@ -1,0 +1,15 @@
+//! The raw state of one core while it runs a kernel: its registers, stacks and shared memory, and the
+//! ways in and out of compiled code. It knows nothing of whose turn it is.
+
+mod arithmetic;
+pub mod fiber;
+mod memory;
+mod signals;
+mod state;
+mod view;
+
+pub use arithmetic::DefaultArithmetic;
+pub use memory::{Guarded, most_resident_teams};
+pub use signals::watch;
+pub use state::{Crash, Failure, Processor, fail, raise};
+pub use view::{Backtrace, Core};
