@@ -4,15 +4,14 @@ mod record;
 mod render;
 
 use std::env;
-use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use ferry_check::{Report, Suppression, variables};
-use ferry_settings::{Process, read_path, read_text};
+use ferry_check::{JsonFile, Report, Suppression, variables};
+use ferry_settings::{read_path, read_text};
 
 use crate::child;
 use crate::launch::Launch;
@@ -44,8 +43,8 @@ pub fn check(options: &Options) -> Result<ExitCode> {
     // A mistake in these should show before the run, which may be long.
     let suppressions = options.suppressions().map_err(|why| anyhow!(why))?;
     let json = options.json.clone().or_else(|| read_path(variables::JSON));
-    let json = json.map(|it| Process::current().file(&it)).map(|it| anyhow::Ok((create(&it)?, it)));
-    let json = json.transpose()?;
+    let mut json = json.as_deref().map(JsonFile::new);
+    json.as_mut().map(JsonFile::open).transpose()?;
 
     let journal = tempfile::Builder::new()
         .prefix("ferry-check-")
@@ -58,10 +57,7 @@ pub fn check(options: &Options) -> Result<ExitCode> {
 
     let is_coloured = io::stderr().is_terminal() && read_text("NO_COLOR").is_none();
     ferry_settings::stderr::write(&render::report(&report, is_coloured));
-    if let Some((mut file, path)) = json {
-        file.write_all(report.to_json().as_bytes())
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
+    json.map(|file| file.write(&report)).transpose()?;
     Ok(if report.findings.is_empty() { child::pass_on(status) } else { ExitCode::FAILURE })
 }
 
@@ -87,13 +83,4 @@ impl Options {
             .chain(files.map(|it| Suppression::read_file(&it)));
         Ok(rules.collect::<Result<Vec<_>, _>>()?.concat())
     }
-}
-
-fn create(path: &Path) -> Result<File> {
-    // Opening the stream again would start at its beginning, over the program's own output.
-    if ["-", "/dev/stdout"].iter().any(|it| path == Path::new(it)) {
-        return Ok(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?.into());
-    }
-    path.parent().map(std::fs::create_dir_all);
-    File::create(path).with_context(|| format!("cannot write {}", path.display()))
 }

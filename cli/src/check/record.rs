@@ -27,6 +27,5 @@ pub fn attach_to_replay(about: &Description) {
 }
 
 fn lasting(source: &Source) -> &'static SourceLocation {
-    let (file, function) = (source.file.clone().leak(), source.function.clone().leak());
-    Box::leak(Box::new(SourceLocation { file, function, line: source.line, column: source.column }))
+    SourceLocation::intern(&source.file, &source.function, source.line, source.column)
 }

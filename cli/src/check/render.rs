@@ -118,7 +118,7 @@ fn span(source: &str, location: &Location) -> Option<Range<usize>> {
     let indent = line.len() - line.trim_start().len();
     let column = location
         .column
-        .map(|it| it as usize - 1)
+        .and_then(|it| (it as usize).checked_sub(1))
         .filter(|&it| it < line.len() && line.is_char_boundary(it));
     match column.filter(|_| !line[indent..].starts_with(['#', '!'])) {
         Some(column) => Some(start + column..start + column + operand_length(&line[column..])),

@@ -4,12 +4,15 @@
 //!   and copied; the code that `instrument` adds to kernels tests and changes it.
 //! - The checker never asks whose code an access is, which inlining has erased. Stacks, shared
 //!   variables and the runtime's buffers are simply memory in which nothing can be stale or unset.
-//! - A `kernel` only notes suspects. Once it has ended, `explain` turns those whose values mattered
-//!   into findings, which are data: see [`Report`].
+//! - A `kernel` only gathers `evidence`. Once it has ended, `explain` turns the suspects whose values
+//!   mattered into findings, which are data: see [`Report`].
 //! - When in doubt it says nothing, or leaves a note.
 
+mod checker;
 mod events;
+mod evidence;
 mod explain;
+mod host;
 mod instrument;
 mod kernel;
 mod log;
@@ -20,38 +23,18 @@ mod report;
 mod settings;
 mod site;
 
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
-
 use ferry_runtime::Runtime;
 pub use replay::{RecordedBlock, attach_to_replay};
-pub use report::{Finding, Kind, Location, Related, Report, Skipped, Span, Suppression};
+pub use report::{Finding, JsonFile, Kind, Location, Related, Report, Skipped, Span, Suppression};
 pub use settings::variables;
 
 /// Starts checking if a `FERRY_CHECK*` variable asks for that, and tells whether one does. Call it
 /// once, before any device has started.
 pub fn attach_from_environment() -> bool {
     let Some(settings) = settings::Settings::from_environment() else { return false };
-    checker().log.settings = settings;
+    checker::checker().log.settings = settings;
     ferry_plugin_vgpu::monitor::install(&kernel::Kernels);
     Runtime::get().intercept(events::intercept);
     ferry_runtime::attach(&events::Events);
     true
-}
-
-/// All that the checker knows. Kernels take the lock only off their fast paths.
-#[derive(Default)]
-struct Checker {
-    memory: memory::Memory,
-    log: log::Log,
-    host: events::HostState,
-}
-
-fn checker() -> MutexGuard<'static, Checker> {
-    static CHECKER: LazyLock<Mutex<Checker>> = LazyLock::new(Mutex::default);
-    lock(&CHECKER)
-}
-
-/// A panic under one of our locks ends the process, so poison carries no information.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

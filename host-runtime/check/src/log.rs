@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::hash::{BuildHasher, Hash};
-use std::{fs, ptr, slice};
+use std::{process, ptr, slice};
 
 use ferry_settings::stderr;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -13,14 +13,30 @@ use crate::settings::Settings;
 #[derive(Default)]
 pub struct Log {
     pub settings: Settings,
+    /// The process that the rest is about, once it has anything to say.
+    process: Option<u32>,
     journal: Journal,
     /// The entry, if any, that each key gave.
     known: FxHashMap<u64, Option<usize>>,
 }
 
 impl Log {
+    /// Whether this is a forked child that has checked nothing itself. Its parent does the reporting.
+    pub fn is_inherited(&self) -> bool {
+        self.process.is_some_and(|id| id != process::id())
+    }
+
+    /// A forked child starts afresh.
+    fn claim(&mut self) {
+        let id = process::id();
+        if self.process.replace(id).is_some_and(|earlier| earlier != id) {
+            (self.journal, self.known) = Default::default();
+        }
+    }
+
     /// Counts `count` occurrences of whatever `key` stands for. Only the first is explained.
     pub fn add(&mut self, key: impl Hash, count: u64, explain: impl FnOnce() -> Option<Entry>) {
+        self.claim();
         let (entries, known) = (&mut self.journal.entries, self.known.len());
         let index = *self.known.entry(FxBuildHasher.hash_one(key)).or_insert_with(|| {
             entries.push(explain()?);
@@ -35,6 +51,7 @@ impl Log {
     }
 
     pub fn count_launch(&mut self) {
+        self.claim();
         self.journal.launches += 1;
         if self.journal.launches == 1 {
             self.save();
@@ -43,31 +60,37 @@ impl Log {
 
     /// Notes that a `device` is in use whose kernels are not instrumented.
     pub fn skip_instrumented_checks(&mut self, device: &str) {
+        self.claim();
         let kinds = Kind::ALL.iter().copied().filter(|kind| kind.needs_instrumentation()).collect();
         self.journal.skipped.push(Skipped { device: device.to_owned(), kinds });
         self.save();
     }
 
-    fn save(&self) {
+    /// The folder may be out of reach, as on another node of a job. Then this process reports.
+    fn save(&mut self) {
         let Some(folder) = &self.settings.journal else { return };
         if let Err(error) = self.journal.save(folder) {
-            stderr::warn(format_args!("cannot save findings in {}: {error}", folder.display()));
+            stderr::warn(format_args!(
+                "cannot save findings in {}, so this process will report its own: {error}\n\
+                 help: for one report, set TMPDIR to a folder that all processes can write",
+                folder.display()
+            ));
+            self.settings.journal = None;
         }
     }
 
     /// Hands the findings to `ferry check`, or else reports them.
-    pub fn close(&self) {
+    pub fn close(&mut self) {
+        self.save();
         if self.settings.journal.is_some() {
-            return self.save();
+            return;
         }
         let report = Report::assemble(slice::from_ref(&self.journal), &self.settings.suppressions);
         report.skipped.iter().for_each(stderr::note);
         report.notes.iter().for_each(|note| stderr::write(&brief("note", note)));
         report.findings.iter().for_each(|finding| stderr::write(&brief("error", finding)));
-        if let Some(file) = &self.settings.json
-            && let Err(error) = fs::write(file, report.to_json())
-        {
-            stderr::warn(format_args!("cannot write {}: {error}", file.display()));
+        if let Some(Err(error)) = self.settings.json.take().map(|file| file.write(&report)) {
+            stderr::warn(error);
         }
         if !report.findings.is_empty() {
             fail_at_exit();

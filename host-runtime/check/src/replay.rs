@@ -6,10 +6,11 @@ use ferry_runtime::Runtime;
 use ferry_runtime::mapping::{SourceLocation, Variable};
 use ferry_runtime::plugin::DeviceAddr;
 
+use crate::checker::checker;
 use crate::memory::state::VALID;
 use crate::memory::{Block, Storage, Subject, shadow};
 use crate::place::Place;
-use crate::{attach_from_environment, checker, explain};
+use crate::{attach_from_environment, explain};
 
 /// How far outside a record's memory an access is still blamed on its first or last variable.
 const MARGIN_BYTES: usize = 64 << 10;

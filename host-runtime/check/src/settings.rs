@@ -1,10 +1,10 @@
 //! The `FERRY_CHECK*` variables.
 
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
 
-use ferry_settings::{Process, read, read_path, read_text, stderr};
+use ferry_settings::{read, read_path, read_text, stderr};
 
-use crate::Suppression;
+use crate::report::{JsonFile, Suppression};
 
 /// The names of the variables that steer checking.
 pub mod variables {
@@ -24,20 +24,18 @@ pub mod variables {
 #[derive(Default)]
 pub struct Settings {
     pub journal: Option<PathBuf>,
-    pub json: Option<PathBuf>,
+    pub json: Option<JsonFile>,
     pub suppressions: Vec<Suppression>,
 }
 
 impl Settings {
     /// `None` if checking is off.
     pub fn from_environment() -> Option<Self> {
-        if let Some(folder) = read_path(variables::JOURNAL) {
-            return Some(Self { journal: Some(folder), ..Self::default() });
-        }
-        // The program may change its folder before it ends.
-        let json = read_path(variables::JSON).map(|it| Process::current().file(&it));
-        let json = json.map(|file| path::absolute(&file).unwrap_or(file));
-        if !read(variables::CHECK).unwrap_or(json.is_some()) {
+        let journal = read_path(variables::JOURNAL);
+        // `ferry check` writes the file itself.
+        let json =
+            read_path(variables::JSON).filter(|_| journal.is_none()).map(|it| JsonFile::new(&it));
+        if journal.is_none() && !read(variables::CHECK).unwrap_or(json.is_some()) {
             return None;
         }
         let listed = read_text(variables::SUPPRESS).map(|it| Suppression::parse_list(&it));
@@ -46,6 +44,6 @@ impl Settings {
             rules.inspect_err(|why| stderr::warn(format_args!("ignoring suppressions: {why}"))).ok()
         };
         let suppressions = listed.into_iter().chain(filed).filter_map(rules).flatten().collect();
-        Some(Self { journal: None, json, suppressions })
+        Some(Self { journal, json, suppressions })
     }
 }

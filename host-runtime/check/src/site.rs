@@ -1,5 +1,6 @@
 //! What instrumented code tells the checker: where an access is, and what was wrong with a value.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// One access in an image's code. The image holds it as a variable.
@@ -19,6 +20,8 @@ pub struct Site {
     pub reused_at: u32,
     /// Whether it loads a vector, whose lanes are values or padding, never unused members.
     pub is_vector: bool,
+    /// Whether it is a `memset` or `memcpy`, which is left out if the checker gives another address.
+    pub is_span: bool,
 }
 
 impl Site {
@@ -30,7 +33,13 @@ impl Site {
     /// Its first contents.
     pub fn words(&self) -> [u64; 3] {
         let first = u64::from(self.alignment) << 16 | u64::from(self.stride) << 32;
-        [first, self.extent, u64::from(self.reused_at) | u64::from(self.is_vector) << 32]
+        let flags = u64::from(self.is_vector) | u64::from(self.is_span) << 8;
+        [first, self.extent, u64::from(self.reused_at) | flags << 32]
+    }
+
+    /// Tells it from every other site.
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 
     pub fn is_armed(&self) -> bool {
@@ -67,6 +76,15 @@ impl Label {
     /// The bit for the byte at `offset` in a load. The last bit stands for all further bytes too.
     pub fn bit(offset: usize) -> u32 {
         1 << offset.min(31)
+    }
+
+    /// The bits for a load of `range`, given which of its addresses are bad.
+    pub fn bits(range: &Range<usize>, is_bad: impl Fn(usize) -> bool) -> u32 {
+        if range.len() > u32::BITS as usize {
+            return u32::MAX;
+        }
+        let bad = range.clone().filter(|&address| is_bad(address));
+        bad.fold(0, |all, address| all | Self::bit(address - range.start))
     }
 
     pub fn new(suspect: usize, bad_bytes: u32, is_excusable: bool) -> Self {

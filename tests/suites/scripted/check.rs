@@ -15,9 +15,13 @@ type Summary = (u64, String, String);
 
 fn build(program: &str, device: Device, optimisation: &str, flags: &[&str]) -> Result<Binary> {
     let build = Build::new(Path::new("check/support").join(program), device);
-    let extensions = (program == "memory.c").then_some("-fopenmp-extensions");
+    let needed = match program {
+        "memory.c" => Some("-fopenmp-extensions"),
+        "mapping.c" => Some("-lm"),
+        _ => None,
+    };
     Build { optimisation: optimisation.into(), ..build }
-        .flags(flags.iter().copied().chain(extensions))
+        .flags(flags.iter().copied().chain(needed))
         .compile()
 }
 
@@ -116,7 +120,7 @@ fn a_report_has_the_range_the_thread_both_lines_and_the_fix() -> Result<()> {
         r"\^\^\^\^ reads elements 7 to 9 \(bytes 28 to 39\)$",
         r"note: 6 times, first seen in team 0, thread 7$",
         r"help: add `target update to\(a\[0:N\]\)`",
-        r"^ferry check: 17 findings, 2 notes in \d+ kernel launches$",
+        r"^ferry check: 18 findings, 2 notes in \d+ kernel launches$",
     ])?;
     Ok(())
 }
@@ -164,6 +168,55 @@ fn suppressions_hide_findings_by_kind_and_line() -> Result<()> {
     refused
         .ended(Status::Failure)?
         .stderr_has(&[":2: `stale` is no kind", "help: .* stale-data"])?;
+    Ok(())
+}
+
+#[test]
+fn a_rule_for_one_line_of_a_finding_hides_all_of_it() -> Result<()> {
+    let binary = build("processes.c", Device::Nvptx, "-O2", &["-g"])?;
+    let (outcome, _) = check(&binary, &["--suppress", "lost-result"], ["lines", ""])?;
+    outcome.stderr_has(&[r"^25 \| ", r"^26 \| ", "1 finding, 1 suppressed"])?;
+    for rules in ["lost-result,*:25", "lost-result,*:26"] {
+        let (outcome, _) = check(&binary, &["--suppress", rules], ["lines", ""])?;
+        outcome.success()?.stderr_has(&["no findings, 2 suppressed"])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn each_process_reports_its_own_findings_once() -> Result<()> {
+    let binary = build("processes.c", Device::Nvptx, "-O2", &["-g"])?;
+    for (how, launches) in [("fork", 1), ("exec", 2)] {
+        let (outcome, report) = check(&binary, &[], [how, ""])?;
+        assert_eq!(report["findings"][0]["count"], 1, "{outcome}");
+        assert_eq!(report["launches"], launches, "{outcome}");
+    }
+    let run = |variable: &str, value: &str| -> Result<Outcome> {
+        binary.run()?.args(["fork"]).env(variable, value).finish()?.ended(Status::Code(1))
+    };
+    let alone = run("FERRY_CHECK_JSON", "-")?;
+    let alone = alone.stdout_has(&[r#""kind": "lost-result""#])?.stdout_has(&["child 0"])?;
+    assert_eq!(alone.stderr.matches("error[lost-result]").count(), 1, "{alone}");
+    // As on another node of a job.
+    run("FERRY_CHECK_JOURNAL", "absent")?.stderr_has(&[
+        "cannot save",
+        "TMPDIR",
+        r"error\[lost-result",
+    ])?;
+    Ok(())
+}
+
+#[test]
+fn an_earlier_report_stays_until_there_is_a_new_one() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    let earlier = "earlier ".repeat(100);
+    fs::write(&file, &earlier)?;
+    let check =
+        |program| ferry("check").arg("--json").arg(file.path()).args(["--", program]).finish();
+    check("./absent")?.ended(Status::Failure)?;
+    assert_eq!(fs::read_to_string(&file)?, earlier);
+    check("true")?.success()?;
+    assert_eq!(serde_json::from_slice::<Value>(&fs::read(&file)?)?["launches"], 0);
     Ok(())
 }
 

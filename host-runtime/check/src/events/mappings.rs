@@ -4,9 +4,8 @@ use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::mapping::{self, Item, Mapping, MappingEvent};
 use ferry_runtime::{ConstructKind, Context};
 
-use crate::Checker;
+use crate::checker::Checker;
 use crate::explain::{self, LiveMapping};
-use crate::memory::state::UNREAD;
 use crate::memory::{Block, Memory, Mirror, Storage, shadow};
 use crate::place::Place;
 use crate::report::Kind;
@@ -115,7 +114,7 @@ impl Checker {
         if block.subject.storage != Storage::Mapped || mirror.is_explained {
             return;
         }
-        if let Some(lost) = unsaved_results(&mirror) {
+        if let Some(lost) = mirror.unsaved_results() {
             let writer = explain::last_writer(block);
             let (site, kernel) =
                 (writer.map(|it| it.site), block.kernel.as_ref().map(|it| &it.symbol));
@@ -130,31 +129,18 @@ impl Checker {
         for mapping in live {
             let block =
                 self.memory.find(mapping.device).filter(|it| it.subject.storage == Storage::Mapped);
-            let has_results = block.and_then(|it| unsaved_results(it.mirrors.first()?)).is_some();
+            let has_results = block.and_then(|it| it.mirrors.first()?.unsaved_results()).is_some();
             let key = (Kind::StillMapped, mapping.variable, mapping.mapped_at);
             self.log.add(key, 1, || Some(explain::still_mapped(mapping, has_results)));
         }
         for block in self.memory.live_blocks().filter(|it| it.subject.storage == Storage::Global) {
             let mirror =
                 block.mirrors.first().filter(|it| it.idle_from.is_some() && !it.is_explained);
-            if let Some((mirror, lost)) = mirror.and_then(|it| Some((it, unsaved_results(it)?))) {
+            if let Some((mirror, lost)) = mirror.and_then(|it| Some((it, it.unsaved_results()?))) {
                 let key = (Kind::LostResult, block.subject.identity());
                 self.log
                     .add(key, 1, || explain::lost_result(block, mirror, &lost, &Place::Unknown));
             }
         }
     }
-}
-
-/// The bytes that kernels wrote and nothing has read, unless the host has the same values anyway.
-fn unsaved_results(mirror: &Mirror) -> Option<std::ops::Range<usize>> {
-    if shadow::some(mirror.extent()) & UNREAD == 0 {
-        return None;
-    }
-    let (is_readable, mut differs) = (mirror.host_is_readable(), false);
-    let lost = shadow::hull(mirror.extent(), UNREAD, |run| {
-        differs = differs || mirror.differs(run, is_readable);
-        true
-    });
-    lost.filter(|_| differs)
 }

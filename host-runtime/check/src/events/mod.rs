@@ -1,54 +1,21 @@
 //! Follows what the host does: it gives the virtual GPU its memory, and keeps the shadow in step with
 //! each mapping and copy.
 
-mod ledger;
+mod allocator;
+mod launches;
 mod mappings;
 mod transfers;
 
 use std::ptr;
-use std::sync::Arc;
 
-use ferry_runtime::abi::environment::ExecutionMode;
-use ferry_runtime::mapping::{Item, MappingEvent};
-use ferry_runtime::plugin::{self, DeviceAddr, MemoryKind};
-use ferry_runtime::{
-    Allocation, Context, Device, Event, Interceptor, KernelLaunch, Observer, Operation, PluginKind,
-    Purpose, Result, Runtime,
-};
-use rustc_hash::FxHashMap;
+use ferry_runtime::mapping::MappingEvent;
+use ferry_runtime::{Allocation, Context, Event, Observer, Operation, Purpose, Runtime};
 
-use crate::kernel::{KernelName, Launch};
-use crate::memory::Storage;
-use crate::memory::state::{UNSET, VALID};
+use crate::checker::{Checker, checker};
+use crate::explain;
 use crate::place::Place;
 use crate::report::Kind;
-use crate::{Checker, checker, explain};
-
-/// A private copy up to this size is searched for pointers, as a descriptor or a lambda has.
-const SEARCHED_PRIVATE_BYTES: usize = 1024;
-
-#[derive(Default)]
-pub struct HostState {
-    /// The devices whose memory is ours, by number. Each carries out one construct at a time.
-    devices: FxHashMap<usize, Construct>,
-    constructs: u64,
-    /// Whether the host has no data of its own.
-    pub is_replay: bool,
-    ledger: ledger::Ledger,
-}
-
-/// The construct that a device is carrying out.
-#[derive(Default)]
-struct Construct {
-    number: u64,
-    items: Vec<Item>,
-    /// An address in each block that it has made or found.
-    roots: Vec<usize>,
-    /// The mappings that it has made.
-    created: usize,
-    /// Where the block that is being freed is freed.
-    freeing: Option<Place>,
-}
+pub use allocator::intercept;
 
 pub struct Events;
 
@@ -64,6 +31,9 @@ impl Observer for Events {
     }
 
     fn on_shutdown(&self, failed: bool) {
+        if checker().log.is_inherited() {
+            return;
+        }
         // The table's locks come before ours.
         let mut live = Vec::new();
         for device in Runtime::get().devices().filter(|_| !failed) {
@@ -101,7 +71,6 @@ impl Checker {
     }
 
     fn on_virtual_gpu(&mut self, context: &Context, event: &Event<'_>) {
-        let number = context.device.number();
         match *event {
             Event::ConstructBegin(items) => {
                 self.host.constructs += 1;
@@ -126,7 +95,7 @@ impl Checker {
             Event::Submitted(_, Operation::CopyToHost(transfer)) => {
                 self.after_download(context, transfer)
             }
-            Event::ConstructEnd => self.host.devices.entry(number).or_default().number = 0,
+            Event::ConstructEnd => self.host.construct(context).number = 0,
             _ => {}
         }
     }
@@ -140,101 +109,5 @@ impl Checker {
             block.subject.created = Place::directive(context.location());
             self.host.construct(context).roots.push(block.subject.extent.start);
         }
-    }
-
-    fn before_launch(&mut self, context: &Context, launch: &KernelLaunch) {
-        let main_thread =
-            launch.grid.threads[0].saturating_sub(1) & !(launch.kernel.limits().warp_size - 1);
-        let kernel = Arc::new(KernelName {
-            symbol: launch.kernel.name().to_owned(),
-            location: context.location(),
-            main_thread: (launch.kernel.mode() == ExecutionMode::GENERIC).then_some(main_thread),
-        });
-        let construct = self.host.construct(context);
-        let (items, mut roots) = (construct.items.clone(), construct.roots.clone());
-        let words = |bytes: &[u8]| {
-            Vec::from_iter(bytes.as_chunks().0.iter().map(|&it| usize::from_ne_bytes(it)))
-        };
-        let blocks = construct.roots.iter().filter_map(|&root| self.memory.find(root));
-        for private in blocks.filter(|it| it.subject.storage == Storage::Private && it.is_live()) {
-            let extent = &private.subject.extent;
-            // SAFETY: the block is live, and no kernel of its device is running.
-            roots.extend(words(unsafe {
-                std::slice::from_raw_parts(
-                    extent.start as *const u8,
-                    extent.len().min(SEARCHED_PRIVATE_BYTES),
-                )
-            }));
-        }
-        roots.extend(words(&launch.arguments));
-
-        // The only name that memory from `omp_target_alloc` ever gets is a kernel's.
-        for item in items.iter().filter(|it| it.variable.is_known()) {
-            let block = self
-                .memory
-                .find_mut(item.base.0)
-                .filter(|it| it.subject.storage == Storage::Explicit);
-            block
-                .filter(|it| !it.subject.variable.is_known())
-                .into_iter()
-                .for_each(|it| it.subject.variable = item.variable);
-        }
-        let blocks = self.memory.reachable(roots);
-        self.memory.mark_host_changes(context.device.number(), &blocks);
-        for (ordinal, &key) in blocks.iter().enumerate() {
-            let Some(block) = self.memory.find_mut(key) else { continue };
-            (block.kernel, block.subject.ordinal) = (Some(Arc::clone(&kernel)), ordinal);
-        }
-        Launch::announce(kernel, launch.kernel.mode().is_empty(), items, blocks);
-    }
-}
-
-impl HostState {
-    fn construct(&mut self, context: &Context) -> &mut Construct {
-        self.devices.entry(context.device.number()).or_default()
-    }
-}
-
-/// Takes over the memory of each virtual GPU.
-pub fn intercept(
-    device: &'static Device,
-    _: &Arc<dyn plugin::Device>,
-) -> Result<Option<Box<dyn Interceptor>>> {
-    if device.kind() != PluginKind::Vgpu {
-        return Ok(None);
-    }
-    checker().host.devices.insert(device.number(), Construct::default());
-    Ok(Some(Box::new(Allocator(device.number()))))
-}
-
-struct Allocator(usize);
-
-impl Interceptor for Allocator {
-    fn allocate(&self, request: &Allocation) -> plugin::Result<DeviceAddr> {
-        let (storage, state) = match request.purpose {
-            Purpose::Mapping => (Storage::Mapped, UNSET),
-            Purpose::Private => (Storage::Private, VALID),
-            // The host writes other kinds of memory directly.
-            Purpose::Explicit if request.kind == MemoryKind::Device => (Storage::Explicit, UNSET),
-            Purpose::Explicit => (Storage::Explicit, VALID),
-            _ => (Storage::Scratch, VALID),
-        };
-        let habit = (storage != Storage::Explicit).then_some((request.host.0, request.bytes));
-        let memory = &mut checker().memory;
-        let block = memory
-            .allocate(storage, request.bytes, state, habit)
-            .ok_or(plugin::Error::OutOfMemory)?;
-        Ok(DeviceAddr(block.subject.extent.start as u64))
-    }
-
-    unsafe fn free(&self, allocation: &Allocation) -> plugin::Result<()> {
-        let checker = &mut *checker();
-        let place = checker.host.devices.get_mut(&self.0).and_then(|it| it.freeing.take());
-        checker.memory.free(
-            allocation.address.on_host().0,
-            allocation.bytes,
-            place.unwrap_or(Place::Unknown),
-        );
-        Ok(())
     }
 }

@@ -2,24 +2,15 @@
 
 use std::ops::Range;
 
-use ferry_runtime::plugin::DeviceAddr;
 use ferry_runtime::{Context, Operation, Purpose, Transfer};
 
-use crate::Checker;
+use crate::checker::Checker;
 use crate::explain::{self, Direction};
-use crate::memory::state::{COPIED_UNSET, OUTDATED, UNREAD, UNTOUCHED, VALID, VALUELESS};
-use crate::memory::{Block, shadow};
+use crate::host::report_bad_copy;
+use crate::memory::state::{COPIED_UNSET, OUTDATED, UNTOUCHED, VALID, VALUELESS};
+use crate::memory::{Block, extent, overlap, shadow};
 use crate::place::Place;
 use crate::report::Kind;
-
-fn extent(address: DeviceAddr, bytes: usize) -> Range<usize> {
-    address.on_host().0..address.on_host().0.saturating_add(bytes)
-}
-
-fn overlap(one: &Range<usize>, other: &Range<usize>) -> Range<usize> {
-    let start = one.start.max(other.start);
-    start..one.end.min(other.end).max(start)
-}
 
 impl Checker {
     pub(super) fn before_copy(&mut self, context: &Context, operation: &Operation) {
@@ -32,21 +23,23 @@ impl Checker {
             }
             Operation::CopyToHost(transfer) => self.before_download(context, &transfer),
             Operation::CopyBetween { from, to, bytes, .. } => {
-                let (from, to) = (extent(from, bytes), extent(to, bytes));
-                let mut unset = Vec::new();
-                if let Some(source) = self.admit(&from, Direction::Read) {
-                    shadow::for_each_run(source.clone(), VALUELESS, |run| unset.push(run));
-                    shadow::update(source, |state| state & !UNREAD);
-                }
-                let written =
-                    self.overwrite(context, to.clone(), Purpose::Explicit).unwrap_or_default();
-                for run in unset {
-                    let copy =
-                        to.start + (run.start - from.start)..to.start + (run.end - from.start);
-                    shadow::fill(overlap(&copy, &written), COPIED_UNSET);
-                }
+                self.copy_between(context, extent(from, bytes), extent(to, bytes))
             }
             _ => {}
+        }
+    }
+
+    /// Bytes without a value are copied as such.
+    fn copy_between(&mut self, context: &Context, from: Range<usize>, to: Range<usize>) {
+        let mut unset = Vec::new();
+        if let Some(source) = self.admit(&from, Direction::Read) {
+            shadow::for_each_run(source.clone(), VALUELESS, |run| unset.push(run));
+            shadow::note_read(source);
+        }
+        let written = self.overwrite(context, to.clone(), Purpose::Explicit).unwrap_or_default();
+        for run in unset {
+            let copy = to.start + (run.start - from.start)..to.start + (run.end - from.start);
+            shadow::fill(overlap(&copy, &written), COPIED_UNSET);
         }
     }
 
@@ -55,10 +48,7 @@ impl Checker {
         let block = self.memory.find(range.start)?;
         let inside = overlap(range, &block.subject.extent);
         if inside != *range || !block.is_live() {
-            let place = Place::caller();
-            let key = (Kind::OutOfBounds, place.identity(), block.subject.identity());
-            self.log
-                .add(key, 1, || Some(explain::bad_copy(&block.subject, range, direction, &place)));
+            report_bad_copy(&mut self.log, &block.subject, range, direction);
         }
         block.is_live().then_some(inside)
     }
@@ -95,26 +85,22 @@ impl Checker {
             mirror.overlap(&range).inspect(|part| mirror.mark_changes(part));
         }
         let (block, states): (&Block, _) = (block, shadow::some(range.clone()));
-        let mut report = |bytes: Range<usize>, explain: fn(&Block, &Range<usize>, &Place) -> _| {
+        let mut report = |cause: u8, bytes: Option<Range<usize>>| {
+            let Some(bytes) = bytes else { return };
             let place = Place::here(context.location());
-            let key = (
-                Kind::ClobberedHostData,
-                explain as usize,
-                place.identity(),
-                block.subject.identity(),
-            );
+            let key = (Kind::ClobberedHostData, cause, place.identity(), block.subject.identity());
+            let explain = if cause == UNTOUCHED {
+                explain::clobbered_by_unset
+            } else {
+                explain::clobbered_by_stale
+            };
             self.log.add(key, 1, || Some(explain(block, &bytes, &place)));
         };
-        if states & UNTOUCHED != 0
-            && !block.was_read_unset
-            && !block.mirrors.iter().any(|it| it.is_explained)
-        {
-            let unset = shadow::hull(range.clone(), UNTOUCHED, |run| !block.is_padding(run));
-            unset.into_iter().for_each(|bytes| report(bytes, explain::clobbered_by_unset));
+        if states & UNTOUCHED != 0 && !block.was_read_unset && !block.is_explained() {
+            report(UNTOUCHED, shadow::hull(range.clone(), UNTOUCHED, |run| !block.is_padding(run)));
         }
         if states & OUTDATED != 0 && is_mapping && !block.was_read_stale {
-            let outdated = shadow::hull(range, OUTDATED, |_| true);
-            outdated.into_iter().for_each(|bytes| report(bytes, explain::clobbered_by_stale));
+            report(OUTDATED, shadow::hull(range, OUTDATED, |_| true));
         }
     }
 
@@ -124,7 +110,7 @@ impl Checker {
             return;
         };
         let range = overlap(&range, &block.subject.extent);
-        shadow::update(range.clone(), |state| state & !UNREAD);
+        shadow::note_read(range.clone());
         if transfer.purpose != Purpose::Mapping {
             return;
         }

@@ -2,10 +2,11 @@
 
 use ferry_runtime::mapping::Variable;
 
-use super::{calls, locate_in, names, pointers};
-use crate::kernel::{Divergence, KernelName, Launch, Problem, Suspect};
+use super::blocks::{self, freed, outside};
+use super::{locate_in, names, pointers};
+use crate::evidence::{Divergence, Launch, Problem, Suspect};
 use crate::memory::{Memory, Mirror, Storage, Subject};
-use crate::place::Place;
+use crate::place::{KernelName, Place};
 use crate::report::{Entry, Kind};
 
 pub fn access(suspect: &Suspect, launch: &Launch, memory: &Memory) -> Entry {
@@ -29,8 +30,8 @@ pub fn access(suspect: &Suspect, launch: &Launch, memory: &Memory) -> Entry {
     entry.in_kernel(&launch.kernel, suspect.team, suspect.thread);
     let verb = if suspect.is_write { "writes" } else { "reads" };
     let subject = match (&suspect.subject, suspect.problem) {
-        (_, Problem::NeverAllocated) => return calls::invalid_free_in_kernel(entry),
-        (Some(subject), Problem::FreedTwice) => return calls::freed_twice(entry, subject),
+        (_, Problem::NeverAllocated) => return blocks::invalid_free_in_kernel(entry),
+        (Some(subject), Problem::FreedTwice) => return blocks::freed_twice(entry, subject),
         (Some(subject), _) => subject,
         (None, _) => return pointers::unmapped(entry, verb, suspect, launch, memory),
     };
@@ -142,70 +143,12 @@ fn unset(
             let idle = mirror.and_then(|it| it.idle_to).map(|(directive, _)| directive);
             entry.relate_directive(idle, "this copies nothing: the data is already present");
             format!(
-                "map it with `to` or `tofrom`, or add `target update to({item})` for all that the kernel reads"
+                "map it with `to` or `tofrom`, or add `target update to({item})` for all that the \
+                 kernel reads"
             )
         }
     };
     (format!("a kernel reads bytes of {name} that nothing wrote"), help)
-}
-
-/// `deed` is who does what to which variable.
-pub(super) fn freed(entry: &mut Entry, deed: &str, subject: &Subject) -> (String, String) {
-    let (made, ended, help) = match subject.storage {
-        Storage::Mapped => {
-            ("mapped", "unmapped", "keep it mapped for as long as any device pointer to it is used")
-        }
-        Storage::Private => (
-            "copied",
-            "freed",
-            "a `firstprivate` copy ends with its kernel; map the variable instead",
-        ),
-        _ => ("allocated", "freed", "free it only after its last use"),
-    };
-    let end = subject.freed.as_ref().unwrap_or(&Place::Unknown);
-    if end.identity() == subject.created.identity() {
-        entry.relate(end, format!("{made} here, and {ended} at the end of this construct"));
-    } else {
-        entry.relate(end, format!("{ended} here"));
-        entry.relate(&subject.created, format!("{made} here"));
-    }
-    (format!("{deed} after it was {ended}"), help.to_owned())
-}
-
-/// `deed` is who does what.
-pub(super) fn outside(
-    entry: &mut Entry,
-    deed: &str,
-    name: &str,
-    subject: &Subject,
-    stride: u32,
-) -> (String, String) {
-    let (valid, touched) = (subject.offsets(&subject.extent), entry.finding.bytes);
-    let side = match touched.map(|it| (it.start < valid.start, it.end > valid.end)) {
-        Some((true, false)) => "before the start of",
-        Some((false, true)) => "past the end of",
-        _ => "outside",
-    };
-    let size = if valid.is_empty() {
-        "no bytes".to_owned()
-    } else {
-        format!("only {}", entry.describe(&valid, stride))
-    };
-    let help = match subject.storage {
-        Storage::Mapped => {
-            entry.relate(&subject.created, format!("this maps {size}"));
-            "correct the index, or map a section that holds all that the kernel touches".to_owned()
-        }
-        Storage::Explicit | Storage::Heap => {
-            entry.relate(&subject.created, format!("this allocates {size}"));
-            "correct the index, or allocate more; sizes are in bytes".to_owned()
-        }
-        Storage::DynamicShared => {
-            format!("it has {size}: correct the index, or ask for more with `ompx_dyn_cgroup_mem`")
-        }
-        _ => format!("it has {size}: correct the index, or make it larger"),
-    };
-    (format!("{deed} {side} {name}"), help)
 }
 
 pub fn divergence(divergence: &Divergence, kernel: &KernelName) -> Entry {
@@ -229,5 +172,7 @@ pub fn divergence(divergence: &Divergence, kernel: &KernelName) -> Entry {
             "only some threads of a team reach a barrier"
         }
     };
-    entry.says(message, label, "every thread must reach the same barrier: move it out of the branch or loop that they take differently")
+    let help = "every thread must reach the same barrier: move it out of the branch or loop that \
+                they take differently";
+    entry.says(message, label, help)
 }

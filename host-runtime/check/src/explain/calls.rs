@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::accesses;
+use super::blocks::{freed, freed_twice, outside};
 use crate::memory::Subject;
 use crate::place::Place;
 use crate::report::{Entry, Kind};
@@ -27,10 +27,8 @@ pub fn bad_copy(
     entry.caused_by(place);
     let label = format!("{verb} {}", entry.at_offsets(&subject.offsets(range), 0));
     let (message, help) = match kind {
-        Kind::UseAfterFree => {
-            accesses::freed(&mut entry, &format!("a copy {verb} {name}"), subject)
-        }
-        _ => accesses::outside(&mut entry, &format!("a copy {verb}"), &name, subject, 0),
+        Kind::UseAfterFree => freed(&mut entry, &format!("a copy {verb} {name}"), subject),
+        _ => outside(&mut entry, &format!("a copy {verb}"), &name, subject, 0),
     };
     entry.says(message, label, help)
 }
@@ -41,22 +39,10 @@ pub fn double_free(subject: &Subject, place: &Place) -> Entry {
     entry
 }
 
-pub(super) fn freed_twice(mut entry: Entry, subject: &Subject) -> Entry {
-    let name = entry.about(subject);
-    entry.relate(subject.freed.as_ref().unwrap_or(&Place::Unknown), "first freed here");
-    entry.relate(&subject.created, "allocated here");
-    entry.says(format!("{name} is freed twice"), "freed again here", "free each allocation once")
-}
-
 /// `complaint` is the runtime's own, with its `help:` line.
 pub fn invalid_free(complaint: &str, place: &Place) -> Entry {
     let (message, help) = complaint.split_once("\nhelp: ").unwrap_or((complaint, ""));
     let mut entry = Entry::new(Kind::InvalidFree, place.locate());
     entry.caused_by(place);
     entry.says(message, "freed here", help)
-}
-
-pub(super) fn invalid_free_in_kernel(entry: Entry) -> Entry {
-    let message = "a kernel frees an address that no kernel allocated";
-    entry.says(message, "freed here", "pass `free` only the very address that `malloc` returned")
 }

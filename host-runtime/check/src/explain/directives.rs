@@ -47,20 +47,10 @@ pub fn lost_result(
     let item = entry.clause_item();
     entry.is_note = !mirror.began_with_copy || mirror.is_implicit && mirror.is_transient;
 
-    if let Some(line) = writer.map(|it| it.reused_at).filter(|&it| it != 0) {
-        let location = &entry.finding.location;
-        let stored = names::accessed_at(location).or(entry.finding.variable.clone());
-        let source =
-            (line != Site::SOMEWHERE).then(|| names::source_line(location, line)).flatten();
-        match source.zip(stored) {
-            Some((source, name))
-                if Some(line) != location.line && names::is_read_in(&source, &name) =>
-            {
-                return None;
-            }
-            Some(_) => {}
-            None => entry.is_note = true,
-        }
+    match writer.map_or(Some(false), |it| is_read_again(&entry, it)) {
+        Some(true) => return None,
+        Some(false) => {}
+        None => entry.is_note = true,
     }
 
     if mirror.is_global {
@@ -99,6 +89,18 @@ pub fn lost_result(
         label,
         help,
     ))
+}
+
+/// Whether the source reads back what `writer` stored, where optimised code keeps using the value.
+/// `None` if the source does not tell.
+fn is_read_again(entry: &Entry, writer: &Writer) -> Option<bool> {
+    let (line, location) = (writer.reused_at, &entry.finding.location);
+    if line == 0 {
+        return Some(false);
+    }
+    let name = names::accessed_at(location).or(entry.finding.variable.clone())?;
+    let source = (line != Site::SOMEWHERE).then(|| names::source_line(location, line))??;
+    Some(Some(line) != location.line && names::is_read_in(&source, &name))
 }
 
 fn clobbered(block: &Block, bytes: &Range<usize>, place: &Place) -> (Entry, String, String) {

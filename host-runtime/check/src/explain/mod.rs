@@ -1,6 +1,7 @@
 //! Puts what was observed in the program's own terms: the variable, the lines and the fix.
 
 mod accesses;
+mod blocks;
 mod calls;
 mod directives;
 mod names;
@@ -10,9 +11,8 @@ use std::ops::Range;
 
 use ferry_runtime::mapping::{SourceLocation, Variable};
 
-use crate::kernel::KernelName;
 use crate::memory::{Storage, Subject};
-use crate::place::{self, Place};
+use crate::place::{KernelName, Place};
 use crate::report::{Entry, Finding, Kind, Location, Related, Span};
 pub use accesses::{access, divergence};
 pub use calls::{Direction, bad_copy, double_free, invalid_free};
@@ -99,19 +99,16 @@ impl Entry {
             true => format!("{noun} {first}"),
             false => format!("{noun}s {first} to {last}"),
         };
-        let (bytes, first) =
-            (list("byte", offsets.start, offsets.end - 1), i64::from(self.is_fortran()));
+        let (bytes, first) = (
+            list("byte", offsets.start, offsets.end - 1),
+            i64::from(self.finding.location.is_fortran()),
+        );
         match elements(offsets, stride) {
             Some(Span { start, end }) => {
                 format!("{} ({bytes})", list("element", start + first, end - 1 + first))
             }
             None => bytes,
         }
-    }
-
-    fn is_fortran(&self) -> bool {
-        let extension = self.finding.location.file.as_ref().and_then(|it| it.rsplit_once('.'));
-        extension.is_some_and(|(_, it)| it.starts_with(['f', 'F']))
     }
 
     /// The variable as a clause would name it.
@@ -176,7 +173,7 @@ fn locate_in(kernel: &KernelName, places: &[Place]) -> Location {
     let mut located = places.iter().chain([&directive]).map(Place::locate);
     located.find(|it| it.line.is_some()).unwrap_or_else(|| {
         // Even without `-g`, a kernel is named after its function and line.
-        let (function, line) = place::origin_of_kernel(&kernel.symbol).unzip();
+        let (function, line) = ferry_symbols::origin_of_kernel(&kernel.symbol).unzip();
         Location { function, line, ..Location::default() }
     })
 }

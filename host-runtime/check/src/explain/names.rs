@@ -1,23 +1,14 @@
 //! The names of variables, from clauses, from symbols, and as a last resort from the source.
 
 use std::fs;
-use std::sync::Mutex;
 
-use ferry_runtime::mapping::Variable;
-use rustc_hash::FxHashMap;
+use ferry_runtime::mapping::{SourceLocation, Variable};
 
 use crate::report::Location;
-use crate::{lock, place};
 
 /// One lasting variable for each symbol.
 pub fn variable_named(symbol: &str) -> &'static Variable {
-    static NAMED: Mutex<Option<FxHashMap<&str, &Variable>>> = Mutex::new(None);
-    let mut named = lock(&NAMED);
-    let named = named.get_or_insert_default();
-    named.get(symbol).copied().unwrap_or_else(|| {
-        let symbol = symbol.to_owned().leak();
-        *named.entry(symbol).or_insert(Box::leak(Box::new(Variable::named(symbol))))
-    })
+    Variable::intern(symbol, SourceLocation::UNKNOWN)
 }
 
 fn is_word(c: char) -> bool {
@@ -28,7 +19,7 @@ fn is_word(c: char) -> bool {
 pub fn bare(expression: &str) -> String {
     let symbol = expression.split("_decl_tgt_ref_ptr").next().unwrap_or(expression);
     if symbol.starts_with("_Z") || symbol.starts_with("_Q") {
-        let name = place::demangle(symbol.split('.').next().unwrap_or(symbol));
+        let name = ferry_symbols::demangle(symbol.split('.').next().unwrap_or(symbol));
         return name.rsplit("::").next().unwrap_or(&name).to_owned();
     }
     let (mut name, mut depth) = (String::new(), 0);
@@ -68,7 +59,13 @@ pub fn assigned_at(location: &Location) -> Option<String> {
 /// The variable that the access at `location` names.
 pub fn accessed_at(location: &Location) -> Option<String> {
     let (before, after) = around(location)?;
-    name_at(&before, &after)
+    name_at(&before, &after).filter(|_| location.is_fortran() || !is_call(&after))
+}
+
+/// Whether C source starts with a call, as at an access that `memset` or an inlined function makes.
+fn is_call(text: &str) -> bool {
+    let rest = text.trim_start_matches(|c| is_word(c) || c == ':');
+    rest.len() < text.len() && rest.trim_start().starts_with('(')
 }
 
 /// Clang puts a load at its operand, and a store at its operator.

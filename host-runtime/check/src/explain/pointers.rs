@@ -1,9 +1,10 @@
 //! Finds where a kernel got a host pointer from.
 
+use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::mapping::Variable;
 
 use super::names;
-use crate::kernel::{Launch, Suspect};
+use crate::evidence::{Launch, Suspect};
 use crate::memory::state::READABLE;
 use crate::memory::{Memory, Storage, Subject, shadow};
 use crate::place::Place;
@@ -33,52 +34,67 @@ pub(super) fn unmapped(
     let label = format!("{verb} address {address:#x}");
     if address < LOWEST_ADDRESS {
         let name = written.as_ref().map(|it| format!(", `{it}`")).unwrap_or_default();
+        // Two members of one null structure are one mistake, and two null pointers are two.
+        entry.cause = written.iter().flat_map(|it| it.split(['.', '-', '%']).next()).collect();
         entry.finding.variable = written;
         let help = "give the pointer a value on the device, as mapping what it points to does";
         return entry.says(format!("a kernel {verb} through a null pointer{name}"), label, help);
     }
-    let section = if entry.is_fortran() { "" } else { "[0:n]" };
     let (what, help) = match find_holder(suspect, launch, memory) {
-        Some(Holder::Memory(subject, at)) => {
-            let name = entry.about(&subject);
-            let offset = at.wrapping_sub(subject.origin) as isize;
-            entry.relate(
-                &subject.created,
-                format!("this copies the pointer at byte {offset}, but not what it points to"),
-            );
-            let holder = entry.finding.variable.clone().unwrap_or_default();
-            let is_member = |it: &String| {
-                it.strip_prefix(&holder).is_some_and(|it| it.starts_with(['.', '-', '%']))
-            };
-            let help = match written.filter(is_member) {
-                Some(member) => format!("map its target too, as in `map({member}{section})`, or declare a mapper"),
-                None if subject.storage == Storage::Private => "copy it only once its pointers are device pointers".to_owned(),
-                None => "map its target too, by a section that starts at that pointer, or declare a mapper".to_owned(),
-            };
-            (format!("a host pointer in {name}"), help)
+        Some(Holder::Memory(subject, at)) => held_in(&mut entry, &subject, at, written),
+        Some(Holder::Argument(variable)) => {
+            entry.name_after(variable);
+            never_mapped(&mut entry, suspect, launch)
         }
-        holder => {
-            match holder {
-                Some(Holder::Argument(variable)) => entry.name_after(variable),
-                _ => entry.finding.variable = written,
-            }
-            let name = entry.finding.variable.clone();
-            let item = name.as_deref().unwrap_or("p");
-            entry.relate(
-                &Place::directive(launch.kernel.location),
-                "nothing here maps what it points to",
-            );
-            entry.cause = format!("{name:?} {:?}", name.is_none().then_some(suspect.base));
-            let help = format!("map its target, as in `map({item}{section})`");
-            (
-                name.map_or("a host pointer".to_owned(), |name| {
-                    format!("the host pointer `{name}`")
-                }),
-                help,
-            )
+        None => {
+            entry.finding.variable = written;
+            never_mapped(&mut entry, suspect, launch)
         }
     };
     entry.says(format!("a kernel {verb} through {what}"), label, help)
+}
+
+/// The clause that would map what `pointer` points to.
+fn clause_for(entry: &Entry, pointer: &str) -> String {
+    let section = if entry.finding.location.is_fortran() { "" } else { "[0:n]" };
+    format!("map({pointer}{section})")
+}
+
+/// The words for a pointer that lies `at` an address of `subject`, and the fix. The access has
+/// `written` for it.
+fn held_in(
+    entry: &mut Entry,
+    subject: &Subject,
+    at: usize,
+    written: Option<String>,
+) -> (String, String) {
+    let name = entry.about(subject);
+    let offset = at.wrapping_sub(subject.origin) as isize;
+    let label = format!("this copies the pointer at byte {offset}, but not what it points to");
+    entry.relate(&subject.created, label);
+    let holder = entry.finding.variable.as_deref().unwrap_or_default();
+    let is_member =
+        |it: &String| it.strip_prefix(holder).is_some_and(|it| it.starts_with(['.', '-', '%']));
+    let how = match written.filter(is_member) {
+        Some(member) => Some(format!("as in `{}`", clause_for(entry, &member))),
+        None if subject.storage == Storage::Private => None,
+        None => Some("by a section that starts at that pointer".to_owned()),
+    };
+    let help = match how {
+        Some(how) => format!("map its target too, {how}, or declare a mapper"),
+        None => "copy it only once its pointers are device pointers".to_owned(),
+    };
+    (format!("a host pointer in {name}"), help)
+}
+
+/// The same for a pointer that is in no mapped memory.
+fn never_mapped(entry: &mut Entry, suspect: &Suspect, launch: &Launch) -> (String, String) {
+    let name = entry.finding.variable.clone();
+    entry.relate(&Place::directive(launch.kernel.location), "nothing here maps what it points to");
+    entry.cause = format!("{name:?} {:?}", name.is_none().then_some(suspect.base));
+    let help =
+        format!("map its target, as in `{}`", clause_for(entry, name.as_deref().unwrap_or("p")));
+    (name.map_or("a host pointer".to_owned(), |name| format!("the host pointer `{name}`")), help)
 }
 
 /// Whoever has the pointer that the address came from, or failing that the nearest below it.
@@ -92,8 +108,7 @@ fn find_holder(suspect: &Suspect, launch: &Launch, memory: &Memory) -> Option<Ho
             .map(|it| it + 1),
     };
     let by_value = launch.items.iter().filter(|it| it.range.is_empty() || !it.names_storage());
-    let by_value = by_value
-        .filter(|it| it.kind.contains(ferry_runtime::abi::map_type::MapType::KERNEL_PARAMETER));
+    let by_value = by_value.filter(|it| it.kind.contains(MapType::KERNEL_PARAMETER));
     let arguments =
         by_value.filter_map(|it| Some((distance(it.base.0)?, Holder::Argument(it.variable))));
     let in_memory = launch.blocks.iter().filter_map(|&key| memory.find(key)).filter_map(|block| {

@@ -1,14 +1,11 @@
 //! Tells the checker at which barrier of the program a thread arrives.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Function, Instruction, Opcode, Place, Value};
+use ferry_jit::llvm::ir::{Builder, Instruction, Opcode, Place, Value};
 use ferry_runtime::abi::extension::marks::{COUNTED_ARRIVAL, REGION_BARRIER, UNALIGNED_BARRIER};
 use rustc_hash::FxHashSet;
 
-use super::{definitions, helpers, plain_name};
-
-/// `ptx_kernel` and `amdgpu_kernel`.
-const KERNEL_CONVENTIONS: [u32; 2] = [71, 91];
+use super::{helpers, plain_name};
 
 /// The runtime's functions of which each call is a barrier of its own.
 const WRAPPERS: [&str; 6] = [
@@ -22,21 +19,23 @@ const WRAPPERS: [&str; 6] = [
 
 /// Marks those for inlining.
 pub fn expose(module: &Module<'_>) {
-    for wrapper in definitions(module).filter(|&it| WRAPPERS.contains(&&*plain_name(it))) {
+    for wrapper in
+        module.definitions().into_iter().filter(|&it| WRAPPERS.contains(&&*plain_name(it)))
+    {
         wrapper.remove_attribute(Place::Function, "noinline");
         wrapper.add_attribute(Place::Function, "alwaysinline", 0);
     }
 }
 
 pub fn announce(module: &Module<'_>) {
-    let instructions = definitions(module).flat_map(Function::instructions);
+    let instructions = module.instructions().into_iter();
     let barriers: Vec<_> =
         instructions.filter_map(|it| Some((it, classify(module, it)?))).collect();
     // The optimiser removes the team's barrier after a kernel's last region, so that a thread which
     // skips one of the region's barriers just ends.
     let in_regions = barriers.iter().filter(|(_, (hook, _))| *hook != "team_barrier");
     let functions: FxHashSet<_> = in_regions.map(|(barrier, _)| barrier.function()).collect();
-    for kernel in functions.into_iter().filter(|it| KERNEL_CONVENTIONS.contains(&it.convention())) {
+    for kernel in functions.into_iter().filter(|it| it.is_kernel()) {
         for end in kernel.instructions().into_iter().filter(|it| it.is(Opcode::RET)) {
             helpers::hook(&Builder::before(module, end), "thread_end", module.void_type(), &[]);
         }

@@ -2,13 +2,16 @@
 
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{
-    AtomicOperation, Block, Builder, Function, Instruction, Layout, Opcode, Place, TypeKind, Value,
+    AtomicOperation, Block, Builder, Comparison, Function, Instruction, Layout, Opcode, Place,
+    TypeKind, Value,
 };
 use rustc_hash::FxHashSet;
 
-use super::address::{Address, Check};
+use super::address::Check;
 use super::helpers::{self, WIDEST_BYTES};
-use super::taint::{Taints, Term, passes_on};
+use super::maths;
+use super::taint::{Taints, passes_on};
+use super::term::Term;
 use crate::site::Site;
 
 /// The instructions after a store that are searched for another use of its value.
@@ -30,11 +33,9 @@ enum Direction {
 }
 
 pub fn guard<'m>(module: &'m Module<'m>, layout: &Layout, function: Function<'m>) {
-    let blocks: Vec<_> = dominators_first(function).into_iter().map(Block::instructions).collect();
+    let blocks: Vec<_> = function.reachable_blocks().into_iter().map(Block::instructions).collect();
     let can_be_bad = |it: &Instruction<'m>| {
-        let check = || {
-            Address::of(it.operands()[0], layout).check(Some(layout.stored_size(it.ty())), layout)
-        };
+        let check = || Check::of(it.operands()[0], Some(layout.stored_size(it.ty())), layout);
         it.is(Opcode::LOAD) && !matches!(check(), Check::None)
     };
     let loads: Vec<_> = blocks.iter().flatten().copied().filter(can_be_bad).collect();
@@ -52,28 +53,14 @@ pub fn guard<'m>(module: &'m Module<'m>, layout: &Layout, function: Function<'m>
     guard.taints.finish();
 }
 
-/// The reachable blocks in reverse post-order.
-fn dominators_first(function: Function<'_>) -> Vec<Block<'_>> {
-    let entry = function.blocks()[0];
-    let (mut order, mut seen) = (Vec::new(), FxHashSet::from_iter([entry]));
-    let mut path = vec![(entry, entry.successors())];
-    while let Some((block, successors)) = path.last_mut() {
-        match successors.pop() {
-            Some(next) if seen.insert(next) => path.push((next, next.successors())),
-            Some(_) => {}
-            None => {
-                order.push(*block);
-                path.pop();
-            }
-        }
-    }
-    order.reverse();
-    order
-}
-
 impl<'m> Guard<'_, 'm> {
     fn visit(&mut self, instruction: Instruction<'m>) {
         let (b, operands) = (Builder::before(self.module, instruction), instruction.operands());
+        for (index, bytes) in maths::results_in_memory(instruction, self.layout) {
+            let mut site = Site::default();
+            site.alignment = bytes as u16;
+            self.check_store(&b, instruction, index, b.i64(bytes), site);
+        }
         match instruction.opcode() {
             Some(Opcode::LOAD) => self.load(&b, instruction),
             Some(Opcode::STORE) => self.store(&b, instruction),
@@ -115,9 +102,24 @@ impl<'m> Guard<'_, 'm> {
         let (value, pointer) = (store.operands()[0], store.operands()[1]);
         let mut site = site_of(store);
         site.reused_at = self.reuse(store);
-        let safe = self.check(b, Direction::Store, pointer, self.size(b, value), site);
+        self.check_store(b, store, 1, self.size(b, value), site);
         self.hand_over(b, value, Some(pointer));
-        safe.inspect(|&safe| store.set_operand(1, b.resize(safe, pointer.ty())));
+    }
+
+    /// Checks what `write` stores through its operand `index`, and makes that an address which is
+    /// safe to write.
+    fn check_store(
+        &mut self,
+        b: &Builder<'m>,
+        write: Instruction<'m>,
+        index: usize,
+        bytes: Value<'m>,
+        site: Site,
+    ) {
+        let pointer = write.operands()[index];
+        if let Some(safe) = self.check(b, Direction::Store, pointer, bytes, site) {
+            write.set_operand(index, b.resize(safe, pointer.ty()));
+        }
     }
 
     /// The optimiser replaces a load of what was just stored by the value itself, and the store then
@@ -149,8 +151,7 @@ impl<'m> Guard<'_, 'm> {
         {
             self.use_term(b, &Term::loaded(label, self.taints.size(operands[1].ty())), None);
         }
-        let safe = self.check(b, Direction::Store, pointer, bytes, site_of(atomic));
-        safe.inspect(|&safe| atomic.set_operand(0, b.resize(safe, pointer.ty())));
+        self.check_store(b, atomic, 0, bytes, site_of(atomic));
         // The last value of a counter that hands out tickets is no lost result.
         if atomic.is(Opcode::ATOMIC_RMW) && atomic.is_used() {
             self.check(b, Direction::Load, pointer, bytes, Site::default());
@@ -165,27 +166,37 @@ impl<'m> Guard<'_, 'm> {
         if is("assume") || is("lifetime") || is("fake.use") {
             return;
         }
-        if !is("memcpy") && !is("memmove") && !is("memset") {
-            self.use_value(b, callee, None);
-            return arguments.into_iter().for_each(|argument| self.hand_over(b, argument, None));
-        }
-        let (to, bytes) = (arguments[0], b.resize(arguments[2], self.module.integer_type(64)));
-        self.use_value(b, arguments[2], None);
         if is("memset") {
             self.use_value(b, arguments[1], None);
-            self.check(b, Direction::Store, to, bytes, site_of(call));
-            return;
+            self.span(b, call, None);
+        } else if is("memcpy") || is("memmove") {
+            self.span(b, call, Some(arguments[1]));
+        } else {
+            self.use_value(b, callee, None);
+            arguments.into_iter().for_each(|argument| self.hand_over(b, argument, None));
         }
-        let label = self.check(b, Direction::Load, arguments[1], bytes, Site::default());
-        self.check(b, Direction::Store, to, bytes, site_of(call));
-        if let Some(label) = label {
-            let [to, from] = [to, arguments[1]].map(|it| self.generic(b, it));
-            helpers::inline(
-                b,
-                "move",
-                self.module.void_type(),
-                &[label, b.i64(u64::MAX), to, from, bytes],
-            );
+    }
+
+    /// A `memset`, or a copy `from` somewhere.
+    fn span(&mut self, b: &Builder<'m>, call: Instruction<'m>, from: Option<Value<'m>>) {
+        let (to, length) = (call.arguments()[0], call.arguments()[2]);
+        let bytes = b.resize(length, self.module.integer_type(64));
+        self.use_value(b, length, None);
+        let label =
+            from.and_then(|from| self.check(b, Direction::Load, from, bytes, Site::default()));
+        let mut site = site_of(call);
+        // A short one is a few stores, which a length that is no constant would turn into a call.
+        site.is_span = bytes.as_integer().is_none_or(|bytes| bytes > WIDEST_BYTES);
+        if !site.is_span {
+            self.check_store(b, call, 0, bytes, site);
+        } else if let Some(safe) = self.check(b, Direction::Store, to, bytes, site) {
+            let is_wanted = b.compare(Comparison::Equal, safe, self.generic(b, to));
+            call.set_operand(2, b.select(is_wanted, length, length.ty().zero()));
+        }
+        if let Some((label, from)) = label.zip(from) {
+            let [to, from] = [to, from].map(|it| self.generic(b, it));
+            let arguments = [label, b.i64(u64::MAX), to, from, bytes];
+            helpers::inline(b, "move", self.module.void_type(), &arguments);
         }
     }
 
@@ -204,9 +215,9 @@ impl<'m> Guard<'_, 'm> {
         mut site: Site,
     ) -> Option<Value<'m>> {
         self.use_value(b, pointer, Some(pointer));
-        let (address, size) = (Address::of(pointer, self.layout), bytes.as_integer());
-        site.stride = u32::try_from(address.stride).unwrap_or(0);
-        site.extent = match address.check(size, self.layout) {
+        let (origin, size) = (self.layout.origin(pointer), bytes.as_integer());
+        site.stride = origin.stride.and_then(|it| it.try_into().ok()).unwrap_or(0);
+        site.extent = match Check::of(pointer, size, self.layout) {
             Check::None => return None,
             Check::Extent(extent) => extent,
             Check::Shadow => 0,
@@ -215,7 +226,7 @@ impl<'m> Guard<'_, 'm> {
         let variable = self.module.add_variable("check.site", words[0].ty().array_of(&words));
         variable.make_local();
         let [pointer, base, at] =
-            [pointer, address.base, variable.value()].map(|it| self.generic(b, it));
+            [pointer, origin.base, variable.value()].map(|it| self.generic(b, it));
         let (name, result) = match direction {
             Direction::Load => ("load", self.module.integer_type(64)),
             Direction::Store => ("store", pointer.ty()),

@@ -6,14 +6,13 @@ use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Builder, Comparison, Function, Instruction, Place, TypeKind};
 use ferry_runtime::abi::extension::marks::OWN_ALLOCATION;
 
-use super::{definitions, helpers, plain_name};
+use super::{helpers, plain_name};
 
 /// Smaller shared locals are scalars, of which unoptimised code has a great many.
 const SMALLEST_LOCAL_BYTES: u64 = 9;
 
 pub fn wrap(module: &Module<'_>) {
-    let calls: Vec<_> = definitions(module).flat_map(Function::instructions).collect();
-    for call in calls {
+    for call in module.instructions() {
         let Some(callee) = call.callee().and_then(|it| it.as_function()) else { continue };
         let (caller, arguments) = (call.function(), call.arguments());
         // Elsewhere, just one of the two calls for a local may have been inlined.
@@ -54,19 +53,15 @@ fn adopt<'m>(module: &'m Module<'m>, call: Instruction<'m>, is_local: bool) {
 /// Makes `call` give back the real block, and do nothing if the pointer is bad.
 fn release<'m>(module: &'m Module<'m>, call: Instruction<'m>, callee: Function<'m>) {
     let name = format!("check.release.{}", callee.name());
-    let wrapper = module.function(&name).unwrap_or_else(|| {
-        let wrapper = module.add_function(&name, callee.content_type());
-        wrapper.make_local();
+    let b = Builder::before(module, call);
+    b.call_helper(&name, module.void_type(), &call.arguments(), |wrapper, b| {
         wrapper.add_attribute(Place::Function, "alwaysinline", 0);
-        let (b, mut arguments) =
-            (Builder::at_end(module, wrapper.append_block()), wrapper.parameters());
-        let real = helpers::hook(&b, "release", arguments[0].ty(), &arguments[..1]);
+        let mut arguments = wrapper.parameters();
+        let real = helpers::hook(b, "release", arguments[0].ty(), &arguments[..1]);
         arguments[0] = real;
         let is_block = b.compare(Comparison::NotEqual, real, real.ty().zero());
         b.when(is_block, || _ = b.call(callee, &arguments));
         b.ret(None);
-        wrapper
     });
-    Builder::before(module, call).call(wrapper, &call.arguments());
     call.erase();
 }

@@ -1,8 +1,9 @@
 //! The fast paths, which are inlined at each access, and the calls of the checker behind them.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Type, Value};
+use ferry_jit::llvm::ir::{Builder, Place, Type, Value};
 use ferry_plugin_vgpu::monitor::SYMBOL_PREFIX;
+use ferry_runtime::plugin::Result;
 
 use crate::memory::state::{READABLE, UNREAD, WRITABLE, WRITTEN};
 
@@ -18,7 +19,7 @@ pub fn inline<'m>(
     result: Type<'m>,
     arguments: &[Value<'m>],
 ) -> Value<'m> {
-    call(b, &format!("{PREFIX}{name}"), result, arguments)
+    b.call_named(&format!("{PREFIX}{name}"), result, arguments)
 }
 
 /// Calls one of the functions in `kernel::hooks`.
@@ -28,19 +29,20 @@ pub fn hook<'m>(
     result: Type<'m>,
     arguments: &[Value<'m>],
 ) -> Value<'m> {
-    call(b, &format!("{SYMBOL_PREFIX}{PREFIX}{name}"), result, arguments)
+    b.call_named(&format!("{SYMBOL_PREFIX}{PREFIX}{name}"), result, arguments)
 }
 
-fn call<'m>(b: &Builder<'m>, name: &str, result: Type<'m>, arguments: &[Value<'m>]) -> Value<'m> {
-    let function = b.module.function(name).unwrap_or_else(|| {
-        let parameters: Vec<_> = arguments.iter().map(|it| it.ty()).collect();
-        b.module.add_function(name, result.function(&parameters))
-    });
-    b.call(function, arguments)
+/// Defines the helpers that `module` calls.
+pub fn link(module: &mut Module<'_>) -> Result<()> {
+    module.link_text(&definitions(module))?;
+    for slow_path in ["load", "store", "used", "moved"] {
+        let hook = module.function(&format!("{SYMBOL_PREFIX}{PREFIX}{slow_path}"));
+        hook.inspect(|it| it.add_attribute(Place::Function, "cold", 0));
+    }
+    Ok(())
 }
 
-/// The IR of the helpers that `module` calls.
-pub fn definitions(module: &Module<'_>) -> String {
+fn definitions(module: &Module<'_>) -> String {
     let mut text = COMMON.to_owned();
     for bytes in 1..=WIDEST_BYTES {
         for (name, template) in [("load", LOAD), ("store", STORE)] {

@@ -9,7 +9,9 @@ mod barriers;
 mod function;
 mod heap;
 mod helpers;
+mod maths;
 mod taint;
+mod term;
 mod variables;
 
 use ferry_jit::llvm::Module;
@@ -28,21 +30,17 @@ pub fn instrument(module: &mut Module<'_>) -> Result<()> {
 
     barriers::announce(module);
     let layout = module.layout();
-    for function in definitions(module) {
+    for function in module.definitions() {
         function::guard(module, &layout, function);
     }
-    let helpers = helpers::definitions(module);
-    module.link_text(&helpers)
-}
-
-fn definitions<'m>(module: &'m Module<'_>) -> impl Iterator<Item = Function<'m>> {
-    module.functions().into_iter().filter(|function| !function.is_declaration())
+    helpers::link(module)
 }
 
 /// Unoptimised code keeps every value in memory. With its locals in registers, a copy into one is no
 /// use of the value, just as at `-O2`.
 fn promote_locals(module: &mut Module<'_>) -> Result<()> {
-    let unoptimised = definitions(module).filter(|it| it.has_attribute(Place::Function, "optnone"));
+    let unoptimised =
+        module.definitions().into_iter().filter(|it| it.has_attribute(Place::Function, "optnone"));
     let release = |function: Function<'_>| {
         function.remove_attribute(Place::Function, "optnone");
         function.name()

@@ -9,76 +9,10 @@ use ferry_jit::llvm::ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::site::Label;
+use super::term::{Term, register_bytes};
 
 /// A value that depends on more loads keeps one label for them all.
 const MOST_TERMS: usize = 8;
-
-/// A value's dependence on one label.
-#[derive(Clone)]
-pub struct Term<'m> {
-    pub label: Value<'m>,
-    /// For each byte of the value, the bits of the label that make it bad.
-    bytes: Vec<u32>,
-    /// Bits of which any label but zero has one.
-    whole: u32,
-    /// Whether the bytes were only moved about, as in the copy of a structure.
-    pub is_moved: bool,
-    /// Where they were loaded from.
-    pub source: Option<Value<'m>>,
-    /// Whether they could be the neighbours of a bit-field that is being set.
-    pub may_be_bit_field: bool,
-}
-
-impl<'m> Term<'m> {
-    /// A value of `bytes` as it was loaded.
-    pub fn loaded(label: Value<'m>, bytes: usize) -> Self {
-        let bytes: Vec<_> = (0..bytes).map(Label::bit).collect();
-        Self {
-            label,
-            whole: union(&bytes),
-            bytes,
-            is_moved: true,
-            source: None,
-            may_be_bit_field: false,
-        }
-    }
-
-    fn computed(label: Value<'m>, bytes: usize) -> Self {
-        Self {
-            bytes: vec![u32::MAX; bytes],
-            whole: u32::MAX,
-            is_moved: false,
-            ..Self::loaded(label, 0)
-        }
-    }
-
-    /// The bits of the label that matter to the value.
-    pub fn mask(&self) -> u32 {
-        union(&self.bytes)
-    }
-
-    /// Whether each byte is where it was loaded.
-    pub fn is_unshifted(&self) -> bool {
-        self.is_moved && self.bytes.iter().enumerate().all(|(at, &bits)| bits == Label::bit(at))
-    }
-
-    /// For a result of `length` bytes, each of which comes from the bytes that `from` names.
-    fn rearranged<I: IntoIterator<Item = usize>>(
-        mut self,
-        length: usize,
-        from: impl Fn(usize) -> I,
-    ) -> Self {
-        let bits =
-            |at| from(at).into_iter().filter_map(|it| self.bytes.get(it)).fold(0, |a, b| a | b);
-        self.bytes = (0..length).map(bits).collect();
-        self
-    }
-}
-
-fn union(bytes: &[u32]) -> u32 {
-    bytes.iter().fold(0, |all, bits| all | bits)
-}
 
 pub struct Taints<'a, 'm> {
     module: &'m Module<'m>,
@@ -168,8 +102,11 @@ impl<'a, 'm> Taints<'a, 'm> {
             let mut on_edge: FxHashMap<Block<'m>, Value<'m>> = FxHashMap::default();
             for (value, block) in phi.incoming() {
                 let merge = || {
-                    let last = block.instructions().pop().expect("a block has a terminator");
-                    self.merge(&Builder::before(self.module, last), &self.of(value), keeps_bytes)
+                    self.merge(
+                        &Builder::before(self.module, block.terminator()),
+                        &self.of(value),
+                        keeps_bytes,
+                    )
                 };
                 label.add_incoming(*on_edge.entry(block).or_insert_with(merge), block);
             }
@@ -194,12 +131,8 @@ impl<'a, 'm> Taints<'a, 'm> {
         terms.iter().map(single).reduce(larger).unwrap_or(b.i64(0))
     }
 
-    /// The bytes of a value in a register, where each lane of a vector has whole bytes.
     pub fn size(&self, ty: Type<'m>) -> usize {
-        match ty.kind() {
-            TypeKind::Vector(lanes) => lanes as usize * self.size(ty.parts()[0]),
-            _ => self.layout.stored_size(ty) as usize,
-        }
+        register_bytes(ty, self.layout)
     }
 
     /// Gives the result of `instruction`, which [`passes_on`] taint, that of its operands.
@@ -213,7 +146,7 @@ impl<'a, 'm> Taints<'a, 'm> {
         for (index, &operand) in operands.iter().enumerate() {
             for term in self.of(operand) {
                 let is_moved = term.is_moved && moves(instruction, operand);
-                let term = self.transform(instruction, index, Term { is_moved, ..term });
+                let term = Term { is_moved, ..term }.through(instruction, index, self.layout);
                 terms.extend(self.gate(&b, instruction, index, term));
             }
         }
@@ -232,96 +165,6 @@ impl<'a, 'm> Taints<'a, 'm> {
             distinct = vec![Term::computed(label, self.size(instruction.ty()))];
         }
         self.set(instruction.value(), distinct);
-    }
-
-    /// Where the bytes of operand `index` go.
-    fn transform(
-        &self,
-        instruction: Instruction<'m>,
-        index: usize,
-        mut term: Term<'m>,
-    ) -> Term<'m> {
-        use Opcode as O;
-        let (operands, ty) = (instruction.operands(), instruction.ty());
-        let (length, own_length) = (self.size(ty), term.bytes.len());
-        let constant = |at: usize| operands.get(at).and_then(|it| it.as_integer());
-        let lane = |ty: Type<'m>| {
-            matches!(ty.kind(), TypeKind::Vector(_)).then(|| self.size(ty.parts()[0]))
-        };
-        let (result_lane, own_lane) = (lane(ty), lane(operands[index].ty()));
-        let replace = |term: Term<'m>, start: usize, bytes: usize| match index {
-            0 => term.rearranged(length, |at| {
-                Some(at).filter(|it| !(start..start + bytes).contains(it))
-            }),
-            _ => term.rearranged(length, |at| at.checked_sub(start)),
-        };
-        match (instruction.opcode().unwrap_or(O::CALL), index) {
-            (O::SELECT, 1 | 2) | (O::FREEZE | O::XOR, _) => term,
-            (O::AND | O::OR, _) => {
-                let absorbing = if instruction.is(O::AND) { 0 } else { 0xff };
-                let Some(other) = constant(1 - index).map(u64::to_le_bytes) else { return term };
-                term.may_be_bit_field |= instruction.is(O::AND);
-                term.rearranged(length, |at| Some(at).filter(|&it| other[it] != absorbing))
-            }
-            (O::BITCAST | O::ADDRSPACE_CAST | O::PTR_TO_INT | O::INT_TO_PTR, _)
-                if length == own_length =>
-            {
-                term
-            }
-            (O::TRUNC | O::ZEXT, _) if result_lane.is_none() => term.rearranged(length, Some),
-            (O::SHL, 0) if let Some(bits) = constant(1) => term.rearranged(length, |at| {
-                [8 * at, 8 * at + 7]
-                    .map(|bit| bit.checked_sub(bits as usize).map_or(usize::MAX, |it| it / 8))
-            }),
-            (O::LSHR | O::ASHR, 0) if let Some(bits) = constant(1) => {
-                let last = if instruction.is(O::ASHR) { length - 1 } else { usize::MAX };
-                let source = |bit: usize| (bit.saturating_add(bits as usize) / 8).min(last);
-                term.rearranged(length, |at| [8 * at, 8 * at + 7].map(source))
-            }
-            (O::ADD | O::SUB | O::MUL, _) if result_lane.is_none() => {
-                term.rearranged(length, |at| 0..=at)
-            }
-            (O::EXTRACT_ELEMENT, 0) if let Some(lane) = constant(1) => {
-                term.rearranged(length, |at| (lane as usize).checked_mul(length).map(|it| it + at))
-            }
-            (O::INSERT_ELEMENT, 0 | 1)
-                if let Some((lane, bytes)) = constant(2).zip(result_lane) =>
-            {
-                replace(term, (lane as usize).min(length) * bytes, bytes)
-            }
-            (O::EXTRACT_VALUE, _) => {
-                let start = self.member_offset(operands[0].ty(), instruction);
-                term.rearranged(length, |at| Some(start + at))
-            }
-            (O::INSERT_VALUE, _) => {
-                replace(term, self.member_offset(ty, instruction), self.size(operands[1].ty()))
-            }
-            (O::SHUFFLE_VECTOR, _) if let Some(bytes) = result_lane => {
-                let lanes = instruction.shuffled_lanes();
-                term.rearranged(length, |at| {
-                    (lanes[at / bytes]? * bytes + at % bytes).checked_sub(index * own_length)
-                })
-            }
-            _ => match result_lane
-                .zip(own_lane)
-                .filter(|(to, from)| length / to == own_length / from)
-            {
-                Some((to, from)) => {
-                    term.rearranged(length, |at| at / to * from..(at / to + 1) * from)
-                }
-                None => Term { bytes: vec![term.mask(); length], ..term },
-            },
-        }
-    }
-
-    fn member_offset(&self, whole: Type<'m>, instruction: Instruction<'m>) -> usize {
-        let step = |(ty, offset): (Type<'m>, u64), index: u32| match ty.kind() {
-            TypeKind::Structure => {
-                (ty.parts()[index as usize], offset + self.layout.offset(ty, index as usize))
-            }
-            _ => (ty.parts()[0], offset + u64::from(index) * self.layout.size(ty.parts()[0])),
-        };
-        instruction.member_path().into_iter().fold((whole, 0), step).1 as usize
     }
 
     /// Drops a term at run time where the other operands decide the result, as for the arm that a

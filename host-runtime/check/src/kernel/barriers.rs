@@ -3,8 +3,10 @@
 //! A team's barrier is for all its threads, and the nth that each reaches is the same one. A region's
 //! is for the first threads of the team, which reach none of the team's meanwhile.
 
-use ferry_plugin_vgpu::monitor::{Backtrace, Core};
+use ferry_plugin_vgpu::monitor::Core;
 use ferry_runtime::abi::extension::marks::BARRIER_PERIOD;
+
+use crate::evidence::{Divergence, Waiter};
 
 #[derive(Clone, Copy)]
 pub enum Arrival {
@@ -20,32 +22,6 @@ pub enum Arrival {
     },
     /// At the end of the kernel.
     End,
-}
-
-/// A thread at a barrier.
-#[derive(Clone)]
-pub struct Waiter {
-    barrier: u32,
-    pub thread: u32,
-    pub backtrace: Backtrace,
-}
-
-pub struct Divergence {
-    pub waiting: Waiter,
-    /// A thread that waits at another barrier. If there is none, `absent` never came to any.
-    pub other: Option<Waiter>,
-    pub absent: u32,
-    pub team: u64,
-    /// The teams that went wrong in this way.
-    pub teams: u64,
-}
-
-impl Divergence {
-    pub fn barriers(&self) -> [Option<u32>; 2] {
-        let mut barriers = [Some(self.waiting.barrier), self.other.as_ref().map(|it| it.barrier)];
-        barriers.sort_unstable();
-        barriers
-    }
 }
 
 pub struct Outcome {

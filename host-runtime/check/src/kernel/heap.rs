@@ -1,9 +1,8 @@
 //! The blocks that stand in for those which kernels allocate.
 
-use super::Problem;
-use super::access::Offence;
-use super::hooks::Thread;
-use crate::checker;
+use super::thread::Thread;
+use crate::checker::checker;
+use crate::evidence::{Offence, Problem};
 use crate::memory::Storage;
 use crate::memory::state::{UNSET, VALID};
 use crate::place::Place;

@@ -5,28 +5,12 @@
 
 use ferry_plugin_vgpu::monitor::Core;
 use ferry_runtime::abi::extension::marks::BLOCK_SIZE_DISTANCE;
+use ferry_runtime::plugin::lock;
 
 use super::barriers::{Arrival, Outcome};
-use super::{CORE, CoreState};
+use super::thread::Thread;
 use crate::memory::shadow;
 use crate::site::{Label, Site};
-
-/// A thread in the middle of a hook.
-pub struct Thread<'a> {
-    pub core: Core<'a>,
-    pub(super) state: &'a mut CoreState,
-}
-
-impl Thread<'_> {
-    /// # Safety
-    /// The caller is a hook.
-    #[inline]
-    unsafe fn current() -> Self {
-        // SAFETY: a core has its state from before its first thread until after its last, and no
-        // other thread of the core runs until the hook returns.
-        unsafe { Self { core: Core::current(), state: &mut *CORE.get() } }
-    }
-}
 
 pub fn find(name: &str) -> Option<usize> {
     let hook = match name {
@@ -78,14 +62,13 @@ unsafe extern "C" fn adopt(real: usize, bytes: usize, is_local: u32) -> usize {
 }
 
 unsafe extern "C" fn adopt_sized(real: usize, is_local: u32) -> usize {
-    // SAFETY: see the module. Only the runtime's own `malloc` can lose its parameter.
-    unsafe {
-        if real == 0 {
-            0
-        } else {
-            adopt(real, *((real - BLOCK_SIZE_DISTANCE) as *const usize), is_local)
-        }
+    if real == 0 {
+        return 0;
     }
+    // SAFETY: only the runtime's own `malloc` can lose its parameter, and that keeps the size here.
+    let bytes = unsafe { *((real - BLOCK_SIZE_DISTANCE) as *const usize) };
+    // SAFETY: see the module.
+    unsafe { adopt(real, bytes, is_local) }
 }
 
 unsafe extern "C" fn release(block: usize) -> usize {
@@ -129,7 +112,7 @@ unsafe fn arrive(barrier: u32, arrival: Arrival) {
     else {
         return;
     };
-    divergence.into_iter().for_each(|it| state.launch.note_divergence(it));
+    divergence.into_iter().for_each(|it| lock(&state.launch.evidence).note_divergence(it));
     if is_deadlock {
         // SAFETY: the caller's promise, and nothing is left to drop.
         unsafe { Core::fail("waits at a barrier that can never complete".to_owned()) }

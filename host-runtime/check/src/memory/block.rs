@@ -11,8 +11,7 @@ use rustc_hash::FxBuildHasher;
 use super::mirror::Mirror;
 use super::shadow;
 use super::state::{BY_KERNEL, VALUELESS};
-use crate::kernel::KernelName;
-use crate::place::Place;
+use crate::place::{KernelName, Place};
 
 /// The stores to one block that are remembered.
 const MOST_WRITERS: usize = 16;
@@ -63,6 +62,13 @@ impl Subject {
             created: Place::Unknown,
             freed: None,
             ordinal: 0,
+        }
+    }
+
+    /// Takes the name of `variable`, unless it has one.
+    pub fn adopt_name(&mut self, variable: &'static Variable) {
+        if !self.variable.is_known() && variable.is_known() {
+            self.variable = variable;
         }
     }
 
@@ -138,6 +144,11 @@ impl Block {
 
     pub fn is_live(&self) -> bool {
         self.subject.freed.is_none()
+    }
+
+    /// Whether a skipped update or a failed kernel explains whatever is wrong with its contents.
+    pub fn is_explained(&self) -> bool {
+        self.mirrors.iter().any(|mirror| mirror.is_explained)
     }
 
     /// The block, named for the member at or nearest to `address` if its members have names.

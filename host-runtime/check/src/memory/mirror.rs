@@ -1,15 +1,22 @@
 //! The host's side of a mapping: which of its bytes have changed since the device got them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::slice;
+use std::sync::{LazyLock, Mutex};
+use std::{slice, thread};
 
 use ferry_runtime::mapping::{HostRange, SourceLocation, Variable};
+use ferry_runtime::plugin::{HostAddr, lock};
 
-use super::state::{BY_KERNEL, STALE, VALID, VALUELESS};
+use super::ranges::overlap;
+use super::state::{BY_KERNEL, STALE, UNREAD, VALID, VALUELESS};
 use super::{pages, shadow};
 
 /// Bytes that are compared at once, before any is looked at alone.
 const BATCH: usize = 1024;
+/// A comparison gets a thread for each part of this size, as one core cannot fill the memory bus.
+const PART_BYTES: usize = 4 << 20;
+const MOST_THREADS: usize = 8;
 
 pub struct Mirror {
     /// The device's number.
@@ -33,7 +40,7 @@ pub struct Mirror {
     /// Whether a skipped update or a failed kernel explains whatever is wrong with its contents.
     pub is_explained: bool,
     /// Where its attached pointers lead, by their own host addresses.
-    pub targets: std::collections::BTreeMap<usize, usize>,
+    pub targets: BTreeMap<usize, usize>,
     /// The host's bytes when they were last looked at; none before the two sides have ever agreed.
     seen: Option<Vec<u8>>,
 }
@@ -64,16 +71,12 @@ impl Mirror {
 
     /// The part of `range` that lies in it.
     pub fn overlap(&self, range: &Range<usize>) -> Option<Range<usize>> {
-        Some(range.start.max(self.device)..range.end.min(self.extent().end))
-            .filter(|it| !it.is_empty())
+        Some(overlap(range, &self.extent())).filter(|it| !it.is_empty())
     }
 
     /// The host's bytes for a `range` of the device's, unless the host has given them back.
     fn host_bytes<'a>(&self, range: &Range<usize>) -> Option<&'a [u8]> {
-        let start = self.host.begin.0 + (range.start - self.device);
-        // SAFETY: they are readable. Any that another thread is changing count as old or as new.
-        pages::is_readable(&(start..start + range.len()))
-            .then(|| unsafe { slice::from_raw_parts(start as *const u8, range.len()) })
+        readable(self.host.begin + (range.start - self.device), range.len())
     }
 
     fn device_bytes<'a>(&self, range: &Range<usize>) -> &'a [u8] {
@@ -128,37 +131,72 @@ impl Mirror {
     /// Marks the bytes of `range` that the host has changed since the last look.
     pub fn mark_changes(&mut self, range: &Range<usize>) {
         self.begin_with_initialiser();
-        let Some(host) = self.seen.as_ref().and_then(|_| self.host_bytes(range)) else { return };
         let (device, offset) = (self.device_bytes(range), range.start - self.device);
-        let seen =
-            self.seen.iter_mut().flat_map(|seen| seen[offset..][..range.len()].chunks_mut(BATCH));
-        for ((seen, host), batch) in seen.zip(host.chunks(BATCH)).zip((0..).step_by(BATCH)) {
-            if seen == host {
-                continue;
-            }
-            let start = range.start + batch;
-            shadow::edit(start..start + host.len(), |address, states| {
-                for (state, at) in states.iter_mut().zip(address - start..) {
-                    if seen[at] != host[at] && *state & VALUELESS == 0 {
-                        *state = if host[at] == device[batch + at] { VALID } else { STALE };
-                    }
-                }
-            });
-            seen.copy_from_slice(host);
+        let Some(seen) = &mut self.seen else { return };
+        let (seen, host) = (&mut seen[offset..][..range.len()], self.host.begin + offset);
+        let threads = threads_for(seen.len());
+        if threads == 1 {
+            return mark_changes(seen, host, device);
         }
+        let share = seen.len().div_ceil(threads);
+        let parts = seen.chunks_mut(share).zip(device.chunks(share)).zip((0..).step_by(share));
+        let parts = Mutex::new(parts);
+        let work = || {
+            let take = || lock(&parts).next();
+            while let Some(((seen, device), at)) = take() {
+                mark_changes(seen, host + at, device);
+            }
+        };
+        thread::scope(|scope| {
+            // A thread that cannot be had leaves its part to the others.
+            (1..threads).for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
+            work();
+        });
     }
 
-    /// Whether the two sides differ anywhere in `range`.
-    pub fn differs(&self, range: &Range<usize>, host_is_readable: bool) -> bool {
-        let start = self.host.begin.0 + (range.start - self.device);
-        // SAFETY: the caller has asked `Mirror::host_is_readable`.
-        !host_is_readable
-            || unsafe { slice::from_raw_parts(start as *const u8, range.len()) }
-                != self.device_bytes(range)
+    /// The bytes that kernels wrote and nothing has read, unless the host has the same values anyway.
+    pub fn unsaved_results(&self) -> Option<Range<usize>> {
+        if shadow::some(self.extent()) & UNREAD == 0 {
+            return None;
+        }
+        let (host, mut differs) = (self.host_bytes(&self.extent()), false);
+        let lost = shadow::hull(self.extent(), UNREAD, |run| {
+            let offsets = run.start - self.device..run.end - self.device;
+            differs = differs || host.is_none_or(|host| host[offsets] != *self.device_bytes(run));
+            true
+        });
+        lost.filter(|_| differs)
     }
+}
 
-    pub fn host_is_readable(&self) -> bool {
-        self.host_bytes(&self.extent()).is_some()
+/// The host's `bytes` at `start`, unless it has given them back.
+fn readable<'a>(start: HostAddr, bytes: usize) -> Option<&'a [u8]> {
+    // SAFETY: they are readable. Any that another thread is changing count as old or as new.
+    pages::is_readable(&(start.0..start.0 + bytes))
+        .then(|| unsafe { slice::from_raw_parts(start.as_ptr(), bytes) })
+}
+
+fn threads_for(bytes: usize) -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    if bytes < 2 * PART_BYTES { 1 } else { (bytes / PART_BYTES).min(MOST_THREADS).min(*CORES) }
+}
+
+/// Marks the bytes of `device` whose counterparts at `host` are not as they were `seen`, and brings
+/// that up to date.
+fn mark_changes(seen: &mut [u8], host: HostAddr, device: &[u8]) {
+    let Some(host) = readable(host, seen.len()) else { return };
+    let batches = seen.chunks_mut(BATCH).zip(host.chunks(BATCH)).zip(device.chunks(BATCH));
+    for ((seen, host), device) in batches.filter(|((seen, host), _)| seen != host) {
+        let start = device.as_ptr().addr();
+        shadow::edit(start..start + device.len(), |address, states| {
+            for (state, at) in states.iter_mut().zip(address - start..) {
+                if seen[at] != host[at] && *state & VALUELESS == 0 {
+                    *state = if host[at] == device[at] { VALID } else { STALE };
+                }
+            }
+        });
+        seen.copy_from_slice(host);
     }
 }
 

@@ -5,6 +5,7 @@ mod arena;
 mod block;
 mod mirror;
 pub mod pages;
+mod ranges;
 pub mod shadow;
 pub mod state;
 
@@ -19,6 +20,7 @@ use crate::place::Place;
 use arena::Arena;
 pub use block::{Block, Storage, Subject, Writer};
 pub use mirror::Mirror;
+pub use ranges::{extent, overlap};
 
 /// A block this large always has a roomy slot, and so do this many smaller ones.
 const LARGE_BYTES: usize = 16 << 10;
@@ -28,6 +30,7 @@ const MOST_SMALL_ROOMY_BLOCKS: usize = 256;
 /// new pages would cost more than the kernel.
 const FRESH_ROUNDS: u32 = 3;
 const MOST_HABITS: usize = 1024;
+const MOST_WARM_BLOCKS: usize = 64;
 
 /// Host changes are looked for in all mappings before each launch, as long as they are this few and
 /// small. Otherwise only in those that the kernel is given.
@@ -117,7 +120,7 @@ impl Memory {
     }
 
     fn take_fresh(&mut self, storage: Storage, bytes: usize) -> Option<(Range<usize>, usize)> {
-        while self.resident_bytes + bytes > self.peak_bytes || self.warm.len() > FEW_MAPPINGS {
+        while self.resident_bytes + bytes > self.peak_bytes || self.warm.len() > MOST_WARM_BLOCKS {
             let Some(((_, bytes), key)) = self.warm.pop_front() else { break };
             self.resident_bytes -= bytes;
             self.arena.give_back(&self.blocks[&key].reach);
@@ -219,11 +222,7 @@ impl Memory {
     /// Marks what the host has changed in `blocks` of the device `owner`, which is about to run a kernel.
     pub fn mark_host_changes(&mut self, owner: usize, blocks: &[usize]) {
         let is_small = |key: &&usize| self.blocks[key].subject.extent.len() <= SMALL_MAPPING_BYTES;
-        let all = self.lasting.iter().take(if self.lasting.len() <= FEW_MAPPINGS {
-            FEW_MAPPINGS
-        } else {
-            0
-        });
+        let all = self.lasting.iter().take_while(|_| self.lasting.len() <= FEW_MAPPINGS);
         let others: Vec<_> =
             all.filter(is_small).filter(|key| !blocks.contains(key)).copied().collect();
         for key in blocks.iter().chain(&others) {

@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::{io, iter, process, slice};
 
+use ferry_runtime::plugin::lock;
 use ferry_settings::stderr;
 
 use super::pages::{self, PAGE_BYTES};
-use crate::lock;
+use super::state::UNREAD;
 
 const CHUNK_BYTES: usize = 1 << 32;
 const CHUNKS: usize = 1 << 16;
@@ -111,6 +112,15 @@ pub fn prepare(range: Range<usize>, state: u8) {
 
 pub fn update(range: Range<usize>, change: impl Fn(u8) -> u8) {
     edit(range, |_, states| states.iter_mut().for_each(|state| *state = change(*state)));
+}
+
+/// Notes that `range` has been read. Returns the bits that some byte of it had.
+pub fn note_read(range: Range<usize>) -> u8 {
+    let states = some(range.clone());
+    if states & UNREAD != 0 {
+        update(range, |state| state & !UNREAD);
+    }
+    states
 }
 
 /// Zeroes `range`, and gives back what memory it can.

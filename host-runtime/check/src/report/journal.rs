@@ -1,18 +1,22 @@
 //! What one process has found so far. It is saved as it grows, since a buggy program may not end well.
 
 use std::path::Path;
+use std::time::SystemTime;
 use std::{fs, io};
 
 use ferry_settings::Process;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Skipped};
+use super::finding::{Entry, Skipped};
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Journal {
     pub entries: Vec<Entry>,
     pub skipped: Vec<Skipped>,
     pub launches: u64,
+    /// Its file's name, once it has been saved.
+    #[serde(skip)]
+    name: Option<String>,
 }
 
 impl Journal {
@@ -21,10 +25,14 @@ impl Journal {
     }
 
     /// Replaces this process's file in `folder`, in one step.
-    pub fn save(&self, folder: &Path) -> io::Result<()> {
-        let Process { host, id, .. } = Process::current();
-        let [draft, file] =
-            ["draft", "json"].map(|it| folder.join(format!("{host}-{id:010}.{it}")));
+    pub fn save(&mut self, folder: &Path) -> io::Result<()> {
+        let name = self.name.get_or_insert_with(|| {
+            // An id is used again after `exec`, in a container, and by a long script.
+            let Process { host, id, .. } = Process::current();
+            let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+            format!("{host}-{id:010}-{time:020}")
+        });
+        let [draft, file] = ["draft", "json"].map(|it| folder.join(format!("{name}.{it}")));
         fs::write(&draft, serde_json::to_vec(self)?)?;
         fs::rename(draft, file)
     }

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::str::FromStr;
 use std::{fs, iter};
 
-use super::{Finding, Kind, Location};
+use super::finding::{Finding, Location};
+use super::kind::Kind;
 
 /// Hides findings by kind, file and line: `KIND[:FILE][:LINE]`, where the kind may be `*`.
 #[derive(Clone, Debug, PartialEq, Eq)]

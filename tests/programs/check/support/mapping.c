@@ -1,6 +1,8 @@
 // Mapping bugs, and correct code that looks like them.
 #include "scenarios.h"
+#include <math.h>
 #include <omp.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static int *counting(int n) {
@@ -21,6 +23,18 @@ static void stale_in_region(int bug) {
       sum += a[i]; // FINDS[all]: stale-data a
   }
   sink = sum;
+}
+
+// Large enough for several threads to search it.
+static void stale_in_large_array(int bug) {
+  enum { LARGE = (3 << 20) + 5 };
+  int *large = calloc(LARGE, sizeof *large), last = 0;
+#pragma omp target data map(to : large[0 : LARGE])
+  {
+    large[LARGE - 1] = bug;
+#pragma omp target map(last)
+    last = large[LARGE - 1] + 1; // FINDS[all]: stale-data large
+  }
 }
 
 static void stale_after_kernel_wrote(int bug) {
@@ -252,6 +266,27 @@ static void private_copies(int bug) {
   sink = last;
 }
 
+void sincos(double x, double *sine, double *cosine);
+
+static void results_through_pointers(int bug) {
+  double sines[N], cosines[N], wholes[N], sum = 0;
+  int exponents[N];
+#pragma omp target map(from : sines, cosines, wholes, exponents) map(sum)
+  for (int i = 0; i < N; i++) {
+    sincos(i, &sines[i], &cosines[i]);
+    sum += modf(i / 3.0, &wholes[i]) + frexp(i, &exponents[i]);
+  }
+}
+
+static void result_that_is_printed(int bug) {
+  char text[8] = "abcdefg";
+#pragma omp target map(to : text)
+  {
+    text[0] = 'A';
+    printf("%s\n", text);
+  }
+}
+
 static void scratch(int bug) {
   int *in = counting(N), *tmp = counting(N), *spare = counting(N), out[N];
 #pragma omp target teams distribute parallel for map(from : out)               \
@@ -267,9 +302,10 @@ static void scratch(int bug) {
 MAIN({"all", stale_in_region}, {"all", stale_after_kernel_wrote},
      {"all", stale_globals}, {"all", reused_while_mapped}, {"all", unset_from},
      {"all", unset_after_partial_upload}, {"all", unset_in_branch_and_address},
-     {"all", unset_in_block_copy},
+     {"all", unset_in_block_copy}, {"all", stale_in_large_array},
      {"all", lost}, {"all", lost_under_outer_region}, {"all", clobbered},
      {"all", shallow_copy}, {"all", pointer_never_mapped},
      {"all", skipped_updates}, {"all", padding}, {"all", speculation},
      {"all", changes_that_no_kernel_reads}, {"all", private_copies},
+     {"all", results_through_pointers}, {"all", result_that_is_printed},
      {"all", scratch})

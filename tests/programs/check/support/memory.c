@@ -54,6 +54,17 @@ static void past_shared(int bug) {
   }
 }
 
+// Carried out, this would overwrite the kernel's return address.
+static void fill_past_local(int bug) {
+  int first = 0;
+#pragma omp target map(first)
+  {
+    char buffer[64];
+    memset(buffer, 1, 64 + 2000 * bug); // FINDS[all]: out-of-bounds -
+    first = ((volatile char *)buffer)[first];
+  }
+}
+
 void *llvm_omp_target_dynamic_shared_alloc(void);
 
 static void past_dynamic_shared(int bug) {
@@ -186,7 +197,7 @@ static void wild_pointer(int bug) {
 }
 
 MAIN({"all", around_sections}, {"all", past_global}, {"all", past_allocation},
-     {"all", past_shared}, {"all", past_dynamic_shared},
+     {"all", past_shared}, {"all", fill_past_local}, {"all", past_dynamic_shared},
      {"all", explicit_frees}, {"all", pointer_outlives_mapping},
      {"all", device_heap}, {"all", different_barriers},
      {"all", barrier_in_branch}, {"all", bare_kernel},

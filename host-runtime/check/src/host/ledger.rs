@@ -1,15 +1,16 @@
 //! What is kept on every kind of device: where memory was allocated, freed and mapped.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use ferry_runtime::mapping::{MappingEvent, SourceLocation, Variable};
 use ferry_runtime::plugin::{DeviceAddr, HostAddr};
-use ferry_runtime::{ConstructKind, Context, Device, Event, Operation, Purpose};
+use ferry_runtime::{Allocation, ConstructKind, Context, Device, Event, Operation, Purpose};
 use rustc_hash::FxHashMap;
 
 use crate::explain::{self, Direction};
 use crate::log::Log;
-use crate::memory::{Storage, Subject};
+use crate::memory::{Storage, Subject, extent};
 use crate::place::Place;
 use crate::report::Kind;
 
@@ -45,13 +46,11 @@ impl Ledger {
     /// Checks a copy that the program asks for, on a device that has no shadow.
     pub fn check_copy(&self, device: &Device, operation: &Operation, log: &mut Log) {
         let mut check = |device: &Device, address: DeviceAddr, bytes: usize, direction| {
-            let range = address.0 as usize..(address.0 as usize).saturating_add(bytes);
+            let range = extent(address, bytes);
             let block = self.holding(device.number(), address);
             if let Some(block) = block.filter(|it| it.freed.is_some() || range.end > it.extent.end)
             {
-                let place = Place::caller();
-                let key = (Kind::OutOfBounds, place.identity(), block.identity());
-                log.add(key, 1, || Some(explain::bad_copy(block, &range, direction, &place)));
+                report_bad_copy(log, block, &range, direction);
             }
         };
         match *operation {
@@ -66,42 +65,41 @@ impl Ledger {
         }
     }
 
+    fn allocate(&mut self, device: usize, block: &Allocation) {
+        if !block.address.is_null() {
+            let first =
+                self.holding(device, block.address).map(|it| DeviceAddr(it.extent.start as u64));
+            let reused =
+                (device, first.unwrap_or(block.address))..(device, block.address + block.bytes);
+            self.blocks.extract_if(reused, |_, _| true).for_each(drop);
+        }
+        if block.purpose == Purpose::Explicit {
+            let mut subject = Subject::new(
+                Storage::Explicit,
+                Variable::UNKNOWN,
+                extent(block.address, block.bytes),
+            );
+            subject.created = self.latest_call.insert(Place::caller()).clone();
+            self.blocks.insert((device, block.address), subject);
+        }
+    }
+
     pub fn follow(&mut self, context: &Context, event: &Event<'_>, log: &mut Log) {
         let device = context.device.number();
         let is_kernel = context.construct.is_some_and(|it| it.kind == ConstructKind::Target);
-        if let Event::Submitted(_, Operation::Allocate(block)) = *event {
-            let first = self
-                .holding(device, block.address)
-                .map_or(block.address.0, |it| it.extent.start as u64);
-            let reused = (device, DeviceAddr(first))..(device, block.address + block.bytes);
-            if !block.address.is_null() {
-                self.blocks.extract_if(reused, |_, _| true).for_each(drop);
-            }
-        }
         match *event {
-            Event::Submitted(_, Operation::Allocate(block))
-                if block.purpose == Purpose::Explicit =>
-            {
-                let start = block.address.0 as usize;
-                let mut subject = Subject::new(
-                    Storage::Explicit,
-                    Variable::UNKNOWN,
-                    start..start.saturating_add(block.bytes),
-                );
-                subject.created = self.latest_call.insert(Place::caller()).clone();
-                self.blocks.insert((device, block.address), subject);
-            }
+            Event::Submitted(_, Operation::Allocate(block)) => self.allocate(device, &block),
             Event::Submitting(_, Operation::Free(block)) if block.purpose == Purpose::Explicit => {
                 let place = self.latest_call.insert(Place::caller()).clone();
                 self.blocks.entry((device, block.address)).and_modify(|it| it.freed = Some(place));
             }
             Event::ConstructBegin(items) if is_kernel && !self.blocks.is_empty() => {
-                for item in items.iter().filter(|item| item.variable.is_known()) {
-                    let block = self.blocks.get_mut(&(device, DeviceAddr::shared(item.base)));
-                    block
-                        .filter(|it| !it.variable.is_known())
-                        .into_iter()
-                        .for_each(|it| it.variable = item.variable);
+                for item in items {
+                    if let Some(block) =
+                        self.blocks.get_mut(&(device, DeviceAddr::shared(item.base)))
+                    {
+                        block.adopt_name(item.variable);
+                    }
                 }
             }
             Event::Mapping(MappingEvent::Created(mapping)) if !is_kernel => {
@@ -114,7 +112,7 @@ impl Ledger {
             Event::BadFree(error) => {
                 let (place, freed) = (Place::caller(), self.blocks.get(&(device, error.address)));
                 log.add((Kind::DoubleFree, place.identity()), 1, || {
-                    Some(match freed {
+                    Some(match freed.filter(|it| it.freed.is_some()) {
                         Some(subject) => explain::double_free(subject, &place),
                         None => explain::invalid_free(&error.to_string(), &place),
                     })
@@ -123,4 +121,11 @@ impl Ledger {
             _ => {}
         }
     }
+}
+
+/// Reports the program's present call, which copies `range` though that is not wholly in `block`.
+pub fn report_bad_copy(log: &mut Log, block: &Subject, range: &Range<usize>, direction: Direction) {
+    let place = Place::caller();
+    let key = (Kind::OutOfBounds, place.identity(), block.identity());
+    log.add(key, 1, || Some(explain::bad_copy(block, range, direction, &place)));
 }

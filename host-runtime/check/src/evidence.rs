@@ -1,0 +1,182 @@
+//! What is gathered against a kernel while it runs.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use ferry_plugin_vgpu::monitor::{Backtrace, Core};
+use ferry_runtime::mapping::{Item, SourceLocation};
+use rustc_hash::FxHashMap;
+
+use crate::memory::Subject;
+use crate::place::KernelName;
+use crate::site::Site;
+
+/// What can be wrong with a kernel's access, or its call of `free`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Problem {
+    Stale,
+    Unset,
+    Outside,
+    Freed,
+    Unmapped,
+    FreedTwice,
+    NeverAllocated,
+}
+
+/// One bad access.
+pub struct Offence {
+    pub problem: Problem,
+    pub is_write: bool,
+    pub subject: Option<Subject>,
+    pub bytes: Range<usize>,
+    pub base: usize,
+    pub site: usize,
+    pub stride: u32,
+}
+
+impl Offence {
+    /// The memory that it was meant for, unless that is freed or unknown.
+    pub fn live_extent(&self) -> Option<Range<usize>> {
+        self.subject.as_ref().filter(|it| it.freed.is_none()).map(|it| it.extent.clone())
+    }
+}
+
+/// The bad accesses of one site to one variable, in one launch.
+pub struct Suspect {
+    pub problem: Problem,
+    pub is_write: bool,
+    pub site: usize,
+    /// None for memory that is not the device's.
+    pub subject: Option<Subject>,
+    /// The first bad byte, and the pointer that its address came from.
+    pub address: usize,
+    pub base: usize,
+    /// The latest bad byte.
+    pub latest: usize,
+    /// From the lowest bad byte to the highest, in the subject.
+    pub offsets: Range<i64>,
+    pub stride: u32,
+    pub count: u64,
+    pub backtrace: Backtrace,
+    pub team: u64,
+    pub thread: u32,
+    /// Where it came to matter: for a load, where its value was used.
+    pub proof: Option<Backtrace>,
+}
+
+/// A thread at a barrier.
+#[derive(Clone)]
+pub struct Waiter {
+    pub barrier: u32,
+    pub thread: u32,
+    pub backtrace: Backtrace,
+}
+
+pub struct Divergence {
+    pub waiting: Waiter,
+    /// A thread that waits at another barrier. If there is none, `absent` never came to any.
+    pub other: Option<Waiter>,
+    pub absent: u32,
+    pub team: u64,
+    /// The teams that went wrong in this way.
+    pub teams: u64,
+}
+
+impl Divergence {
+    pub fn barriers(&self) -> [Option<u32>; 2] {
+        let mut barriers = [Some(self.waiting.barrier), self.other.as_ref().map(|it| it.barrier)];
+        barriers.sort_unstable();
+        barriers
+    }
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    pub suspects: Vec<Suspect>,
+    by_cause: FxHashMap<(usize, Problem, u64), usize>,
+    /// The suspects that have their proof, in that order.
+    pub proven: Vec<usize>,
+    pub divergences: Vec<Divergence>,
+    pub sampled: Vec<&'static Site>,
+}
+
+pub struct Launch {
+    pub kernel: Arc<KernelName>,
+    /// Whether the kernel is written like CUDA's, and so has no parallel regions.
+    pub is_bare: bool,
+    pub items: Vec<Item>,
+    /// The blocks that it was given, and those that they point to.
+    pub blocks: Vec<usize>,
+    pub evidence: Mutex<Evidence>,
+}
+
+impl Launch {
+    pub fn new(
+        kernel: Arc<KernelName>,
+        is_bare: bool,
+        items: Vec<Item>,
+        blocks: Vec<usize>,
+    ) -> Self {
+        Self { kernel, is_bare, items, blocks, evidence: Mutex::default() }
+    }
+
+    /// The host runtime does not speak of the kernels that run constructors and destructors.
+    pub fn unannounced() -> Self {
+        let symbol = "the constructors and destructors of variables".to_owned();
+        let kernel = KernelName { symbol, location: SourceLocation::UNKNOWN, main_thread: None };
+        Self::new(Arc::new(kernel), true, Vec::new(), Vec::new())
+    }
+}
+
+impl Evidence {
+    /// Notes an offence of the thread that `core` runs, and returns the number of its suspect.
+    pub fn suspect(&mut self, offence: Offence, core: Core<'_>) -> usize {
+        let Offence { problem, is_write, subject, bytes, base, site, stride } = offence;
+        let offsets = subject.as_ref().map_or(0..0, |it| it.offsets(&bytes));
+        let cause = (site, problem, subject.as_ref().map_or(0, Subject::identity));
+        let index = *self.by_cause.entry(cause).or_insert_with(|| {
+            self.suspects.push(Suspect {
+                problem,
+                is_write,
+                site,
+                subject,
+                address: bytes.start,
+                base,
+                latest: 0,
+                offsets: offsets.clone(),
+                stride,
+                count: 0,
+                backtrace: core.backtrace(),
+                team: core.team(),
+                thread: core.thread(),
+                proof: None,
+            });
+            self.suspects.len() - 1
+        });
+        let suspect = &mut self.suspects[index];
+        suspect.offsets =
+            suspect.offsets.start.min(offsets.start)..suspect.offsets.end.max(offsets.end);
+        (suspect.count, suspect.latest) = (suspect.count + 1, bytes.start);
+        index
+    }
+
+    /// Notes where a suspect has come to matter, unless it has before.
+    pub fn prove(&mut self, index: usize, proof: impl FnOnce(&Suspect) -> Backtrace) {
+        if let Some(suspect) = self.suspects.get_mut(index).filter(|it| it.proof.is_none()) {
+            suspect.proof = Some(proof(suspect));
+            self.proven.push(index);
+        }
+    }
+
+    /// Takes a suspect's own access for its proof.
+    pub fn convict(&mut self, index: usize) {
+        self.prove(index, |suspect| suspect.backtrace.clone());
+    }
+
+    pub fn note_divergence(&mut self, divergence: Divergence) {
+        match self.divergences.iter_mut().find(|it| it.barriers() == divergence.barriers()) {
+            Some(earlier) => earlier.teams += 1,
+            None => self.divergences.push(divergence),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! One finding, and its parts.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::kind::Kind;
+
+/// A place in the source, as far as the program was built to tell.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Location {
+    /// The file, relative to the program's working directory if it lies under that.
+    pub file: Option<String>,
+    /// The line, from 1.
+    pub line: Option<u32>,
+    /// The column, from 1.
+    pub column: Option<u32>,
+    /// The enclosing function.
+    pub function: Option<String>,
+    /// The file's absolute path, if it could be found.
+    pub path: Option<String>,
+}
+
+impl Location {
+    pub(crate) fn is_fortran(&self) -> bool {
+        let extension = self.file.as_ref().and_then(|it| it.rsplit_once('.'));
+        extension.is_some_and(|(_, it)| it.starts_with(['f', 'F']))
+    }
+
+    pub(super) fn has_line_of(&self, other: &Self) -> bool {
+        self.line.is_some() && (&self.file, self.line) == (&other.file, other.line)
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line, &self.function) {
+            (Some(file), Some(line), _) => write!(f, "{file}:{line}"),
+            (_, Some(line), Some(function)) => write!(f, "line {line}, in `{function}`"),
+            (_, _, Some(function)) => write!(f, "in `{function}`"),
+            _ => f.write_str("an unknown line"),
+        }
+    }
+}
+
+/// Another place that a finding involves, such as the directive at fault.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Related {
+    /// Where it is.
+    #[serde(flatten)]
+    pub location: Location,
+    /// What happens there.
+    pub label: String,
+}
+
+/// Bytes or elements, counted from a variable's start, which is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    /// The first.
+    pub start: i64,
+    /// One past the last.
+    pub end: i64,
+}
+
+/// One cause of trouble, however often it struck.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What sort of bug it is.
+    pub kind: Kind,
+    /// The variable's bare name, such as `a` or `grid.cells`.
+    pub variable: Option<String>,
+    /// The variable as its clause has it, such as `a[0:n]`.
+    pub expression: Option<String>,
+    /// The access, or else the directive or call.
+    #[serde(flatten)]
+    pub location: Location,
+    /// What happened, in one line.
+    pub message: String,
+    /// What happened at `location`.
+    pub label: String,
+    /// The other places involved.
+    pub related: Vec<Related>,
+    /// The fix.
+    pub help: String,
+    /// The bytes concerned, from the lowest to the highest.
+    pub bytes: Option<Span>,
+    /// The same in elements, where their size is known.
+    pub elements: Option<Span>,
+    /// The kernel's symbol.
+    pub kernel: Option<String>,
+    /// The team in which it was first seen.
+    pub team: Option<u64>,
+    /// The thread in that team.
+    pub thread: Option<u32>,
+    /// How often it happened.
+    pub count: u64,
+}
+
+/// A finding at one line, before those with one cause are merged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub finding: Finding,
+    pub is_note: bool,
+    /// Equal for entries about the same memory and directive, in any process.
+    pub cause: String,
+}
+
+/// The checks that one kind of device cannot run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The kind of device, as `FERRY_DEVICE` names it.
+    pub device: String,
+    /// The checks.
+    pub kinds: Vec<Kind>,
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kinds: Vec<_> = self.kinds.iter().map(|kind| kind.name()).collect();
+        write!(
+            f,
+            "kernels on `{}` cannot be instrumented, so these checks were skipped: {}\n\
+             help: to run them all, build for a GPU with `ferry cc` and check with `--device vgpu`",
+            self.device,
+            kinds.join(", ")
+        )
+    }
+}
+
+impl Finding {
+    /// Takes in another finding with the same cause.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.count += other.count;
+        for (own, more) in [(&mut self.bytes, other.bytes), (&mut self.elements, other.elements)] {
+            if let Some((own, more)) = own.as_mut().zip(more) {
+                *own = Span { start: own.start.min(more.start), end: own.end.max(more.end) };
+            }
+        }
+        let also = Related { location: other.location.clone(), label: other.label.clone() };
+        let is_known = also.label == self.label && also.location.has_line_of(&self.location);
+        if also.location.file.is_some() && !is_known && !self.related.contains(&also) {
+            self.related.push(also);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The kinds of bug.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A kind of bug.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// A kernel reads bytes that the host has since changed.
+    StaleData,
+    /// A kernel reads bytes that nothing wrote.
+    UninitializedRead,
+    /// What a kernel wrote is unmapped, neither read nor copied back.
+    LostResult,
+    /// A copy to the host brings bytes that nothing wrote.
+    ClobberedHostData,
+    /// A kernel follows a pointer to memory that is not the device's.
+    UnmappedPointer,
+    /// An access lies before or past its memory.
+    OutOfBounds,
+    /// An access touches memory that was freed or unmapped.
+    UseAfterFree,
+    /// Memory is freed again.
+    DoubleFree,
+    /// An address is freed that was never allocated.
+    InvalidFree,
+    /// `target update` names data that is not wholly present.
+    SkippedUpdate,
+    /// The threads of a team do not meet at one barrier.
+    DivergentBarrier,
+    /// A mapping outlives the program. This is always a note.
+    StillMapped,
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: &[Self] = &[
+        Self::StaleData,
+        Self::UninitializedRead,
+        Self::LostResult,
+        Self::ClobberedHostData,
+        Self::UnmappedPointer,
+        Self::OutOfBounds,
+        Self::UseAfterFree,
+        Self::DoubleFree,
+        Self::InvalidFree,
+        Self::SkippedUpdate,
+        Self::DivergentBarrier,
+        Self::StillMapped,
+    ];
+
+    /// Its name in reports and suppressions.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::StaleData => "stale-data",
+            Self::UninitializedRead => "uninitialized-read",
+            Self::LostResult => "lost-result",
+            Self::ClobberedHostData => "clobbered-host-data",
+            Self::UnmappedPointer => "unmapped-pointer",
+            Self::OutOfBounds => "out-of-bounds",
+            Self::UseAfterFree => "use-after-free",
+            Self::DoubleFree => "double-free",
+            Self::InvalidFree => "invalid-free",
+            Self::SkippedUpdate => "skipped-update",
+            Self::DivergentBarrier => "divergent-barrier",
+            Self::StillMapped => "still-mapped",
+        }
+    }
+
+    /// Whether only the virtual GPU can find it in a kernel.
+    pub(crate) fn needs_instrumentation(self) -> bool {
+        !matches!(
+            self,
+            Self::DoubleFree | Self::InvalidFree | Self::SkippedUpdate | Self::StillMapped
+        )
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
