@@ -1,44 +1,14 @@
-//! Devices and images, as the tool knows them.
+//! When the tool hears of the devices, and when it hears the last of them.
 
-use std::ffi::{CString, c_int};
-use std::sync::Mutex;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::{mem, ptr};
+use ferry_runtime::Runtime;
 
-use ferry_runtime::plugin::HostAddr;
-use ferry_runtime::{Device, LoadedImage, PluginKind, Runtime};
-
-use crate::trace::Trace;
-use crate::{lock, tool, trace_entry_points};
-
-/// What an `ompt_device_t *` points at.
-pub struct Handle {
-    pub device: &'static Device,
-    pub trace: Trace,
-    kind: CString,
-    /// True between `device_initialize` and `device_finalize`.
-    is_announced: AtomicBool,
-    /// The loaded images, by the address of their modules, with their module ids.
-    modules: Mutex<Vec<(HostAddr, u64)>>,
-    next_module: AtomicU64,
-}
-
-static HANDLES: [OnceLock<Handle>; 256] = [const { OnceLock::new() }; _];
+use crate::handle::Handle;
+use crate::{tool, trace_entry_points};
 
 /// Sends `device_initialize` for each device that the tool does not know.
 pub fn announce_devices() {
-    let Some(tool) = tool::active() else { return };
-    for (device, slot) in Runtime::get().devices().zip(&HANDLES) {
-        let handle = slot.get_or_init(|| Handle::new(device));
-        let is_new = !handle.is_announced.swap(true, Ordering::AcqRel);
-        if let Some(initialize) = tool.initialize.filter(|_| is_new) {
-            let (kind, lookup) = (handle.kind.as_ptr(), trace_entry_points::lookup);
-            // SAFETY: the handle and its text are static.
-            unsafe {
-                initialize(handle.number(), kind, ptr::from_ref(handle).cast(), lookup, ptr::null())
-            };
-        }
+    if tool::active().is_some() {
+        Runtime::get().devices().for_each(|it| Handle::announce(it, trace_entry_points::lookup));
     }
 }
 
@@ -47,73 +17,5 @@ pub fn announce_devices() {
 ///
 /// Call it when the last library unregisters. libomp may finalize the tool before this library ends.
 pub fn retire_devices() {
-    let Some(tool) = tool::active() else { return };
-    for handle in HANDLES.iter().map_while(OnceLock::get) {
-        if !handle.is_announced.swap(false, Ordering::AcqRel) {
-            continue;
-        }
-        handle.trace.stop();
-        let modules = mem::take(&mut *lock(&handle.modules));
-        modules.into_iter().for_each(|(_, module)| handle.send_unload(module));
-        if let Some(finalize) = tool.finalize {
-            // SAFETY: it takes a number.
-            unsafe { finalize(handle.number()) };
-        }
-    }
-}
-
-impl Handle {
-    fn new(device: &'static Device) -> Self {
-        let kind = match device.kind() {
-            PluginKind::Host => "generic-64bit",
-            _ => &device.info().processor,
-        };
-        Self {
-            device,
-            trace: Trace::new(device.number() as c_int),
-            kind: CString::new(kind).unwrap_or_default(),
-            is_announced: AtomicBool::new(false),
-            modules: Mutex::default(),
-            next_module: AtomicU64::new(0),
-        }
-    }
-
-    /// That of `device`, while the tool knows it.
-    pub fn of(device: &Device) -> Option<&'static Self> {
-        HANDLES.get(device.number())?.get().filter(|it| it.is_announced.load(Ordering::Acquire))
-    }
-
-    /// The one at `address`, which comes from the tool and may be anything.
-    pub fn at(address: *const Self) -> Option<&'static Self> {
-        HANDLES.iter().map_while(OnceLock::get).find(|&handle| ptr::eq(handle, address))
-    }
-
-    pub fn number(&self) -> c_int {
-        self.device.number() as c_int
-    }
-
-    pub fn loaded(&self, image: &LoadedImage) {
-        let (bytes, module) = (image.bytes(), self.next_module.fetch_add(1, Ordering::Relaxed));
-        lock(&self.modules).push((HostAddr::of(image.module()), module));
-        if let Some(load) = tool::active().and_then(|tool| tool.load) {
-            let (start, none) = (bytes.as_ptr().cast(), ptr::null());
-            // SAFETY: the image stays in memory until it is unloaded.
-            unsafe { load(self.number(), ptr::null(), 0, none, bytes.len(), start, none, module) };
-        }
-    }
-
-    pub fn unloaded(&self, image: &LoadedImage) {
-        let is_it = |(address, _): &mut (HostAddr, u64)| *address == HostAddr::of(image.module());
-        let found = lock(&self.modules).extract_if(.., is_it).next();
-        if let Some((_, module)) = found {
-            self.send_unload(module);
-        }
-    }
-
-    fn send_unload(&self, module: u64) {
-        if let Some(unload) = tool::active().and_then(|tool| tool.unload) {
-            // SAFETY: it takes numbers.
-            unsafe { unload(self.number(), module) };
-        }
-    }
+    Handle::all().for_each(Handle::retire);
 }

@@ -6,19 +6,16 @@
 
 mod abi;
 mod caller;
+mod connection;
 mod data_operation;
 mod devices;
+mod handle;
 mod regions;
 mod tool;
 mod trace;
 mod trace_entry_points;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use caller::Caller;
+pub use connection::connect;
 pub use devices::{announce_devices, retire_devices};
-pub use tool::connect;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use ferry_runtime::plugin::lock;

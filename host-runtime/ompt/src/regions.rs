@@ -16,7 +16,7 @@ use ferry_runtime::{
 
 use crate::abi::{self, Address, BEGIN, Data, DataKind, END, Id, TargetKind};
 use crate::data_operation::DataOperation;
-use crate::devices::Handle;
+use crate::handle::Handle;
 use crate::tool::{self, Tool};
 use crate::trace::Origin;
 use crate::{Caller, announce_devices, lock, retire_devices};
@@ -139,7 +139,7 @@ impl Telling<'_> {
             _ => TargetKind::Target,
         };
         let (task, data) = (region.task_data.load(Relaxed), &region.target_data);
-        let (device, caller) = (handle.number(), self.caller());
+        let (device, caller) = (handle.number(), self.caller().address());
         // SAFETY: the tasks' data last as long as the construct, and the region's is static.
         let task_id = unsafe {
             if let Some(target) = tool.target_emi {
@@ -175,7 +175,7 @@ impl Telling<'_> {
         let (hosts, devices) = (hosts.as_mut_ptr(), devices.as_mut_ptr());
         let (sizes, flags) = (sizes.as_mut_ptr(), flags.as_mut_ptr());
         let (data, count, caller) =
-            (&self.region.target_data, items.len() as c_uint, self.caller());
+            (&self.region.target_data, items.len() as c_uint, self.caller().address());
         // SAFETY: each list has `count` elements.
         unsafe {
             if let Some(map) = self.tool.map_emi {
@@ -238,7 +238,7 @@ impl Telling<'_> {
         let Self { tool, region, .. } = self;
         let DataOperation { kind, source: from, destination: to, bytes } = operation;
         let id = self.operation_id(endpoint, tool.data_emi.is_none() && tool.data.is_some());
-        let (target, caller) = (&region.target_data, self.caller());
+        let (target, caller) = (&region.target_data, self.caller().address());
         // SAFETY: the pointers are to the region's own fields, and to its task's.
         unsafe {
             if let Some(data) = tool.data_emi {
@@ -285,16 +285,12 @@ impl Telling<'_> {
         }
     }
 
-    fn caller(self) -> Address {
-        Caller(self.region.caller.load(Relaxed)).address()
+    fn caller(self) -> Caller {
+        Caller(self.region.caller.load(Relaxed))
     }
 
     fn origin(self, operation: Id) -> Origin {
-        Origin::on_this_thread(
-            self.region.traced_id.load(Relaxed),
-            operation,
-            Caller(self.region.caller.load(Relaxed)),
-        )
+        Origin::on_this_thread(self.region.traced_id.load(Relaxed), operation, self.caller())
     }
 }
 

@@ -1,6 +1,6 @@
-//! The connection to libomp, and the callbacks that its tool has registered.
+//! libomp's tool: the callbacks that it has registered, and its clock.
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint};
 use std::mem;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use ferry_runtime::plugin::Timestamp;
 
 use crate::abi::{Address, Data, DataKind, Id, Lookup, StartResult, TargetKind};
-use crate::regions;
 
 macro_rules! callbacks {
     ($($field:ident: $name:literal fn($($parameter:ty),*) $(-> $result:ty)?;)*) => {
@@ -56,52 +55,35 @@ static FINALIZED: AtomicBool = AtomicBool::new(false);
 /// `omp_get_wtime` less our own clock, in seconds.
 static CLOCK_OFFSET: OnceLock<f64> = OnceLock::new();
 
+/// What libomp is to call as its tool starts and ends.
+pub static HOOKS: StartResult = StartResult { initialize, finalize, data: AtomicU64::new(0) };
+
+/// # Safety
+/// `lookup` is libomp's, which calls this only if it has a tool.
+unsafe extern "C" fn initialize(lookup: Lookup, _: c_int, _: *mut Data) -> c_int {
+    // SAFETY: the same contract.
+    TOOL.get_or_init(|| unsafe { Tool::fetch(lookup) });
+    1
+}
+
+extern "C" fn finalize(_: *mut Data) {
+    FINALIZED.store(true, Ordering::Release);
+}
+
 /// The tool, if there is one and libomp has not yet shut it down.
 pub fn active() -> Option<&'static Tool> {
     TOOL.get().filter(|_| !FINALIZED.load(Ordering::Acquire))
 }
 
+/// Lines our clock up with `omp_get_wtime`.
+pub fn set_clock(omp_get_wtime: extern "C" fn() -> f64) {
+    // The first call binds symbols, and so is slow.
+    omp_get_wtime();
+    let offset = omp_get_wtime() - wall_time(Timestamp::now());
+    CLOCK_OFFSET.get_or_init(|| offset);
+}
+
 /// `time` as `omp_get_wtime` would have given it.
 pub fn wall_time(time: Timestamp) -> f64 {
     time.0 as f64 * 1e-9 + CLOCK_OFFSET.get().unwrap_or(&0.0)
-}
-
-/// Asks libomp for its tool, and starts serving that if there is one.
-///
-/// # Safety
-/// `find` returns the address of a symbol of libomp, or null.
-pub unsafe fn connect(find: fn(&CStr) -> *mut c_void) {
-    /// libomp calls this only if it has a tool.
-    unsafe extern "C" fn initialize(lookup: Lookup, _: c_int, _: *mut Data) -> c_int {
-        // SAFETY: the lookup is libomp's.
-        TOOL.get_or_init(|| unsafe { Tool::fetch(lookup) });
-        1
-    }
-
-    extern "C" fn finalize(_: *mut Data) {
-        FINALIZED.store(true, Ordering::Release);
-    }
-
-    static RESULT: StartResult = StartResult { initialize, finalize, data: AtomicU64::new(0) };
-    type Connect = Option<unsafe extern "C" fn(*const StartResult)>;
-    type Clock = Option<unsafe extern "C" fn() -> f64>;
-
-    // SAFETY: libomp's symbols have these signatures, null stands for `None`, and libomp may keep
-    // the pointer to a static.
-    unsafe {
-        if let Some(connect) = mem::transmute::<*mut c_void, Connect>(find(c"ompt_libomp_connect"))
-        {
-            connect(&RESULT);
-        }
-        if active().is_none() {
-            return;
-        }
-        if let Some(clock) = mem::transmute::<*mut c_void, Clock>(find(c"omp_get_wtime")) {
-            // The first call binds symbols, and so is slow.
-            clock();
-            let offset = clock() - wall_time(Timestamp::now());
-            CLOCK_OFFSET.get_or_init(|| offset);
-        }
-    }
-    regions::attach();
 }

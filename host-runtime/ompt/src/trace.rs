@@ -20,6 +20,14 @@ use crate::abi::{
 use crate::data_operation::DataOperation;
 use crate::{Caller, lock};
 
+/// What can be traced, in the order of [`EVENTS`].
+#[derive(Clone, Copy)]
+enum Traced {
+    Target,
+    DataOperation,
+    Submit,
+}
+
 const EVENTS: [[c_uint; 2]; 3] = [abi::TARGET, abi::DATA_OPERATION, abi::SUBMIT];
 
 pub struct Trace {
@@ -129,7 +137,7 @@ impl Trace {
     pub fn target(&self, kind: TargetKind, endpoint: c_int, task: Id, origin: Origin) {
         let (device, caller) = (self.device, origin.caller.address());
         let target = TargetRecord { kind, endpoint, device, task, target: origin.target, caller };
-        self.add(0, Timestamp::now(), origin, Payload { target });
+        self.add(Traced::Target, Timestamp::now(), origin, Payload { target });
     }
 
     pub fn data(&self, operation: DataOperation, time: Interval, origin: Origin) {
@@ -144,7 +152,7 @@ impl Trace {
             end_time: time.end.0,
             caller: origin.caller.address(),
         };
-        self.add(1, time.start, origin, Payload { data });
+        self.add(Traced::DataOperation, time.start, origin, Payload { data });
     }
 
     pub fn kernel(&self, launch: &KernelLaunch, time: Interval, origin: Origin) {
@@ -154,12 +162,12 @@ impl Trace {
             granted_teams: launch.grid.teams.into_iter().fold(1, u32::saturating_mul),
             end_time: time.end.0,
         };
-        self.add(2, time.start, origin, Payload { kernel });
+        self.add(Traced::Submit, time.start, origin, Payload { kernel });
     }
 
-    /// Adds a record of the event at `index` in [`EVENTS`]. It is dropped if the tool has no room.
-    fn add(&self, index: usize, time: Timestamp, origin: Origin, payload: Payload) {
-        let event = self.enabled[index].load(Relaxed);
+    /// Adds a record. It is dropped if the tool has no room.
+    fn add(&self, traced: Traced, time: Timestamp, origin: Origin, payload: Payload) {
+        let event = self.enabled[traced as usize].load(Relaxed);
         if event == 0 {
             return;
         }

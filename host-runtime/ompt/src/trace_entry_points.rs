@@ -7,7 +7,7 @@ use std::ptr;
 use ferry_runtime::plugin::Timestamp;
 
 use crate::abi::{self, Address, CompleteBuffer, Record, RequestBuffer};
-use crate::devices::Handle;
+use crate::handle::Handle;
 use crate::tool;
 
 type Device = *const Handle;
