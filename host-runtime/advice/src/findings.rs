@@ -80,66 +80,51 @@ impl Waste {
     }
 
     pub fn findings(&self, site: &Site) -> Vec<Finding> {
+        use Kind::{
+            DuplicateTransfer, RepeatedAllocation, RoundTrip, UnusedAllocation, UnusedTransfer,
+        };
+        let (resent, resends, how_resent) =
+            if site.resent_results * 2 > site.resends.needless().count {
+                let trips = self.resends.map(|resends| with_other_leg(resends, site.outward_legs));
+                (RoundTrip, trips, "is sent back to the device just as it came from there")
+            } else {
+                (DuplicateTransfer, self.resends, "is sent again with the same contents")
+            };
+        let [resend, unchanged, repeated] =
+            [&site.resends, &site.unchanged_returns, &site.repeated_returns]
+                .map(|it| it.is_estimated());
+        let refetched = "is fetched again, though no kernel has used it since";
+        let unread = "is replaced or dropped before a kernel can read it";
+        let reallocated = "is allocated on the device again and again";
+        let candidates = [
+            (resent, resends, resend, how_resent),
+            (RoundTrip, self.unchanged_returns, unchanged, "comes back from the device unchanged"),
+            (DuplicateTransfer, self.repeated_returns, repeated, refetched),
+            (RepeatedAllocation, self.reallocations, false, reallocated),
+            (UnusedTransfer, self.unused_sends, false, unread),
+            (
+                UnusedAllocation,
+                self.unused_allocations,
+                false,
+                "has device memory that no kernel uses",
+            ),
+        ];
         let mut findings = Vec::<Finding>::new();
-        let mut add = |kind, cost: Option<Cost>, estimated, message| {
-            let Some(cost) = cost else { return };
+        for (kind, cost, estimated, message) in candidates {
+            let Some(cost) = cost else { continue };
             match findings.iter_mut().find(|it| it.kind == kind) {
-                // The two legs of the same trips.
-                Some(same) => same.cost = Cost { count: same.cost.count, ..same.cost + cost },
+                Some(same) => {
+                    same.cost = with_other_leg(same.cost, cost);
+                    same.estimated |= estimated;
+                }
                 None => findings.push(Finding { kind, cost, estimated, message }),
             }
-        };
-        let estimated = site.resends.is_estimated();
-        if site.resent_results * 2 > site.resends.needless().count {
-            let trips = self
-                .resends
-                .map(|resends| Cost { count: resends.count, ..resends + site.outward_legs });
-            add(
-                Kind::RoundTrip,
-                trips,
-                estimated,
-                "is sent back to the device just as it came from there",
-            );
-        } else {
-            add(
-                Kind::DuplicateTransfer,
-                self.resends,
-                estimated,
-                "is sent again with the same contents",
-            );
         }
-        let estimated = site.unchanged_returns.is_estimated();
-        add(
-            Kind::RoundTrip,
-            self.unchanged_returns,
-            estimated,
-            "comes back from the device unchanged",
-        );
-        let estimated = site.repeated_returns.is_estimated();
-        add(
-            Kind::DuplicateTransfer,
-            self.repeated_returns,
-            estimated,
-            "is fetched again, though no kernel has used it since",
-        );
-        add(
-            Kind::RepeatedAllocation,
-            self.reallocations,
-            false,
-            "is allocated on the device again and again",
-        );
-        add(
-            Kind::UnusedTransfer,
-            self.unused_sends,
-            false,
-            "is replaced or dropped before a kernel can read it",
-        );
-        add(
-            Kind::UnusedAllocation,
-            self.unused_allocations,
-            false,
-            "has device memory that no kernel uses",
-        );
         findings
     }
+}
+
+/// The two legs of the same trips add their bytes and time, but not their count.
+fn with_other_leg(trips: Cost, leg: Cost) -> Cost {
+    Cost { count: trips.count, ..trips + leg }
 }

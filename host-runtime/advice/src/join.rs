@@ -11,8 +11,7 @@ use crate::{Error, Timeline};
 /// Writes one timeline with the events of all `paths`, lined up by their hosts' clocks. Processes of
 /// different hosts that had the same id are told apart.
 pub fn join(paths: &[PathBuf], output: &mut impl Write) -> Result<(), Error> {
-    let beginnings = paths.iter().map(|path| Ok(Timeline::open(path)?.beginning));
-    let beginning = beginnings.collect::<Result<Vec<_>, Error>>()?.into_iter().min().unwrap_or(0);
+    let beginning = Timeline::earliest_beginning(paths)?;
     write!(
         output,
         "{{\"ferryTimeline\":{FORMAT},\"beginningOfTime\":{beginning},\

@@ -2,61 +2,32 @@
 //!
 //! - It works on the file, after the run. So a crash loses no advice, and the program pays only for
 //!   writing evidence.
-//! - It reads a line at a time. Memory grows with the program's directives and arrays, not its run.
+//! - It reads a batch of lines at a time. Memory grows with the program's directives and arrays, not its run.
 //! - When in doubt it says nothing. A copy is needless only if its bytes were seen to be the same and
 //!   no kernel was seen to change them, and only a pattern that holds for its clause draws advice.
 
+mod error;
+mod event;
 mod findings;
 mod history;
 mod join;
 mod remedy;
 mod report;
+mod rows;
 mod source;
 mod timeline;
 mod totals;
 
 use std::collections::BTreeMap;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+pub use error::Error;
+pub use event::{Arguments, Event};
 use history::History;
 pub use join::join;
 pub use report::{Advice, Cost, Kernel, Kind, Place, Process, Report, Step, Transfer};
-pub use timeline::{Arguments, Event, Timeline};
+pub use timeline::Timeline;
 use totals::Totals;
-
-/// A file that cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// It cannot be read.
-    #[error("cannot read {}: {cause}", path.display())]
-    Read {
-        /// The file.
-        path: PathBuf,
-        /// Why not.
-        cause: io::Error,
-    },
-    /// It holds something else.
-    #[error(
-        "{} is not a profile as Ferry writes it\n\
-         help: give the unchanged file from LIBOMPTARGET_PROFILE, `--timeline` or `--json`",
-        .0.display()
-    )]
-    Foreign(PathBuf),
-    /// Its format is of a later version.
-    #[error("{} was written by a newer Ferry\nhelp: use that version to read it", .0.display())]
-    Newer(PathBuf),
-    /// The joined timeline cannot be written.
-    #[error(transparent)]
-    Write(io::Error),
-}
-
-impl Error {
-    fn reading(path: &Path) -> impl Fn(io::Error) -> Self {
-        |cause| Self::Read { path: path.into(), cause }
-    }
-}
 
 /// Sums up the timeline at `path`. Sources are looked for under the names that the compiler had.
 pub fn analyse(path: &Path) -> Result<Report, Error> {
@@ -72,6 +43,7 @@ pub fn analyse(path: &Path) -> Result<Report, Error> {
     for (mut totals, history) in processes.into_values() {
         let mut sites = history.finish(totals.process.ended_in_order);
         source::name_implicit_arrays(&mut sites, &source::read);
+        source::name_data_of_routines(&mut sites, &source::read);
         totals.process.has_doubts = sites.iter().any(findings::is_doubtful);
         report.merge(totals.into_report(remedy::advise(&sites, &source::read)));
     }

@@ -1,120 +1,27 @@
 //! The file that `LIBOMPTARGET_PROFILE` names: a head, then one event on each line.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::{iter, panic, thread};
 
 use serde::Deserialize;
 
-use crate::Error;
+use crate::{Error, Event, Process};
 
 pub(crate) const FORMAT: u32 = 1;
 /// No event is nearly this long, even with the spaces that follow the last one after a crash.
 const LONGEST_LINE: u64 = 16 << 20;
+/// Parsing is most of the work, so each of a few threads takes about this much at a time.
+const PIECE_BYTES: u64 = 128 << 10;
+const MOST_THREADS: usize = 8;
 
 /// A timeline that is open for reading.
 pub struct Timeline {
     path: PathBuf,
     reader: BufReader<File>,
-    line: Vec<u8>,
     /// When its times count from, in microseconds since 1970.
     pub beginning: u64,
-}
-
-/// One event. Fields that it lacks are empty.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Event<'a> {
-    /// `X` if it lasts, `i` for a moment, `C` for a counter, `M` for a name.
-    #[serde(rename = "ph")]
-    pub phase: &'a str,
-    /// Such as `kernel` or `copy`.
-    #[serde(rename = "cat")]
-    pub category: &'a str,
-    /// What it is called.
-    #[serde(borrow)]
-    pub name: Cow<'a, str>,
-    /// Tells its process from the others in the file.
-    #[serde(rename = "pid")]
-    pub process: u64,
-    /// Tells its track from the others of the process.
-    #[serde(rename = "tid")]
-    pub track: u64,
-    /// When it began, in microseconds.
-    #[serde(rename = "ts")]
-    pub start: f64,
-    /// How long it lasted, in microseconds.
-    #[serde(rename = "dur")]
-    pub duration: f64,
-    /// Its details.
-    #[serde(borrow, rename = "args")]
-    pub arguments: Arguments<'a>,
-}
-
-/// The details of an event.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Arguments<'a> {
-    /// The name that a track, process or device gets.
-    #[serde(borrow)]
-    pub name: Cow<'a, str>,
-    /// The device's number.
-    pub device: u32,
-    /// The directive's file.
-    #[serde(borrow)]
-    pub file: Cow<'a, str>,
-    /// Its line.
-    pub line: u32,
-    /// Its function.
-    #[serde(borrow)]
-    pub function: Cow<'a, str>,
-    /// What is copied, as its clause has it.
-    #[serde(borrow)]
-    pub variable: Cow<'a, str>,
-    /// Such as `to-device`.
-    pub direction: &'a str,
-    /// The size of a copy, or the value of a counter.
-    pub bytes: u64,
-    /// A kernel's teams.
-    pub teams: u64,
-    /// The threads in each.
-    pub threads: u64,
-    #[serde(borrow)]
-    pub(crate) declared: Cow<'a, str>,
-    pub(crate) construct: &'a str,
-    pub(crate) purpose: &'a str,
-    pub(crate) plugin: &'a str,
-    pub(crate) address: u64,
-    pub(crate) host: Host,
-    pub(crate) source: u64,
-    pub(crate) source_device: u32,
-    pub(crate) sample: Option<u64>,
-    pub(crate) before: Option<u64>,
-    pub(crate) hash: Option<u64>,
-    pub(crate) uses: Vec<u64>,
-    pub(crate) ns: u64,
-    pub(crate) deleted: u8,
-    #[serde(borrow)]
-    pub(crate) program: Cow<'a, str>,
-    #[serde(borrow)]
-    pub(crate) host_name: Cow<'a, str>,
-    pub(crate) rank: Option<u32>,
-    pub(crate) id: u32,
-    pub(crate) evidence: bool,
-    pub(crate) failed: bool,
-}
-
-/// An address in the profiled program.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Host(pub u64);
-
-impl Event<'_> {
-    pub(crate) fn nanoseconds(&self) -> u64 {
-        (self.duration * 1e3).round() as u64
-    }
 }
 
 impl Timeline {
@@ -128,10 +35,11 @@ impl Timeline {
             beginning_of_time: u64,
         }
 
-        let reader =
-            BufReader::with_capacity(1 << 16, File::open(path).map_err(Error::reading(path))?);
-        let mut timeline = Self { path: path.into(), reader, line: Vec::new(), beginning: 0 };
-        let head = [timeline.next_line()?.unwrap_or_default(), b"]}"].concat();
+        let reader = BufReader::new(File::open(path).map_err(Error::reading(path))?);
+        let (mut timeline, mut head) =
+            (Self { path: path.into(), reader, beginning: 0 }, Vec::new());
+        timeline.read_lines(0, &mut head)?;
+        head.extend(b"]}");
         let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
         match serde_json::from_slice(head) {
             Ok(Head { ferry_timeline: FORMAT, beginning_of_time }) => {
@@ -142,11 +50,17 @@ impl Timeline {
         }
     }
 
+    /// The `beginning` of the earliest of the timelines at `paths`, or 0 if there is none.
+    pub fn earliest_beginning(paths: &[PathBuf]) -> Result<u64, Error> {
+        let beginnings = paths.iter().map(|path| Ok(Self::open(path)?.beginning));
+        Ok(beginnings.collect::<Result<Vec<_>, _>>()?.into_iter().min().unwrap_or(0))
+    }
+
     /// The process that wrote it; the first, if it has several.
-    pub fn first_process(mut self) -> Result<crate::Process, Error> {
-        let event: Option<Event<'_>> =
-            self.next_line()?.and_then(|it| serde_json::from_slice(it).ok());
-        let process = event.map(|event| crate::totals::describe(&event.arguments));
+    pub fn first_process(mut self) -> Result<Process, Error> {
+        let mut line = Vec::new();
+        self.read_lines(0, &mut line)?;
+        let process = parse(&line).next().flatten().map(|(event, _)| event.arguments.process());
         process.ok_or(Error::Foreign(self.path))
     }
 
@@ -162,25 +76,95 @@ impl Timeline {
         mut self,
         mut visit: impl FnMut(&Event<'_>, &str) -> Result<(), Error>,
     ) -> Result<u64, Error> {
-        let mut damaged = 0;
-        while let Some(line) = self.next_line()? {
-            let text = str::from_utf8(line).unwrap_or("?");
-            match serde_json::from_str(text) {
-                Ok(event) => visit(&event, text)?,
-                Err(_) => damaged += u64::from(!["", "]}"].contains(&text)),
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let (mut pieces, mut damaged) = (vec![Vec::new(); threads], 0);
+        loop {
+            pieces.iter_mut().try_for_each(|piece| self.read_lines(PIECE_BYTES, piece))?;
+            if pieces[0].is_empty() {
+                return Ok(damaged);
             }
+            parse_together(&pieces, |line| match line {
+                Some((event, text)) => visit(event, text),
+                None => {
+                    damaged += 1;
+                    Ok(())
+                }
+            })?;
         }
-        Ok(damaged)
     }
 
-    /// Without its spaces or its comma.
-    fn next_line(&mut self) -> Result<Option<&[u8]>, Error> {
-        self.line.clear();
-        let read = (&mut self.reader).take(LONGEST_LINE).read_until(b'\n', &mut self.line);
-        match read.map_err(Error::reading(&self.path))? as u64 {
-            0 => Ok(None),
+    /// Makes `piece` the next `bytes`, and the rest of the line that follows them.
+    fn read_lines(&mut self, bytes: u64, piece: &mut Vec<u8>) -> Result<(), Error> {
+        piece.clear();
+        let (reader, failed) = (&mut self.reader, Error::reading(&self.path));
+        reader.take(bytes).read_to_end(piece).map_err(&failed)?;
+        match reader.take(LONGEST_LINE).read_until(b'\n', piece).map_err(&failed)? as u64 {
             LONGEST_LINE => Err(Error::Foreign(self.path.clone())),
-            _ => Ok(Some(self.line.trim_ascii()).map(|it| it.strip_suffix(b",").unwrap_or(it))),
+            _ => Ok(()),
         }
+    }
+}
+
+/// An event and its text, unless it is damaged.
+type Line<'a> = Option<(Event<'a>, &'a str)>;
+
+fn parse(mut piece: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    let lines = iter::from_fn(move || {
+        let start = piece;
+        let length = piece.skip_until(b'\n').ok().filter(|&length| length > 0)?;
+        let line = start[..length].trim_ascii();
+        Some(line.strip_suffix(b",").unwrap_or(line))
+    });
+    lines.filter(|line| !matches!(*line, b"" | b"]}")).map(|line| {
+        let text = str::from_utf8(line).ok()?;
+        Some((serde_json::from_str(text).ok()?, text))
+    })
+}
+
+/// Shows `visit` the lines of all `pieces` in order, while other threads parse the later ones.
+fn parse_together(
+    pieces: &[Vec<u8>],
+    mut visit: impl FnMut(&Line<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    thread::scope(|scope| {
+        let mut helpers = Vec::new();
+        for (index, piece) in pieces.iter().enumerate() {
+            let work = || Vec::from_iter(parse(piece));
+            let is_shared_out = index > 0 && !piece.is_empty();
+            let helper =
+                is_shared_out.then(|| thread::Builder::new().spawn_scoped(scope, work).ok());
+            helpers.push(helper.flatten());
+        }
+        iter::zip(pieces, helpers).try_for_each(|(piece, helper)| match helper {
+            Some(helper) => {
+                let lines = helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+                lines.iter().try_for_each(&mut visit)
+            }
+            None => parse(piece).try_for_each(|line| visit(&line)),
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_keep_their_order_and_damaged_ones_are_counted() {
+        const EVENTS: u64 = 3000;
+        let event = |number: u64| match number {
+            700 | 2900 => ",\r\n{\"pid\":1,\"na   ".to_owned(),
+            _ => format!(",\r\n{{\"pid\":{number},\"name\":\"{:200}\"}}", ""),
+        };
+        let events = String::from_iter((1..EVENTS).map(event));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text =
+            format!("{{\"ferryTimeline\":1,\"traceEvents\":[\n{{\"pid\":0}}{events}   \n]}}\n   ");
+        std::fs::write(&file, text).unwrap();
+
+        let mut seen = Vec::new();
+        let damaged = Timeline::open(file.path()).unwrap().read(|event| seen.push(event.process));
+        assert_eq!(damaged.unwrap(), 2);
+        assert_eq!(seen, Vec::from_iter((0..EVENTS).filter(|it| ![700, 2900].contains(it))));
     }
 }

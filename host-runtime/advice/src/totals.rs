@@ -1,9 +1,9 @@
 //! One process's kernels and copies, summed by source line.
 
-use rustc_hash::FxHashMap;
-
+use crate::event::given;
 use crate::report::bare_name;
-use crate::{Advice, Arguments, Cost, Event, Kernel, Place, Process, Report, Transfer};
+use crate::rows::Rows;
+use crate::{Advice, Cost, Event, Kernel, Process, Report, Transfer};
 
 #[derive(Default)]
 pub struct Totals {
@@ -12,47 +12,6 @@ pub struct Totals {
     began: u64,
     kernels: Rows<Kernel>,
     transfers: Rows<Transfer>,
-}
-
-/// Rows that are found by several texts and a number, without making a key for each event.
-pub struct Rows<T> {
-    pub rows: Vec<T>,
-    positions: FxHashMap<Vec<u8>, usize>,
-    key: Vec<u8>,
-}
-
-impl<T> Default for Rows<T> {
-    fn default() -> Self {
-        Self { rows: Vec::new(), positions: FxHashMap::default(), key: Vec::new() }
-    }
-}
-
-impl<T> Rows<T> {
-    /// The position of the row. `make` may refuse to add one.
-    pub fn find(
-        &mut self,
-        texts: &[&str],
-        numbers: &[u64],
-        make: impl FnOnce(usize) -> Option<T>,
-    ) -> Option<usize> {
-        const NOT_IN_TEXT: u8 = 0xff;
-        self.key.clear();
-        for text in texts {
-            self.key.extend_from_slice(text.as_bytes());
-            self.key.push(NOT_IN_TEXT);
-        }
-        numbers.iter().for_each(|number| self.key.extend_from_slice(&number.to_le_bytes()));
-        self.positions.get(&self.key).copied().or_else(|| {
-            let position = self.rows.len();
-            self.rows.push(make(position)?);
-            self.positions.insert(self.key.clone(), position);
-            Some(position)
-        })
-    }
-
-    fn get(&mut self, texts: &[&str], line: u32, make: impl FnOnce() -> T) -> Option<&mut T> {
-        self.find(texts, &[line.into()], |_| Some(make())).map(|position| &mut self.rows[position])
-    }
 }
 
 impl Totals {
@@ -67,7 +26,7 @@ impl Totals {
             (_, "copy", _) => self.add_copy(event),
             ("C", ..) => process.peak_device_bytes = process.peak_device_bytes.max(about.bytes),
             ("M", _, "process_name") => {
-                *process = describe(about);
+                *process = about.process();
                 self.began = (event.start * 1e3) as u64;
             }
             (_, "runtime", "device started") => process.devices.push(about.name.to_string()),
@@ -79,7 +38,7 @@ impl Totals {
     fn add_kernel(&mut self, event: &Event<'_>) {
         let about = &event.arguments;
         let new = || {
-            let (name, place) = (event.name.to_string(), place_of_kernel(event));
+            let (name, place) = (event.name.to_string(), event.place_of_kernel());
             Kernel { name, place, cost: Cost::default(), teams: 0, threads: 0 }
         };
         if let Some(row) = self.kernels.get(&[&event.name, &about.file], about.line, new) {
@@ -95,7 +54,7 @@ impl Totals {
             expression: given(&about.variable),
             direction: about.direction.to_owned(),
             purpose: given(about.purpose),
-            place: place(about),
+            place: about.place(),
             cost: Cost::default(),
         };
         let texts = [&about.file, &*about.variable, about.direction, about.purpose];
@@ -112,37 +71,5 @@ impl Totals {
         self.process.copy_nanoseconds =
             transfers.iter().map(|it| it.cost).sum::<Cost>().nanoseconds;
         Report { processes: vec![self.process], kernels, transfers, advice, ..Report::default() }
-    }
-}
-
-pub fn describe(about: &Arguments<'_>) -> Process {
-    Process {
-        program: about.program.to_string(),
-        rank: about.rank,
-        host: about.host_name.to_string(),
-        id: about.id,
-        has_evidence: about.evidence,
-        ..Process::default()
-    }
-}
-
-pub fn given(text: &str) -> Option<String> {
-    (!text.is_empty()).then(|| text.to_owned())
-}
-
-pub fn place(about: &Arguments<'_>) -> Place {
-    let line = Some(about.line).filter(|&line| line != 0);
-    Place { file: given(&about.file), line, function: given(&about.function) }
-}
-
-/// Even without `-g`, a kernel's name has its function and line.
-pub fn place_of_kernel(event: &Event<'_>) -> Place {
-    let place = place(&event.arguments);
-    match event.name.rsplit_once("_l").filter(|_| place.line.is_none()) {
-        Some((symbol, line)) => {
-            let function = addr2line::demangle_auto(symbol.into(), None);
-            Place { file: None, line: line.parse().ok(), function: given(&function) }
-        }
-        None => place,
     }
 }

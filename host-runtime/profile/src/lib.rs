@@ -1,19 +1,19 @@
 //! `LIBOMPTARGET_PROFILE`: a timeline in Chrome's trace format, written while the program runs.
 //!
 //! - The file is mapped, and is whole JSON after every event. So there is nothing to flush, no
-//!   signal to catch, and even `SIGKILL` loses nothing.
+//!   signal to catch, and even `SIGKILL` loses no finished event.
 //! - Each event is one line. What repeats from one run of a directive to the next is formatted once.
 //! - This crate only records. With `FERRY_PROFILE_ADVICE` it adds the evidence that `ferry-advice`
 //!   needs, and that crate draws the conclusions from the file.
 
 mod evidence;
 mod file;
-mod fingerprint;
 mod line;
 mod timeline;
 mod writer;
 
 use ferry_runtime::attach_profiler;
+use ferry_runtime::plugin::lock;
 use ferry_settings::{Setting, stderr};
 
 use evidence::Evidence;
@@ -57,8 +57,4 @@ pub fn attach_from_environment() {
         }
         Err(error) => stderr::warn(error),
     }
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

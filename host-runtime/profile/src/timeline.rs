@@ -1,11 +1,12 @@
 //! The profiler that feeds the timeline.
 
+use std::mem;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use ferry_runtime::mapping::Variable;
+use ferry_runtime::mapping::{SourceLocation, Variable};
 use ferry_runtime::plugin::{MemoryKind, Timestamp};
 use ferry_runtime::{
     Allocation, Context, Device, Event, Interval, KernelLaunch, LoadedImage, Operation, PerQueue,
@@ -16,7 +17,7 @@ use serde_json::json;
 
 use crate::line::Line;
 use crate::lock;
-use crate::writer::{Category, Subject, Writer};
+use crate::writer::{Subject, Writer};
 
 /// How many forks lie between the first process and this one.
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -63,12 +64,19 @@ impl Timeline {
     pub fn write(&self, event: impl FnOnce(&mut Writer)) {
         let (mut output, forks) = (lock(&self.output), FORKS.load(Relaxed));
         if output.forks != forks {
-            let writer = Writer::create(&self.pattern, self.has_evidence).map_err(stderr::warn);
-            *output = Output { forks, writer: writer.ok() };
+            self.start_again(&mut output, forks);
         }
         if let Some(writer) = &mut output.writer {
             event(writer);
         }
+    }
+
+    #[cold]
+    fn start_again(&self, output: &mut Output, forks: u32) {
+        let writer = Writer::create(&self.pattern, self.has_evidence).map_err(stderr::warn);
+        // The parent's writer may wait for a thread that this process lacks. Its lock also keeps
+        // our own children from taking the parent's file, once that has ended.
+        mem::forget(mem::replace(output, Output { forks, writer: writer.ok() }));
     }
 
     /// Writes a kernel, with any arguments that `more` adds.
@@ -87,11 +95,12 @@ impl Timeline {
         self.write(|writer| writer.kernel(context, launch, time, more));
     }
 
-    /// Writes a copy or fill, with any arguments that `more` adds.
+    /// Writes a copy or fill that `location` asked for, with any arguments that `more` adds.
     #[inline]
     pub fn transfer(
         &self,
         context: &Context,
+        location: &'static SourceLocation,
         operation: &Operation,
         time: Interval,
         more: impl FnOnce(&mut Line),
@@ -104,9 +113,9 @@ impl Timeline {
             Operation::Fill { bytes, .. } => explicit("fill", bytes),
             _ => return,
         };
-        let subject = Subject { category: Category::Copy, what, purpose: Some(purpose), variable };
+        let subject = Subject { what, purpose: Some(purpose), variable, location };
         let arguments = |line: &mut Line| more(line.argument("bytes", bytes as u64));
-        self.write(|writer| writer.data(context, subject, time, arguments));
+        self.write(|writer| writer.copy(context, subject, time, arguments));
     }
 
     #[inline]
@@ -147,7 +156,7 @@ impl Profiler for Timeline {
     }
 
     fn transfer_completed(&self, context: &Context, transfer: &Operation, time: Interval, (): ()) {
-        self.transfer(context, transfer, time, |_| {});
+        self.transfer(context, context.location(), transfer, time, |_| {});
     }
 
     fn other_event(&self, context: &Context, event: &Event<'_>) {

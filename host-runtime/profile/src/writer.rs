@@ -50,21 +50,37 @@ enum Track {
     Thread(i32),
 }
 
-/// What an event is about, beside its context.
+/// What a copy or a piece of evidence is about.
 #[derive(Clone, Copy)]
 pub struct Subject {
-    pub category: Category,
     /// Such as `to-device`.
     pub what: &'static str,
     pub purpose: Option<Purpose>,
     pub variable: &'static Variable,
+    pub location: &'static SourceLocation,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Category {
-    Copy,
-    /// What only the advice needs.
-    Evidence,
+impl Subject {
+    /// One without a purpose or a name.
+    pub fn bare(what: &'static str, context: &Context) -> Self {
+        Self { what, purpose: None, variable: Variable::UNKNOWN, location: context.location() }
+    }
+
+    fn name(&self) -> Option<&'static str> {
+        Some(self.variable.expression).filter(|it| self.variable.is_known() && !it.is_empty())
+    }
+
+    fn arguments(&self, context: &Context) -> Vec<Member> {
+        let declared =
+            Some(self.variable.declared).filter(|it| self.name().is_none() && it.is_known());
+        let own = [
+            ("variable", json!(self.name())),
+            ("declared", json!(declared.map(|it| it.to_string()))),
+            ("purpose", json!(self.purpose.and_then(purpose_name))),
+            ("construct", json!(context.construct.map(|it| construct_name(it.kind)))),
+        ];
+        [own, place(context.device, self.location)].concat()
+    }
 }
 
 /// Tells constant starts apart, by the addresses of what goes into them.
@@ -79,12 +95,16 @@ struct Key {
 
 impl Key {
     #[inline]
-    fn new(context: &Context, what: HostAddr, variable: HostAddr, purpose: u8) -> Self {
+    fn new(context: &Context, subject: &Subject) -> Self {
         let queue = context.queue.map_or(0, |queue| u64::from(queue) + 1);
         let kind = context.construct.map_or(0, |construct| construct.kind as u64 + 1);
-        let numbers = queue << 24 | (context.device.number() as u64) << 8 | kind << 4;
-        let location = HostAddr::of(context.location());
-        Self { what, variable, location, numbers: numbers | u64::from(purpose) }
+        let purpose = subject.purpose.map_or(0, |purpose| purpose as u64 + 1);
+        Self {
+            what: HostAddr::of(subject.what),
+            variable: HostAddr::of(subject.variable),
+            location: HostAddr::of(subject.location),
+            numbers: queue << 24 | (context.device.number() as u64) << 8 | kind << 4 | purpose,
+        }
     }
 }
 
@@ -126,7 +146,10 @@ impl Writer {
         time: Interval,
         more: impl FnOnce(&mut Line),
     ) {
-        let key = Key::new(context, HostAddr::of(Arc::as_ptr(&launch.kernel)), HostAddr::NULL, 0);
+        let key = Key {
+            what: HostAddr::of(Arc::as_ptr(&launch.kernel)),
+            ..Key::new(context, &Subject::bare("kernel", context))
+        };
         self.begin(key, |writer| {
             writer.kernels.push(Arc::downgrade(&launch.kernel));
             let symbol = launch.kernel.name();
@@ -136,7 +159,7 @@ impl Writer {
             });
             let head =
                 writer.head("X", "kernel", name.as_deref().unwrap_or(symbol), queue(context));
-            Start::new(&head, &place(context))
+            Start::new(&head, &place(context.device, context.location()))
         });
         let (teams, threads) = (launch.grid.teams, launch.grid.threads);
         let count = |extents: [u32; 3]| extents.map(u64::from).iter().product();
@@ -148,43 +171,34 @@ impl Writer {
         self.end(time);
     }
 
-    /// Writes a copy or a piece of evidence, with the arguments that `more` adds.
+    /// Writes a copy, with the arguments that `more` adds.
     #[inline]
-    pub fn data(
+    pub fn copy(
         &mut self,
         context: &Context,
         subject: Subject,
         time: Interval,
         more: impl FnOnce(&mut Line),
     ) {
-        let Subject { category, what, purpose, variable } = subject;
-        let purpose_number = purpose.map_or(0, |purpose| purpose as u8 + 1);
-        let key = Key::new(context, HostAddr::of(what), HostAddr::of(variable), purpose_number);
-        self.begin(key, |writer| {
-            let known =
-                Some(variable.expression).filter(|it| variable.is_known() && !it.is_empty());
-            let declared = Some(variable.declared).filter(|it| known.is_none() && it.is_known());
-            let head = match category {
-                Category::Copy => {
-                    let name = known.map_or(what.to_owned(), |it| format!("{it} {what}"));
-                    writer.head("X", "copy", &name, queue(context))
-                }
-                Category::Evidence => writer.head("i", "evidence", what, queue(context)),
-            };
-            let own = [
-                ("direction", json!((category == Category::Copy).then_some(what))),
-                ("variable", json!(known)),
-                ("declared", json!(declared.map(|it| it.to_string()))),
-                ("purpose", json!(purpose.and_then(purpose_name))),
-                ("construct", json!(context.construct.map(|it| construct_name(it.kind)))),
-            ];
-            Start::new(&head, &[&own[..], &place(context)].concat())
+        self.begin(Key::new(context, &subject), |writer| {
+            let what = subject.what;
+            let name = subject.name().map_or(what.to_owned(), |it| format!("{it} {what}"));
+            let arguments = [vec![("direction", json!(what))], subject.arguments(context)].concat();
+            Start::new(&writer.head("X", "copy", &name, queue(context)), &arguments)
         });
         more(&mut self.line);
-        match category {
-            Category::Copy => self.end(time),
-            Category::Evidence => self.file.append(self.line.at(self.since(time.end))),
-        }
+        self.end(time);
+    }
+
+    /// Writes what only the advice needs, now, with the arguments that `more` adds.
+    #[inline]
+    pub fn evidence(&mut self, context: &Context, subject: Subject, more: impl FnOnce(&mut Line)) {
+        self.begin(Key::new(context, &subject), |writer| {
+            let head = writer.head("i", "evidence", subject.what, queue(context));
+            Start::new(&head, &subject.arguments(context))
+        });
+        more(&mut self.line);
+        self.file.append(self.line.at(self.since(Timestamp::now())));
     }
 
     /// Changes the device's count of bytes in use.
@@ -211,16 +225,17 @@ impl Writer {
         let Some(construct) = context.construct else { return };
         // SAFETY: `gettid` only answers.
         let track = Track::Thread(unsafe { libc::gettid() });
-        let name = construct_name(construct.kind);
+        let (name, place) =
+            (construct_name(construct.kind), place(context.device, construct.location));
         if !construct.nowait {
-            let start = Start::new(&self.head("X", "host", name, track), &place(context));
+            let start = Start::new(&self.head("X", "host", name, track), &place);
             self.line.begin(&start);
             return self.end(time);
         }
         let id = ("id2", json!({ "local": self.track(queue(context)) }));
         for (phase, time) in [("b", time.start), ("e", time.end)] {
             let head = self.head(phase, "host", &format!("{name} nowait"), track);
-            self.once(&[&head[..], std::slice::from_ref(&id)].concat(), &place(context), time);
+            self.once(&[&head[..], std::slice::from_ref(&id)].concat(), &place, time);
         }
     }
 
@@ -332,11 +347,11 @@ fn queue(context: &Context) -> Track {
     Track::Queue { device: context.device.number(), queue: context.queue.unwrap_or(0) }
 }
 
-fn place(context: &Context) -> [Member; 4] {
-    let known = Some(context.location()).filter(|location| location.is_known());
+fn place(device: &Device, location: &SourceLocation) -> [Member; 4] {
+    let known = Some(location).filter(|location| location.is_known());
     let field = |get: fn(&SourceLocation) -> Value| known.map_or(Value::Null, get);
     [
-        ("device", json!(context.device.number())),
+        ("device", json!(device.number())),
         ("file", field(|it| json!(it.file))),
         ("line", field(|it| json!(it.line))),
         ("function", field(|it| json!(it.function))),

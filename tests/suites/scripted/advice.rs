@@ -104,13 +104,9 @@ fn each_kind_of_waste_is_found_and_nothing_else() -> Result<()> {
     let build = Build::new("profile/support/wasteful.c", Device::Host).flags(["-g"]);
     let mut expected = BTreeSet::new();
     for (line, next) in fs::read_to_string(&build.sources[0])?.lines().zip(2..) {
-        let Some((label, list)) =
-            line.trim().strip_prefix("// ADVICE").and_then(|it| it.split_once(": "))
-        else {
-            continue;
-        };
-        let place = if label.is_empty() { format!("{next} ") } else { String::new() };
-        expected.extend(list.split(", ").map(|it| format!("{place}{it}")));
+        let list =
+            line.trim().strip_prefix("// ADVICE: ").into_iter().flat_map(|it| it.split(", "));
+        expected.extend(list.map(|it| format!("{next} {it}")));
     }
     let (report, outcome) = profile(&build.compile()?)?;
     assert_eq!(advice(&report), expected);
@@ -129,7 +125,15 @@ fn each_kind_of_waste_is_found_and_nothing_else() -> Result<()> {
         let steps = "#pragma omp target data map(alloc: X[0:N]); map(always, to: X[0:N])";
         assert_eq!(steps_for(refilled), steps.replace('X', refilled));
     }
-    outcome.stderr_has(&["^Kernels$", "^Transfers$", "^Advice$"])?;
+    let by_hand = r"^Make the call at wasteful\.c:\d+ only after the host changes the data:$";
+    let remedies = list(&report, "advice").iter().flat_map(|it| list(it, "steps"));
+    let by_hand = regex_lite::Regex::new(by_hand)?;
+    assert_eq!(
+        remedies.filter(|it| it["text"].as_str().is_some_and(|it| by_hand.is_match(it))).count(),
+        2
+    );
+    let outcome = outcome.stderr_has(&["^Kernels$", "^Transfers$", "^Advice$"])?;
+    assert!(!outcome.stderr.contains("-g"), "{outcome}");
     Ok(())
 }
 

@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 
 use super::site::unite;
 use super::{Device, MOST_RANGES, Site, SiteId, visit};
-use crate::timeline::Host;
-use crate::totals::place;
+use crate::event::{Host, OnDevice};
 use crate::{Arguments, Cost, Event};
 
 #[derive(Default)]
@@ -40,7 +39,7 @@ pub struct Block {
 }
 
 pub struct Send {
-    pub range: std::ops::Range<u64>,
+    pub range: std::ops::Range<OnDevice>,
     pub site: SiteId,
     pub cost: Cost,
     pub kernels_before: u64,
@@ -70,9 +69,9 @@ impl Block {
     }
 }
 
-pub fn holding(blocks: &mut BTreeMap<u64, Block>, address: u64) -> Option<&mut Block> {
+pub fn holding(blocks: &mut BTreeMap<OnDevice, Block>, address: OnDevice) -> Option<&mut Block> {
     let (start, block) = blocks.range_mut(..=address).next_back()?;
-    (address - start < block.bytes).then_some(block)
+    (address.0 - start.0 < block.bytes).then_some(block)
 }
 
 impl Device {
@@ -87,20 +86,20 @@ impl Device {
         }
     }
 
-    pub(super) fn attach(&mut self, address: u64) {
+    pub(super) fn attach(&mut self, address: OnDevice) {
         if let Some(block) = self.blocks.get_mut(&address) {
             (block.is_exposed, block.is_linked) = (true, true);
         }
     }
 
-    pub(super) fn lend(&mut self, address: u64) {
+    pub(super) fn lend(&mut self, address: OnDevice) {
         self.attach(address);
         if let Some(block) = self.blocks.get_mut(&address) {
             block.is_lent = true;
         }
     }
 
-    pub(super) fn read_by_copy(&mut self, address: u64) {
+    pub(super) fn read_by_copy(&mut self, address: OnDevice) {
         if let Some(block) = holding(&mut self.blocks, address) {
             block.is_copied = true;
             block.sends.clear();
@@ -166,7 +165,7 @@ impl Device {
                 site.reallocations += Cost { count: 0, bytes: 0, nanoseconds: about.ns };
             }
             if about.deleted != 0 && site.deleted_at.is_none() {
-                site.deleted_at = Some(place(about));
+                site.deleted_at = Some(about.place());
             }
         }
         if block.is_explicit {
@@ -176,7 +175,7 @@ impl Device {
             *self.freed_sizes.entry(block.bytes).or_default() += 1;
             return;
         }
-        let end = Host(block.host.0.saturating_add(block.bytes));
+        let end = block.host.plus(block.bytes);
         for (_, contents) in self.contents.range_mut(block.host..end) {
             contents.outlive(&block, self.kernels);
         }

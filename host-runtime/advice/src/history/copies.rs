@@ -3,7 +3,7 @@
 use super::blocks::{Block, Send, holding};
 use super::site::{Likeness, unite};
 use super::{Construct, Device, MOST_RANGES, Site, SiteId, construct, visit};
-use crate::timeline::Host;
+use crate::event::OnDevice;
 use crate::{Arguments, Cost, Event};
 
 /// Sends to one block that are watched at a time. Older ones count as used.
@@ -25,7 +25,7 @@ pub struct Contents {
 }
 
 struct DeviceCopy {
-    address: u64,
+    address: OnDevice,
     block: u64,
     /// The site that allocated the block.
     owner: Option<SiteId>,
@@ -150,10 +150,10 @@ impl Device {
         if self.contents.len() >= MOST_RANGES {
             self.contents.clear();
         }
-        let (start, end) = (about.host, Host(about.host.0.saturating_add(about.bytes)));
+        let (start, end) = (about.host, about.host.plus(about.bytes));
         let exact = self.contents.remove(&start).filter(|it| it.bytes == about.bytes);
         while let Some((&other, contents)) = self.contents.range(..end).next_back()
-            && other.0.saturating_add(contents.bytes) > start.0
+            && other.plus(contents.bytes) > start
         {
             self.contents.remove(&other);
         }
@@ -197,7 +197,7 @@ impl Copy<'_> {
 
     /// Settles the earlier sends that this one overwrites, and starts to watch it.
     fn watch(&mut self, likeness: Likeness, may_be_used: bool) {
-        let range = self.about.address..self.about.address.saturating_add(self.about.bytes);
+        let range = self.about.address..self.about.address.plus(self.about.bytes);
         let mut sends = std::mem::take(&mut self.block.sends);
         sends.retain(|send| !self.block.is_touched(send.kernels_before, self.kernels));
         let is_covered =

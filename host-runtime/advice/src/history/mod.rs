@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::timeline::Host;
-use crate::totals::{Rows, given, place, place_of_kernel};
+use crate::event::{Host, OnDevice, given};
+use crate::rows::Rows;
 use crate::{Arguments, Event};
 use blocks::Block;
 use copies::Contents;
@@ -36,7 +36,7 @@ struct Device {
     kernels: u64,
     /// In microseconds.
     last_kernel_end: f64,
-    blocks: BTreeMap<u64, Block>,
+    blocks: BTreeMap<OnDevice, Block>,
     blocks_made: u64,
     /// What each host range held when it was last copied. No two overlap.
     contents: BTreeMap<Host, Contents>,
@@ -52,15 +52,15 @@ impl History {
         let is_allocation = event.category == "evidence" && event.name == "allocate";
         let site =
             if is_allocation || about.sample.is_some() { self.site(event) } else { OVERFLOW };
-        if event.category == "copy" && about.source != 0 {
-            self.devices.entry(about.source_device).or_default().read_by_copy(about.source);
+        if let Some(source) = about.source {
+            self.devices.entry(about.source_device).or_default().read_by_copy(source);
         }
         let (device, sites) = (self.devices.entry(about.device).or_default(), &mut self.sites.rows);
         match (event.category, &*event.name) {
             ("kernel", _) => {
                 device.kernel(event);
                 for site in self.awaiting_kernel.remove(&event.track).unwrap_or_default() {
-                    sites[site].place = place_of_kernel(event);
+                    sites[site].place = event.place_of_kernel();
                 }
             }
             ("copy", _) => device.copy(sites, site, event),
@@ -107,7 +107,7 @@ impl History {
             if construct == Construct::Target && about.line == 0 && link < MOST_SITES {
                 self.awaiting_kernel.entry(event.track).or_default().push(link);
             }
-            let (place, expression) = (place(about), given(&about.variable));
+            let (place, expression) = (about.place(), given(&about.variable));
             (link < MOST_SITES).then(|| Site {
                 place,
                 expression,

@@ -85,24 +85,23 @@ fn map(site: &Site, waste: &Waste) -> Vec<Step> {
 fn routine(site: &Site, waste: &Waste) -> Vec<Step> {
     let allocation = format!("omp_target_alloc({}, device)", site.bytes);
     let copy = format!("omp_target_memcpy(..., {}, ...)", site.bytes);
+    let call = match site.place.line {
+        Some(_) => format!("the call at {}", line(&site.place)),
+        None => "this call".to_owned(),
+    };
+    let fetches = waste.unchanged_returns.or(waste.repeated_returns);
     let steps = [
-        (waste.unused_allocations, "Delete this call, and its omp_target_free:", &allocation),
+        (waste.unused_allocations, "Delete", "and its omp_target_free", &allocation),
         (
             waste.reallocations,
-            "Make this call once, before the loop, and free the block after it:",
+            "Make",
+            "once, before the loop, and free the block after it",
             &allocation,
         ),
-        (waste.unused_sends, "Make this call only when a kernel is to read the data:", &copy),
-        (waste.resends, "Make this call only after the host changes the data:", &copy),
-        (
-            waste.unchanged_returns.or(waste.repeated_returns),
-            "Make this call only after a kernel changes the data:",
-            &copy,
-        ),
+        (waste.unused_sends, "Make", "only when a kernel is to read the data", &copy),
+        (waste.resends, "Make", "only after the host changes the data", &copy),
+        (fetches, "Make", "only after a kernel changes the data", &copy),
     ];
-    steps
-        .into_iter()
-        .filter(|step| step.0.is_some())
-        .map(|(_, text, code)| Step::new(text, code))
-        .collect()
+    let due = steps.into_iter().filter(|(waste, ..)| waste.is_some());
+    due.map(|(_, verb, rest, code)| Step::new(format!("{verb} {call} {rest}:"), code)).collect()
 }

@@ -1,6 +1,6 @@
 //! The outline of C and C++.
 
-use super::outline::{Function, Lines, Outline, is_word, split};
+use super::outline::{Function, Lines, Outline, is_data_directive, is_word, split};
 
 const STATEMENTS: [&str; 6] = ["for", "while", "if", "switch", "catch", "constexpr"];
 /// Statements nest no deeper than this in code that people write.
@@ -56,10 +56,6 @@ pub fn outline(text: &str) -> Outline {
         }
     }
     outline
-}
-
-pub fn is_data_directive(words: &str) -> bool {
-    ["data", "enter", "exit", "update"].iter().any(|it| words.starts_with(&format!("target {it}")))
 }
 
 fn is_standalone(words: &str) -> bool {

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::c::is_data_directive;
-use super::outline::{Function, Lines, Outline, split};
+use super::outline::{Function, Lines, Outline, is_data_directive, is_word, split};
 
 /// A statement or directive with its continuation lines joined, in lower case.
 struct Statement {
@@ -79,7 +78,7 @@ fn ends_function(word: &str, next: &str) -> bool {
 fn function_in(outline: &Outline, statement: Range<usize>) -> Option<Function> {
     let is_keyword = |&at: &usize| {
         ["subroutine", "function", "program"].contains(&outline.text(at))
-            && super::outline::is_word(outline.text(at + 1))
+            && is_word(outline.text(at + 1))
     };
     let name = statement.clone().find(is_keyword)? + 1;
     let list = if outline.text(name + 1) == "(" { outline.list(name + 1) } else { Vec::new() };

@@ -19,9 +19,11 @@ pub fn name_implicit_arrays(sites: &mut [Site], read: &dyn Fn(&str) -> Option<St
     kernels.retain(|place, sites| {
         Language::of(place) != Language::C && sites.iter().any(|site| site.expression.is_none())
     });
+    let mut outlines = BTreeMap::new();
     for (place, mut sites) in kernels {
         let Some((file, line)) = place.file.zip(place.line) else { continue };
-        let Some(source) = read(&file).map(|text| outline(&file, &text)) else { continue };
+        let parse = |file: &String| read(file).map(|text| outline(file, &text));
+        let Some(source) = outlines.entry(file).or_insert_with_key(parse) else { continue };
         let mut used = source.words_of_kernel(line);
         let claim = |site: &&mut Site| match &site.expression {
             Some(expression) => Some(bare_name(expression).to_owned()),

@@ -6,7 +6,9 @@
 mod c;
 mod fortran;
 mod implicit;
+mod loops;
 mod outline;
+mod routines;
 mod uses;
 
 use std::cell::OnceCell;
@@ -18,6 +20,7 @@ use crate::Place;
 use crate::history::Site;
 pub use implicit::name_implicit_arrays;
 use outline::Outline;
+pub use routines::name_data_of_routines;
 use uses::HostUse;
 
 const LARGEST_SOURCE: u64 = 4 << 20;

@@ -90,8 +90,9 @@ static void repeat(int count) {
   CHECK_EQ(data[0], count);
 }
 
+// The parent's timeline is long enough to have a thread of its own, which the child lacks.
 static void forked(void) {
-  repeat(2);
+  repeat(2000);
   pid_t child = fork();
   repeat(child ? 1 : 5);
   int status = 0;

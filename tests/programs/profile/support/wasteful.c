@@ -1,5 +1,5 @@
-// Each function wastes something. The comment before a directive lists the advice that it must draw,
-// as kind, variable and count, and no other advice may appear.
+// Each function wastes something. The comment before a directive or call lists the advice that it
+// must draw, as kind, variable and count, and no other advice may appear.
 #include <omp.h>
 #include <stdlib.h>
 
@@ -137,17 +137,24 @@ static void entered_each_step(struct grid *mesh) {
   }
 }
 
-// ADVICE WITHOUT A LINE: repeated-allocation 19, duplicate-transfer 19
-static void by_hand(double *table) {
+static void by_hand(double *table, double *deferred) {
+  int host = omp_get_initial_device();
+  double *other = omp_target_alloc(N * sizeof *other, 0);
   double *copy = omp_target_alloc(N * sizeof *copy, 0);
   for (int step = 0; step < STEPS; step++) {
+    // ADVICE: repeated-allocation scratch 19
     double *scratch = omp_target_alloc(2 * N * sizeof *scratch, 0);
-    omp_target_memcpy(copy, table, N * sizeof *copy, 0, 0, 0, omp_get_initial_device());
-#pragma omp target is_device_ptr(copy, scratch)
-    scratch[0] = copy[step];
+    // ADVICE: duplicate-transfer table 19
+    omp_target_memcpy(copy, table, N * sizeof *copy, 0, 0, 0, host);
+    // ADVICE: duplicate-transfer deferred 19
+    omp_target_memcpy_async(other, deferred, N * sizeof *other, 0, 0, 0, host, 0, NULL);
+#pragma omp taskwait
+#pragma omp target is_device_ptr(copy, other, scratch)
+    scratch[0] = copy[step] + other[step];
     omp_target_free(scratch, 0);
   }
   omp_target_free(copy, 0);
+  omp_target_free(other, 0);
 }
 
 int main(void) {
@@ -162,6 +169,6 @@ int main(void) {
   never_used(filled(15), filled(16), filled(17), filled(18));
   too_early_and_too_late(filled(19));
   entered_each_step(&(struct grid){N, filled(20)});
-  by_hand(filled(21));
+  by_hand(filled(21), filled(22));
   return check_status();
 }

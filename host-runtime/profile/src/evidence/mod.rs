@@ -5,63 +5,39 @@
 //! - A kernel may write to data that was only mapped `to`, and then sending the same bytes again is
 //!   needed. So now and then the device's copy is read back, just before it is replaced or dropped.
 
-use std::collections::BTreeMap;
+mod blocks;
+mod fingerprint;
+mod places;
+mod schedule;
+
 use std::sync::Mutex;
 use std::{mem, slice};
 
+use blocks::{Blocks, Reach};
 use ferry_runtime::abi::map_type::MapType;
-use ferry_runtime::mapping::{HostRange, Item, MappingEvent, Storage, Variable};
-use ferry_runtime::plugin::{DeviceAddr, HostAddr, MemoryKind, Timestamp};
+use ferry_runtime::mapping::{HostRange, Item, Mapping, MappingEvent, Storage};
+use ferry_runtime::plugin::{DeviceAddr, MemoryKind};
 use ferry_runtime::{
     Allocation, ConstructKind, Context, Device, Event, Interval, KernelLaunch, LoadedImage,
     Operation, PerQueue, Profiler, Purpose, Transfer,
 };
-use rustc_hash::FxHashMap;
+use places::Places;
+use schedule::{Schedule, Scrutiny};
 
-use crate::fingerprint::{self, Budget};
 use crate::line::Line;
 use crate::lock;
 use crate::timeline::Timeline;
-use crate::writer::{Category, Subject};
+use crate::writer::Subject;
 
 /// Smaller items draw no advice.
 const SMALLEST_BYTES: usize = 1024;
-/// These runs of a clause are hashed whatever the budget. They are the first that can repeat another.
-const ALWAYS_HASHED: std::ops::RangeInclusive<u64> = 2..=4;
-/// Reading back costs this many times as much as hashing.
-const READ_BACK_COST: usize = 3;
 
 pub struct Evidence {
     timeline: Timeline,
-    is_exact: bool,
-    state: Mutex<State>,
+    schedule: Mutex<Schedule>,
+    blocks: Mutex<Blocks>,
     constructs: PerQueue<Mutex<Construct>>,
-}
-
-struct State {
-    budget: Budget,
-    /// How often each clause has copied, by the addresses of its location and name, and its size.
-    copies: FxHashMap<(HostAddr, HostAddr, bool, u32), u64>,
-    /// Mapped and explicit memory that is large enough, by device number and address.
-    blocks: BTreeMap<(usize, DeviceAddr), Block>,
-}
-
-struct Block {
-    bytes: usize,
-    reach: Reach,
-    /// Whether something has been copied to it.
-    has_contents: bool,
-    /// What to read back when it is unmapped.
-    to_read_back: Option<Transfer>,
-}
-
-/// Who can get at a block without being given it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Reach {
-    Nobody,
-    Kernels,
-    /// The program has its address, and may hand that to a library.
-    Anyone,
+    places: Places,
 }
 
 /// What the current construct's items say about the use of memory.
@@ -89,41 +65,57 @@ pub enum Token {
     Uses(Vec<DeviceAddr>),
 }
 
+impl Token {
+    /// The sample and the hash of a finished copy, and the sample of what it replaced on the host.
+    ///
+    /// # Safety
+    /// As [`on_host`].
+    unsafe fn fingerprints(&self, transfer: &Transfer) -> [Option<u64>; 3] {
+        match *self {
+            Self::Send { sample, hash } => [Some(sample), hash, None],
+            Self::Fetch { in_full, before } => {
+                // SAFETY: the same contract.
+                let contents = unsafe { on_host(transfer) };
+                let hash = in_full.then(|| fingerprint::hash(contents));
+                [Some(fingerprint::sample(contents)), hash, Some(before)]
+            }
+            _ => [None; 3],
+        }
+    }
+}
+
 impl Evidence {
     pub fn new(timeline: Timeline, is_exact: bool) -> Self {
-        let budget = Budget::new(Timestamp::now());
-        let state = State { budget, copies: FxHashMap::default(), blocks: BTreeMap::new() };
-        Self { timeline, is_exact, state: Mutex::new(state), constructs: PerQueue::default() }
+        Self {
+            timeline,
+            schedule: Mutex::new(Schedule::new(is_exact)),
+            blocks: Mutex::default(),
+            constructs: PerQueue::default(),
+            places: Places::new(),
+        }
     }
 
+    /// Writes a piece of evidence on the memory at `address`.
     fn note(
         &self,
         context: &Context,
-        (what, purpose, variable): (&'static str, Option<Purpose>, &'static Variable),
+        subject: Subject,
         address: DeviceAddr,
         more: impl FnOnce(&mut Line),
     ) {
-        let subject = Subject { category: Category::Evidence, what, purpose, variable };
-        let (start, arguments) =
-            (Timestamp::now(), |line: &mut Line| more(line.argument("address", address.0)));
-        let time = Interval { start, end: start };
-        self.timeline.write(|writer| writer.data(context, subject, time, arguments));
-    }
-
-    fn track(&self, context: &Context, address: DeviceAddr, bytes: usize, reach: Reach) {
-        let block = Block { bytes, reach, has_contents: false, to_read_back: None };
-        lock(&self.state).blocks.insert((context.device.number(), address), block);
+        let arguments = |line: &mut Line| more(line.argument("address", address.0));
+        self.timeline.write(|writer| writer.evidence(context, subject, arguments));
     }
 
     fn widen(&self, context: &Context, address: DeviceAddr, reach: Reach) {
-        let mut state = lock(&self.state);
-        let Some((start, block)) = state.holding(context.device, address) else { return };
-        if block.reach < reach {
-            block.reach = reach;
-            drop(state);
-            let what = if reach == Reach::Anyone { "lend" } else { "attach" };
-            self.note(context, (what, None, Variable::UNKNOWN), start, |_| {});
-        }
+        let mut blocks = lock(&self.blocks);
+        let block = blocks.holding(context.device, address);
+        let Some(block) = block.filter(|block| block.reach < reach) else { return };
+        block.reach = reach;
+        let start = block.start;
+        drop(blocks);
+        let what = if reach == Reach::Anyone { "lend" } else { "attach" };
+        self.note(context, Subject::bare(what, context), start, |_| {});
     }
 
     /// Looks at the items of the construct once they are mapped. Returns what a kernel is given.
@@ -146,9 +138,9 @@ impl Evidence {
         if construct.lends {
             given.drain(..).for_each(|address| self.widen(context, address, Reach::Anyone));
         }
-        let mut state = lock(&self.state);
+        let mut blocks = lock(&self.blocks);
         given.retain_mut(|it| {
-            state.holding(context.device, *it).map(|found| *it = found.0).is_some()
+            blocks.holding(context.device, *it).map(|block| *it = block.start).is_some()
         });
         given.sort_unstable();
         given.dedup();
@@ -161,7 +153,7 @@ impl Evidence {
             unsafe { fingerprint::hash_on_device(context.device, transfer.device, transfer.bytes) };
         // A broken device fails the program's own work, with a better message.
         let Ok(hash) = hash else { return };
-        self.note(context, ("read back", None, Variable::UNKNOWN), transfer.device, |line| {
+        self.note(context, Subject::bare("read back", context), transfer.device, |line| {
             describe(line, HostRange::new(transfer.host, transfer.bytes)).argument("hash", hash);
         });
     }
@@ -179,16 +171,15 @@ impl Evidence {
             MappingEvent::Created(mapping)
                 if mapping.storage == Storage::Global && mapping.host.bytes() >= SMALLEST_BYTES =>
             {
-                self.track(context, mapping.device, mapping.host.bytes(), Reach::Kernels);
-                self.note(context, ("declare", None, mapping.variable), mapping.device, |line| {
-                    describe(line, mapping.host);
-                });
+                let Mapping { host, device: address, variable, .. } = *mapping;
+                lock(&self.blocks).insert(context.device, address, host.bytes(), Reach::Kernels);
+                let subject = Subject { variable, ..Subject::bare("declare", context) };
+                self.note(context, subject, address, |line| _ = describe(line, host));
             }
             MappingEvent::Removed(mapping) if mapping.host.bytes() >= SMALLEST_BYTES => {
-                let mut state = lock(&self.state);
-                let block = state.holding(context.device, mapping.device);
-                let due = block.and_then(|(_, block)| block.to_read_back.take());
-                drop(state);
+                let due = lock(&self.blocks)
+                    .holding(context.device, mapping.device)
+                    .and_then(|block| block.to_read_back.take());
                 if let Some(transfer) = due {
                     self.read_back(context, &transfer);
                 }
@@ -198,21 +189,22 @@ impl Evidence {
     }
 }
 
-impl State {
-    fn holding(
-        &mut self,
-        device: &Device,
-        address: DeviceAddr,
-    ) -> Option<(DeviceAddr, &mut Block)> {
-        let device = device.number();
-        let mut before = self.blocks.range_mut((device, DeviceAddr::NULL)..=(device, address));
-        let (&(_, start), block) = before.next_back()?;
-        (address - start < block.bytes).then_some((start, block))
-    }
-}
-
 fn describe(line: &mut Line, host: HostRange) -> &mut Line {
     line.argument("host", host.begin.0 as u64).argument("bytes", host.bytes() as u64)
+}
+
+fn add_addresses(line: &mut Line, operation: &Operation) {
+    match *operation {
+        Operation::CopyToDevice(it) | Operation::CopyToHost(it) => {
+            line.argument("address", it.device.0).argument("host", it.host.0 as u64);
+        }
+        Operation::CopyBetween { from_device, from, to, .. } => {
+            line.argument("address", to.0).argument("source", from.0);
+            line.argument("sourceDevice", from_device.number() as u64);
+        }
+        Operation::Fill { to, .. } => _ = line.argument("address", to.0),
+        _ => {}
+    }
 }
 
 /// # Safety
@@ -242,8 +234,10 @@ impl Profiler for Evidence {
         let Allocation { address, bytes, kind, purpose, host, variable, .. } = *block;
         // The host reads and writes the other kinds directly.
         if is_tracked(bytes, purpose) && kind == MemoryKind::Device && !address.is_null() {
-            self.track(context, address, bytes, Reach::Nobody);
-            self.note(context, ("allocate", Some(purpose), variable), address, |line| {
+            lock(&self.blocks).insert(context.device, address, bytes, Reach::Nobody);
+            let location = self.places.of(context, purpose);
+            let subject = Subject { what: "allocate", purpose: Some(purpose), variable, location };
+            self.note(context, subject, address, |line| {
                 let took = time.duration().as_nanos() as u64;
                 describe(line, HostRange::new(host, bytes)).argument("ns", took);
             });
@@ -252,15 +246,14 @@ impl Profiler for Evidence {
 
     fn freed(&self, context: &Context, block: &Allocation, time: Interval) {
         self.timeline.freed(context, block, time);
-        if block.bytes >= SMALLEST_BYTES
-            && lock(&self.state).blocks.remove(&(context.device.number(), block.address)).is_some()
+        if block.bytes >= SMALLEST_BYTES && lock(&self.blocks).remove(context.device, block.address)
         {
             let construct = self.constructs.get(context).filter(|_| context.construct.is_some());
             let deleted = construct.is_some_and(|construct| lock(construct).deletes);
             // Only the place of a `delete` is ever needed, and places are most of what is written.
             let mut context = *context;
             context.construct.take_if(|_| !deleted);
-            self.note(&context, ("free", None, Variable::UNKNOWN), block.address, |line| {
+            self.note(&context, Subject::bare("free", &context), block.address, |line| {
                 line.argument("ns", time.duration().as_nanos() as u64);
                 line.argument("deleted", deleted.into());
             });
@@ -290,30 +283,13 @@ impl Profiler for Evidence {
             Operation::CopyToHost(it) if is_tracked(it.bytes, it.purpose) => (it, false),
             _ => return Token::Nothing,
         };
-        let (mut state, now) = (lock(&self.state), Timestamp::now());
-        let (location, name) =
-            (HostAddr::of(context.location()), HostAddr::of(transfer.written_as));
-        let run =
-            state.copies.entry((location, name, is_send, transfer.bytes.ilog2())).or_default();
-        *run += 1;
-        let run = *run;
-        let in_full = self.is_exact
-            || state.budget.allows(transfer.bytes, now)
-            || ALWAYS_HASHED.contains(&run);
-        // Unnamed clauses share one count, so each of the first few may be a different one.
-        let is_due = run.is_power_of_two() || run == 3 || !transfer.written_as.is_known();
-        let reads_back = is_send
-            && in_full
-            && (self.is_exact
-                || (is_due && state.budget.allows(READ_BACK_COST * transfer.bytes, now))
-                || run == 3);
-
+        let Scrutiny { in_full, reads_back } =
+            lock(&self.schedule).next(context.location(), transfer, is_send);
         let mut replaces = false;
-        if let Some((_, block)) = state.holding(context.device, transfer.device) {
+        if let Some(block) = lock(&self.blocks).holding(context.device, transfer.device) {
             replaces = mem::replace(&mut block.has_contents, true);
             block.to_read_back = (reads_back && !replaces).then_some(*transfer);
         }
-        drop(state);
         if reads_back && replaces {
             self.read_back(context, transfer);
         }
@@ -333,37 +309,25 @@ impl Profiler for Evidence {
         time: Interval,
         token: Token,
     ) {
-        let transfer = match *operation {
-            Operation::CopyToDevice(transfer) | Operation::CopyToHost(transfer) => transfer,
-            Operation::CopyBetween { from_device, from, to, .. } => {
-                return self.timeline.transfer(context, operation, time, |line| {
-                    line.argument("address", to.0).argument("source", from.0);
-                    line.argument("sourceDevice", from_device.number() as u64);
-                });
-            }
-            Operation::Fill { to, .. } => {
-                let arguments = |line: &mut Line| _ = line.argument("address", to.0);
-                return self.timeline.transfer(context, operation, time, arguments);
-            }
-            _ => return,
+        let (transfer, purpose) = match operation {
+            Operation::CopyToDevice(it) | Operation::CopyToHost(it) => (Some(it), it.purpose),
+            _ => (None, Purpose::Explicit),
         };
-        let prints = match token {
-            Token::Send { sample, hash } => [Some(sample), hash, None],
-            Token::Fetch { in_full, before } => {
-                // SAFETY: the copy has just written these bytes, and the program leaves them alone
-                // until its construct or call has ended.
-                let contents = unsafe { on_host(&transfer) };
-                let hash = in_full.then(|| fingerprint::hash(contents));
-                [Some(fingerprint::sample(contents)), hash, Some(before)]
-            }
-            _ => [None; 3],
-        };
-        self.timeline.transfer(context, operation, time, |line| {
-            line.argument("address", transfer.device.0).argument("host", transfer.host.0 as u64);
-            for (key, value) in ["sample", "hash", "before"].into_iter().zip(prints) {
-                value.inspect(|&value| _ = line.argument(key, value));
-            }
-        });
+        // SAFETY: the copy has just ended, and the program leaves its bytes alone until its
+        // construct or call has too.
+        let prints = transfer.map_or([None; 3], |it| unsafe { token.fingerprints(it) });
+        self.timeline.transfer(
+            context,
+            self.places.of(context, purpose),
+            operation,
+            time,
+            |line| {
+                add_addresses(line, operation);
+                for (key, value) in ["sample", "hash", "before"].into_iter().zip(prints) {
+                    value.inspect(|&value| _ = line.argument(key, value));
+                }
+            },
+        );
     }
 
     fn other_event(&self, context: &Context, event: &Event<'_>) {

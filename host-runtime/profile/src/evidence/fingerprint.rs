@@ -1,12 +1,12 @@
-//! What tells the contents of one copy from those of another, and what that may cost.
+//! What tells the contents of one copy from those of another.
 //!
 //! Every copy gets a sample, which can prove two copies different. Only a hash of all bytes can show
-//! them equal. Hashing is about as slow as copying, so it has a budget.
+//! them equal.
 
 use std::hash::Hasher;
 
 use ferry_runtime::Device;
-use ferry_runtime::plugin::{DeviceAddr, HostAddr, Timestamp};
+use ferry_runtime::plugin::{DeviceAddr, HostAddr};
 use twox_hash::XxHash3_64;
 
 /// JavaScript, and so most tools for JSON, keep no more bits of a number.
@@ -60,41 +60,6 @@ pub unsafe fn hash_on_device(
     Ok(hasher.finish() & MASK)
 }
 
-/// How many bytes may be hashed. They come in bursts, since a hash is of use only beside that of the
-/// copy before it.
-pub struct Budget {
-    credit: i64,
-    is_spending: bool,
-    updated: Timestamp,
-    largest: i64,
-}
-
-impl Budget {
-    /// Enough for all the copies of a small program.
-    const FIRST_CREDIT: i64 = 128 << 20;
-    /// At 10 GB/s, hashing then takes about 0.5% of the time.
-    const NANOSECONDS_PER_BYTE: u64 = 20;
-    const COPIES_PER_BURST: i64 = 32;
-
-    pub fn new(now: Timestamp) -> Self {
-        Self { credit: Self::FIRST_CREDIT, is_spending: true, updated: now, largest: 0 }
-    }
-
-    /// Whether `bytes` may be hashed now. If so, they are paid for.
-    pub fn allows(&mut self, bytes: usize, now: Timestamp) -> bool {
-        let earned = now.0.saturating_sub(self.updated.0) / Self::NANOSECONDS_PER_BYTE;
-        self.updated = self.updated.max(now);
-        self.largest = self.largest.max(bytes as i64);
-        self.credit += earned as i64;
-        let needed = if self.is_spending { 1 } else { Self::COPIES_PER_BURST * self.largest };
-        self.is_spending = self.credit >= needed;
-        if self.is_spending {
-            self.credit -= bytes as i64;
-        }
-        self.is_spending
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -106,18 +71,5 @@ mod tests {
         assert_eq!([&zeros, &changed(100)].map(|it| sample(it)), [0, 0]);
         assert!([0, zeros.len() - 1].iter().all(|&at| sample(&changed(at)) != 0));
         assert!([100, READ_BYTES + 2].iter().all(|&at| hash(&changed(at)) != hash(&zeros)));
-    }
-
-    #[test]
-    fn a_long_run_hashes_a_small_share_in_bursts() {
-        const COPY_BYTES: usize = 1 << 20;
-        let mut budget = Budget::new(Timestamp(0));
-        let every_100_us = (0..100_000).map(|n| budget.allows(COPY_BYTES, Timestamp(n * 100_000)));
-        let hashed = Vec::from_iter(every_100_us);
-        let bursts = hashed.split(|&it| !it).map(<[bool]>::len).filter(|&length| length > 0);
-        let bursts = Vec::from_iter(bursts);
-        assert!(bursts[0] >= 128 && bursts.len() > 10, "{bursts:?}");
-        assert!(bursts[1..bursts.len() - 1].iter().all(|length| (32..40).contains(length)));
-        assert!(bursts.iter().sum::<usize>() < 650);
     }
 }
