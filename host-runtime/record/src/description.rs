@@ -7,12 +7,11 @@ use std::fmt;
 use std::ops::Range;
 
 use ferry_runtime::mapping::SourceLocation;
-use ferry_runtime::plugin::{DeviceAddr, Grid};
+use ferry_runtime::plugin::{DeviceAddr, Grid, HostAddr};
 use serde::{Deserialize, Serialize};
 
-use crate::format::hex;
 use crate::unsaved::Unsaved;
-use crate::{Error, Result};
+use crate::{Error, Limits, Result, hex};
 
 /// The variables that change what a kernel does, and so are recorded with it.
 pub(crate) const KERNEL_VARIABLES: [&str; 5] = [
@@ -59,6 +58,8 @@ pub struct Description {
     pub variables: Vec<Variable>,
     /// The image's `declare target` variables.
     pub globals: Vec<Global>,
+    /// Its `static` variables, as far as the device could find them.
+    pub statics: Vec<Global>,
     /// The environment variables that changed what the kernel did, such as the heap's size.
     pub environment: BTreeMap<String, String>,
     /// How the launch ended.
@@ -121,15 +122,6 @@ impl Description {
         let index = self.variables.partition_point(|it| it.offset <= offset).checked_sub(1)?;
         self.variables[index].range().contains(&offset).then_some(index)
     }
-}
-
-/// The fewest and the most teams, or threads, that a replay may choose.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// The fewest.
-    pub min: u32,
-    /// The most.
-    pub max: u32,
 }
 
 /// A place in the program's source.
@@ -221,7 +213,7 @@ pub enum VariableKind {
     Other,
 }
 
-/// A `declare target` variable.
+/// A variable of the image.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 #[non_exhaustive]
@@ -231,12 +223,20 @@ pub struct Global {
     /// Its size.
     #[serde(rename = "Size")]
     pub bytes: usize,
-    /// Where it was.
+    /// Where it was; null in a record of LLVM's.
     #[serde(default, with = "hex")]
-    pub(crate) address: u64,
+    pub(crate) address: DeviceAddr,
     /// The offsets of addresses in the image that it has held ever since that was loaded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) initial_addresses: Vec<usize>,
+}
+
+impl Global {
+    /// The offset in it of what was at `address`, if that lay in it.
+    pub(crate) fn offset_of(&self, address: DeviceAddr) -> Option<usize> {
+        Some(address - self.address)
+            .filter(|&offset| !self.address.is_null() && offset < self.bytes)
+    }
 }
 
 /// A function or virtual table that kernels reach through the host's address for it.
@@ -245,7 +245,7 @@ pub struct Global {
 pub(crate) struct Indirect {
     pub name: String,
     #[serde(with = "hex")]
-    pub host_address: u64,
+    pub host_address: HostAddr,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table_size: Option<usize>,
 }

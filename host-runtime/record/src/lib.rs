@@ -5,7 +5,7 @@
 //! - The recorder only copies bytes, and notes which addresses mean nothing in another process.
 //!   Looking for those is left to replay, so recording costs little more than writing.
 //! - A [`Record`] is LLVM's files and keys, and ours beside them. Every release opens the records
-//!   of all earlier ones; `docs/record-format.md` is the specification.
+//!   of all earlier ones; `docs/record-and-replay.md` has the specification.
 //!
 //! ```no_run
 //! use ferry_record::{Record, Replay, ReplayOptions, Tolerance};
@@ -20,30 +20,28 @@
 //! # Ok::<(), ferry_record::Error>(())
 //! ```
 
+mod arena;
 mod description;
 mod error;
 mod format;
+mod hex;
+mod limits;
 #[doc(hidden)]
 pub mod llvm_tool;
 mod memory;
 mod record;
 mod recorder;
 mod replay;
+mod spans;
+mod statics;
 mod unsaved;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use description::{
-    Description, Global, Limits, Origin, Outcome, Source, Variable, VariableKind,
-};
+pub use description::{Description, Global, Origin, Outcome, Source, Variable, VariableKind};
 pub use error::{Error, Result};
+use ferry_runtime::plugin::lock;
+pub use limits::Limits;
 pub use record::Record;
 pub use recorder::{
     JOURNAL_VARIABLE, Launches, Line, RecordOptions, ReportTarget, start_recording,
 };
 pub use replay::{Comparison, Difference, FloatType, Replay, ReplayOptions, Tolerance};
-
-/// A panic under one of our locks ends the process, so poison carries no information.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -9,8 +9,8 @@ use ferry_runtime::Device;
 use ferry_runtime::plugin::DeviceAddr;
 use ferry_settings::Process;
 
+use crate::arena::announce;
 use crate::format::{Part, stem, write_snapshot};
-use crate::recorder::announce;
 pub use crate::replay::stage::Call;
 use crate::replay::stage::Stage;
 use crate::{Error, RecordOptions, ReportTarget, Result, lock, start_recording};

@@ -2,16 +2,13 @@
 
 use std::slice;
 
-use ferry_runtime::plugin::{self, DeviceAddr, HostAddr, Queue, Reservation};
+use ferry_runtime::plugin::{self, DeviceAddr, HostAddr, Queue};
 use ferry_runtime::{Device, PluginKind};
 
 use crate::Result;
 
 /// Small enough to stay in the cache between the copy, the checksum and the write.
 pub const CHUNK_BYTES: usize = 1 << 20;
-
-/// An arena gets its memory in steps of this size.
-const COMMIT_BYTES: usize = 8 << 20;
 
 pub const WORD_BYTES: usize = size_of::<u64>();
 
@@ -90,17 +87,18 @@ impl Memory {
     /// The range is valid, and no work is using it.
     pub unsafe fn update(&mut self, to: DeviceAddr, contents: &[u8]) -> Result<()> {
         let mut is_equal = true;
+        let compare = |offset: usize, chunk: &[u8]| {
+            is_equal &= contents[offset..].starts_with(chunk);
+            Ok(())
+        };
         // SAFETY: the same contract.
-        unsafe {
-            self.read(to, contents.len(), |offset, chunk| {
-                is_equal &= contents[offset..].starts_with(chunk);
-                Ok(())
-            })?;
-            self.write(to, if is_equal { 0 } else { contents.len() }, |offset, chunk| {
-                chunk.copy_from_slice(&contents[offset..][..chunk.len()]);
-                Ok(())
-            })
-        }
+        unsafe { self.read(to, contents.len(), compare)? };
+        let fill = |offset: usize, chunk: &mut [u8]| {
+            chunk.copy_from_slice(&contents[offset..][..chunk.len()]);
+            Ok(())
+        };
+        // SAFETY: the same contract, and only what can be written has come to differ.
+        if is_equal { Ok(()) } else { unsafe { self.write(to, contents.len(), fill) } }
     }
 
     /// # Safety
@@ -139,29 +137,4 @@ pub fn chunks(bytes: usize) -> impl Iterator<Item = (usize, usize)> {
 pub fn words(bytes: &[u8]) -> impl Iterator<Item = (usize, u64)> {
     let words = bytes.as_chunks().0.iter().enumerate();
     words.map(|(index, word)| (index * WORD_BYTES, u64::from_ne_bytes(*word)))
-}
-
-/// How much of an arena has memory when `used` bytes of it are in use. Replay follows the same
-/// rule as recording, so that a stray access faults in both or in neither.
-pub fn backed_bytes(used: usize, arena_bytes: usize) -> usize {
-    used.next_multiple_of(COMMIT_BYTES).min(arena_bytes)
-}
-
-/// Reserves `bytes` at just `base`.
-pub fn reserve_at(
-    driver: &dyn plugin::Device,
-    base: DeviceAddr,
-    bytes: usize,
-) -> Result<Box<dyn Reservation>> {
-    let cause = match driver.reserve(base, bytes) {
-        Ok(reservation) if reservation.base() == base => return Ok(reservation),
-        Ok(_) => "something else is there\n\
-                  help: try again, since a process is laid out afresh each time; with an unlimited \
-                  stack it is laid out nearby, which `ulimit -s 8192` prevents"
-            .to_owned(),
-        Err(error) => error.to_string(),
-    };
-    Err(crate::Error::Activation(format!(
-        "could not reserve recorded virtual address {base} ({bytes} bytes): {cause}"
-    )))
 }

@@ -160,6 +160,7 @@ functions! {
     GetInitializer(Ref) -> Ref;
     SetInitializer(Ref, Ref);
     SetGlobalConstant(Ref, Bool);
+    IsGlobalConstant(Ref) -> Bool;
     GetMDKindIDInContext(Ref, Text, c_uint) -> c_uint;
     GlobalCopyAllMetadata(Ref, *mut usize) -> Ref;
     ValueMetadataEntriesGetKind(Ref, c_uint) -> c_uint;

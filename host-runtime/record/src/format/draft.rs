@@ -1,13 +1,10 @@
 //! Files that get their name only once they are whole.
 
 use std::fs::{self, File};
-use std::hash::Hasher;
 use std::io::{self, BufWriter, Write};
 use std::os::fd::IntoRawFd;
 use std::path::{Path, PathBuf};
 use std::process;
-
-use twox_hash::XxHash3_64;
 
 use super::Sink;
 use crate::{Error, Result};
@@ -29,18 +26,6 @@ pub fn write(path: &Path, produce: impl FnOnce(Sink<'_>) -> Result<()>) -> Resul
     produce(&mut |bytes| file.write_all(bytes).map_err(failed))?;
     let file = file.into_inner().map_err(|error| failed(error.into_error()))?;
     close(file).and_then(|()| fs::rename(&draft.0, path)).map_err(failed)
-}
-
-/// As [`write`], and returns the checksum of the bytes.
-pub fn write_summed(path: &Path, produce: impl FnOnce(Sink<'_>) -> Result<()>) -> Result<u64> {
-    let mut checksum = XxHash3_64::new();
-    write(path, |sink| {
-        produce(&mut |bytes| {
-            checksum.write(bytes);
-            sink(bytes)
-        })
-    })?;
-    Ok(checksum.finish())
 }
 
 /// Removes `path`, if it is there.

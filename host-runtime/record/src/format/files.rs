@@ -2,13 +2,15 @@
 //!
 //! The JSON file is removed first and written last, so a record is either whole or absent.
 
+use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 
 use ferry_runtime::plugin::DeviceAddr;
+use twox_hash::XxHash3_64;
 
-use super::hex::Hex;
 use super::json::{self, Seal, Seals};
 use super::{Contents, Format, OpenRecord, Part, Sink, draft, globals, stem};
+use crate::hex::Hex;
 use crate::memory::Memory;
 use crate::{Description, Result};
 
@@ -49,6 +51,11 @@ impl Written {
             self.write_sealed(Part::Bitcode, |sink| sink(bitcode))?;
         }
         self.write_sealed(Part::Globals, |sink| globals::write(&about.globals, contents, sink))?;
+        if !about.statics.is_empty() {
+            self.write_sealed(Part::Statics, |sink| {
+                globals::write(&about.statics, contents, sink)
+            })?;
+        }
         self.write_sealed(Part::Input, |sink| contents.read_snapshot(sink))?;
         self.write_json(about)
     }
@@ -58,24 +65,30 @@ impl Written {
         part: Part,
         produce: impl FnOnce(Sink<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut size = 0;
-        let checksum = draft::write_summed(&part.beside(&self.json), |sink| {
+        let (mut size, mut checksum) = (0, XxHash3_64::new());
+        draft::write(&part.beside(&self.json), |sink| {
             produce(&mut |bytes| {
                 size += bytes.len();
+                checksum.write(bytes);
                 sink(bytes)
             })
         })?;
-        self.seals.insert(part.extension().into(), Seal { size, checksum: Hex(checksum) });
+        self.seals.insert(part.extension().into(), Seal { size, checksum: Hex(checksum.finish()) });
         Ok(())
     }
 
     /// The snapshot comes last, since its presence is what says that there are outputs.
     fn write_outputs(&self, about: &Description, contents: &mut dyn Contents) -> Result<()> {
-        let [globals, snapshot] =
-            [Part::GlobalsOutput, Part::Output].map(|part| part.beside(&self.json));
-        draft::write(&globals, |sink| globals::write(&about.globals, contents, sink))?;
-        draft::write(&snapshot, |sink| contents.read_snapshot(sink))
-            .inspect_err(|_| _ = draft::remove(&globals))
+        let path = |part: Part| part.beside(&self.json);
+        draft::write(&path(Part::GlobalsOutput), |sink| {
+            globals::write(&about.globals, contents, sink)
+        })?;
+        if !about.statics.is_empty() {
+            draft::write(&path(Part::StaticsOutput), |sink| {
+                globals::write(&about.statics, contents, sink)
+            })?;
+        }
+        draft::write(&path(Part::Output), |sink| contents.read_snapshot(sink))
     }
 
     fn write_json(&self, description: &Description) -> Result<()> {
@@ -94,6 +107,11 @@ impl OpenRecord for Written {
         contents: Option<&mut dyn Contents>,
     ) -> Result<()> {
         let outputs = contents.map_or(Ok(()), |it| self.write_outputs(description, it));
+        if outputs.is_err() {
+            for part in [Part::GlobalsOutput, Part::StaticsOutput] {
+                _ = draft::remove(&part.beside(&self.json));
+            }
+        }
         outputs.and(self.write_json(description))
     }
 }

@@ -1,4 +1,4 @@
-//! The `.globals` file.
+//! The `.globals` file, and the others that are laid out like it.
 //!
 //! ```text
 //! file:   u32 count, entry...
@@ -25,11 +25,11 @@ pub struct Entry {
 
 pub fn write(globals: &[Global], contents: &mut dyn Contents, sink: Sink<'_>) -> Result<()> {
     sink(&(globals.len() as u32).to_ne_bytes())?;
-    for (index, global) in globals.iter().enumerate() {
+    for global in globals {
         let name_bytes = (global.name.len() as u32 + 1).to_ne_bytes();
         let bytes = (global.bytes as u64).to_ne_bytes();
         sink(&[&name_bytes[..], &bytes, global.name.as_bytes(), b"\0"].concat())?;
-        contents.read_global(index, sink)?;
+        contents.read_global(global, sink)?;
     }
     Ok(())
 }

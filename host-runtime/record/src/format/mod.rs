@@ -4,7 +4,6 @@ pub mod bitstream;
 pub mod draft;
 mod files;
 pub mod globals;
-pub mod hex;
 pub mod json;
 mod names;
 mod part;
@@ -15,7 +14,7 @@ pub use files::{Files, write_snapshot};
 pub use names::stem;
 pub use part::{Part, PartFile};
 
-use crate::{Description, Result};
+use crate::{Description, Global, Result};
 
 /// Takes the bytes of a range of memory, in order.
 pub type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
@@ -31,8 +30,8 @@ pub trait Contents {
     /// Reads the arena, from its start to the end of the last variable.
     fn read_snapshot(&mut self, sink: Sink<'_>) -> Result<()>;
 
-    /// Reads the global at `index` of the description.
-    fn read_global(&mut self, index: usize, sink: Sink<'_>) -> Result<()>;
+    /// Reads one of the description's globals or statics.
+    fn read_global(&mut self, global: &Global, sink: Sink<'_>) -> Result<()>;
 }
 
 /// A way to keep records.

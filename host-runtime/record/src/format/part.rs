@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::hash::Hasher;
+use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -16,23 +17,27 @@ pub enum Part {
     Json,
     Input,
     Globals,
+    Statics,
     Image,
     Bitcode,
     Output,
     GlobalsOutput,
+    StaticsOutput,
     ReplayOutput,
 }
 
 impl Part {
     /// The JSON file comes first: without it, the others are no record.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Json,
         Self::Input,
         Self::Globals,
+        Self::Statics,
         Self::Image,
         Self::Bitcode,
         Self::Output,
         Self::GlobalsOutput,
+        Self::StaticsOutput,
         Self::ReplayOutput,
     ];
 
@@ -41,10 +46,12 @@ impl Part {
             Self::Json => "json",
             Self::Input => "record_input",
             Self::Globals => "globals",
+            Self::Statics => "statics",
             Self::Image => "image",
             Self::Bitcode => "bc",
             Self::Output => "record_output",
             Self::GlobalsOutput => "globals_output",
+            Self::StaticsOutput => "statics_output",
             Self::ReplayOutput => "replay_output",
         }
     }
@@ -59,7 +66,9 @@ impl Part {
         match self {
             Self::Json => "failed read the kernel info JSON file",
             Self::Input => "failed to read the kernel record input file",
-            Self::Globals | Self::GlobalsOutput => "failed to read the globals file",
+            Self::Globals | Self::GlobalsOutput | Self::Statics | Self::StaticsOutput => {
+                "failed to read the globals file"
+            }
             Self::Image | Self::Bitcode => "failed to read the kernel image file",
             Self::Output => "failed to read the kernel record output file",
             Self::ReplayOutput => "failed to read the kernel replay output file",
@@ -89,7 +98,17 @@ impl PartFile {
         let path = part.beside(json);
         let failed = |cause| part.error(json, cause);
         // Opening a pipe would wait for ever.
-        let about = fs::metadata(&path).map_err(failed)?;
+        let about = fs::metadata(&path).map_err(|cause| match (cause.kind(), part) {
+            (ErrorKind::NotFound, Part::Json) => part.error(
+                json,
+                format!("{cause}\nhelp: give a file that `ferry record` listed, or its folder"),
+            ),
+            (ErrorKind::NotFound, _) => part.error(
+                json,
+                format!("{cause}\nhelp: copy all the files that share the record's name"),
+            ),
+            _ => failed(cause),
+        })?;
         if !about.is_file() {
             return Err(part.error(json, "it is not a regular file"));
         }

@@ -1,6 +1,7 @@
 //! The memory of a device that is being recorded.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use ferry_runtime::mapping::Mapping;
@@ -8,7 +9,8 @@ use ferry_runtime::plugin::{self, DeviceAddr, MemoryKind, Reservation};
 use ferry_runtime::{Allocation, Device, PluginKind, Purpose};
 
 use super::layout::Layout;
-use crate::memory::{Memory, backed_bytes, is_cpu};
+use crate::arena::backed_bytes;
+use crate::memory::{Memory, is_cpu};
 use crate::unsaved::{Unsaved, UnsavedKind};
 use crate::{Source, Variable, VariableKind};
 
@@ -58,6 +60,10 @@ impl Arena {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn range(&self) -> Range<DeviceAddr> {
+        self.base()..self.base() + self.bytes
     }
 
     pub fn allocate(
@@ -150,7 +156,7 @@ impl Arena {
 
     /// The blocks that a snapshot leaves out.
     pub fn unsaved(&self) -> impl Iterator<Item = Unsaved> {
-        let range = |(start, &bytes): (&DeviceAddr, &usize)| start.0..(*start + bytes).0;
+        let range = |(start, &bytes): (&DeviceAddr, &usize)| *start..*start + bytes;
         self.outside.iter().map(range).map(|range| Unsaved::new(UnsavedKind::Host, range))
     }
 }

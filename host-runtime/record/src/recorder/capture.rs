@@ -4,12 +4,11 @@ use ferry_runtime::plugin::{DeviceAddr, Image, ImageFormat};
 use ferry_runtime::{Context, Entry, EntryKind, KernelLaunch, LoadedImage, Runtime};
 
 use super::arena::Arena;
-use super::images::{Images, saved_globals};
+use super::images::{Images, Variables};
 use crate::description::{Indirect, KERNEL_VARIABLES};
 use crate::format::{Contents, Sink};
 use crate::memory::Memory;
-use crate::unsaved::Unsaved;
-use crate::{Description, Global, Limits, Origin, Outcome, Result, Source};
+use crate::{Description, Global, Limits, Origin, Outcome, Result, Source, spans};
 
 /// Describes launch `number` of its kernel, which is about to start.
 pub fn describe(
@@ -18,12 +17,12 @@ pub fn describe(
     number: u64,
     arena: &Arena,
     images: &Images,
-    globals: Vec<Global>,
+    Variables { globals, statics }: Variables,
 ) -> Description {
     let (device, base) = (context.device, arena.base());
     let mut unsaved: Vec<_> = images.unsaved().chain(arena.unsaved()).collect();
     if Runtime::get().has_unified_memory() {
-        unsaved.extend(Unsaved::process_memory(base.0..(base + arena.bytes()).0));
+        unsaved.extend(spans::process(&arena.range()));
     }
     let variable = |&name: &&str| Some((name.to_owned(), ferry_settings::read_text(name)?));
     let (team_limits, thread_limits) = limits(launch);
@@ -49,6 +48,7 @@ pub fn describe(
         snapshot_bytes: arena.snapshot_bytes(),
         variables: arena.variables(),
         globals,
+        statics,
         environment: KERNEL_VARIABLES.iter().filter_map(variable).collect(),
         outcome: Some(Outcome::Unfinished),
         nanoseconds: None,
@@ -74,7 +74,7 @@ fn limits(launch: &KernelLaunch) -> (Option<Limits>, Limits) {
 fn indirect(entry: &Entry) -> Indirect {
     Indirect {
         name: entry.name.to_string_lossy().into_owned(),
-        host_address: entry.host.0 as u64,
+        host_address: entry.host,
         table_size: match entry.kind {
             EntryKind::VirtualTable(bytes) => Some(bytes),
             _ => None,
@@ -86,16 +86,15 @@ fn indirect(entry: &Entry) -> Indirect {
 pub struct Still<'a> {
     image: &'a LoadedImage,
     snapshot: (DeviceAddr, usize),
-    globals: Vec<(DeviceAddr, usize)>,
     memory: &'a mut Memory,
 }
 
 impl<'a> Still<'a> {
     /// # Safety
-    /// No work uses the arena or the image while the result lives.
+    /// No work uses the arena or the image while the result lives, and it is asked only for
+    /// variables of that image.
     pub unsafe fn new(image: &'a LoadedImage, arena: &Arena, memory: &'a mut Memory) -> Self {
-        let globals = saved_globals(image).map(|it| (it.device, it.host.bytes())).collect();
-        Self { image, snapshot: (arena.base(), arena.snapshot_bytes()), globals, memory }
+        Self { image, snapshot: (arena.base(), arena.snapshot_bytes()), memory }
     }
 
     fn read(&mut self, (address, bytes): (DeviceAddr, usize), sink: Sink<'_>) -> Result<()> {
@@ -123,7 +122,7 @@ impl Contents for Still<'_> {
         self.read(self.snapshot, sink)
     }
 
-    fn read_global(&mut self, index: usize, sink: Sink<'_>) -> Result<()> {
-        self.read(self.globals[index], sink)
+    fn read_global(&mut self, global: &Global, sink: Sink<'_>) -> Result<()> {
+        self.read((global.address, global.bytes), sink)
     }
 }

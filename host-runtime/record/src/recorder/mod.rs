@@ -17,7 +17,6 @@ use ferry_runtime::{
 use ferry_settings::stderr;
 pub use options::{JOURNAL_VARIABLE, Launches, Line, RecordOptions, ReportTarget};
 use session::Session;
-pub(crate) use session::announce;
 
 use crate::format::Files;
 use crate::{Error, Result, lock};

@@ -7,7 +7,7 @@ use ferry_runtime::mapping::SourceLocation;
 use ferry_runtime::plugin::DeviceAddr;
 use ferry_settings::{ByteSize, Setting, parse, read, read_path, read_text, reject};
 
-/// Names a file that gets a line for each record, through which `ferry record` learns of them.
+/// Names a file that gets an entry for each record, through which `ferry record` learns of them.
 #[doc(hidden)]
 pub const JOURNAL_VARIABLE: &str = "FERRY_RECORD_JOURNAL";
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use ferry_runtime::plugin::{self, DeviceAddr};
-use ferry_runtime::{Allocation, Context, Device, Event, InfoFlags, KernelLaunch, log_info};
+use ferry_runtime::{Allocation, Context, Device, Event, KernelLaunch};
 use ferry_settings::{Process, stderr};
 
 use super::arena::Arena;
@@ -16,6 +16,7 @@ use super::capture::{Still, describe};
 use super::images::Images;
 use super::tally::{Tally, Verdict};
 use super::{RecordOptions, ReportTarget};
+use crate::arena::announce;
 use crate::format::{Contents, Format, OpenRecord, draft};
 use crate::memory::Memory;
 use crate::{Description, Error, Outcome, Result};
@@ -96,7 +97,9 @@ impl Session {
         match event {
             Event::ImageLoaded(image) => self.images.add(self.device, image, &mut self.memory)?,
             Event::ImageUnloaded(image) => self.images.remove(image),
-            Event::ConstructBegin(_) => self.images.read_initial_addresses(&mut self.memory)?,
+            Event::ConstructBegin(_) => {
+                self.images.read_initial_addresses(self.device, &self.arena, &mut self.memory)?
+            }
             _ => {}
         }
         Ok(())
@@ -119,6 +122,8 @@ impl Session {
         self.running = Some(Running { number: verdict.number, record, start: Instant::now() });
     }
 
+    /// # Safety
+    /// As [`Session::before_launch`].
     unsafe fn save_inputs(
         &mut self,
         context: &Context,
@@ -127,9 +132,9 @@ impl Session {
     ) -> Result<(Description, Box<dyn OpenRecord>)> {
         let image = launch.kernel.image();
         // SAFETY: the device is idle.
-        let globals = unsafe { self.images.globals(image, &mut self.memory)? };
-        let about = describe(context, launch, verdict.number, &self.arena, &self.images, globals);
-        // SAFETY: as above.
+        let variables = unsafe { self.images.variables(image, &mut self.memory)? };
+        let about = describe(context, launch, verdict.number, &self.arena, &self.images, variables);
+        // SAFETY: the device is idle, and the description's variables are this image's.
         let mut contents = unsafe { Still::new(image, &self.arena, &mut self.memory) };
         let record = self.format.save_inputs(&about, verdict.serial, &mut contents)?;
         self.add_to_journal(&record.path());
@@ -153,7 +158,7 @@ impl Session {
         about.outcome = Some(if failed { Outcome::Failed } else { Outcome::Finished });
         about.nanoseconds = Some(nanoseconds);
         let path = record.path();
-        // SAFETY: the same contract.
+        // SAFETY: the device is idle, and the description's variables are this image's.
         let mut still = unsafe { Still::new(launch.kernel.image(), &self.arena, &mut self.memory) };
         let contents = (self.options.save_output && !failed).then_some(&mut still);
         if let Err(error) = record.save_outputs(&about, contents.map(|it| it as &mut dyn Contents))
@@ -188,17 +193,6 @@ impl Session {
         // A rank on another node has no such file, and nobody who reads it.
         _ = OpenOptions::new().append(true).open(journal).and_then(|mut it| it.write_all(&entry));
     }
-}
-
-/// Logs LLVM's line for the start of `what`, which is `Record` or `Replay`.
-pub fn announce(what: &str, device: &Device, base: DeviceAddr, bytes: usize, directory: &Path) {
-    let line = format_args!(
-        "{what} initialized with starting address {:#x}, memory size {bytes} bytes, and output \
-         directory in {}",
-        base.0,
-        directory.display()
-    );
-    log_info(InfoFlags::KERNELS, device.number(), line);
 }
 
 fn write_report(path: &Path, text: &str) -> Result<()> {

@@ -6,16 +6,15 @@ use super::difference::{Allowance, Comparison, Differ};
 use super::global::LiveGlobal;
 use crate::format::PartFile;
 use crate::memory::Memory;
+use crate::record::Saved;
 use crate::{Description, Record, Result, VariableKind};
 
-/// `globals` are the record's, in its order.
-///
 /// # Safety
 /// The snapshot and the globals are on the device, and no work is using them.
 pub unsafe fn compare(
     record: &Record,
     memory: &mut Memory,
-    globals: &[LiveGlobal],
+    globals: &[LiveGlobal<'_>],
     allowance: &Allowance<'_>,
 ) -> Result<Comparison> {
     let (about, outputs) = (record.description(), record.outputs()?);
@@ -48,15 +47,17 @@ pub unsafe fn compare(
             differ.finish(Some(start), || piece.name(about));
         }
     }
-    let Some(file) = &outputs.globals else { return Ok(totals) };
-    for (entry, global) in record.global_entries.iter().zip(globals) {
-        let mut differ = Differ::new(allowance, &mut totals, entry.bytes);
-        let range = entry.start..entry.start + entry.bytes;
-        walk(file, range, global.address, &mut |start, recorded, replayed| {
-            global.translate(start, recorded);
-            differ.chunk(start, recorded, replayed);
+    for global in globals {
+        let Saved { about, start, is_static, .. } = global.saved;
+        let (file, noun) =
+            if is_static { (&outputs.statics, "static") } else { (&outputs.globals, "global") };
+        let Some(file) = file else { continue };
+        let mut differ = Differ::new(allowance, &mut totals, about.bytes);
+        walk(file, start..start + about.bytes, global.address, &mut |at, recorded, replayed| {
+            global.translate(at, recorded);
+            differ.chunk(at, recorded, replayed);
         })?;
-        differ.finish(None, || format!("the global `{}`", entry.name.to_string_lossy()));
+        differ.finish(None, || format!("the {noun} `{}`", about.name));
     }
     Ok(totals)
 }

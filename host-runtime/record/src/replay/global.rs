@@ -1,12 +1,16 @@
-//! A record's globals, in the image as it is loaded here.
+//! A record's globals and statics, in the image as it is loaded here.
 
 use ferry_runtime::LoadedImage;
 use ferry_runtime::plugin::DeviceAddr;
 
 use crate::memory::{Memory, WORD_BYTES};
-use crate::{Record, Result};
+use crate::record::Saved;
+use crate::statics::Finder;
+use crate::{Global, Record, Result};
 
-pub struct LiveGlobal {
+/// Invariant: the image has as many bytes at `address` as the record has of it.
+pub struct LiveGlobal<'r> {
+    pub saved: Saved<'r>,
     pub address: DeviceAddr,
     /// Such as the entries of a table of functions. In order of offset.
     initial_addresses: Vec<InitialAddress>,
@@ -19,23 +23,42 @@ struct InitialAddress {
     here: [u8; WORD_BYTES],
 }
 
-impl LiveGlobal {
-    /// `image` was made from `record`, and nothing but its constructors has run.
-    pub fn find(record: &Record, image: &LoadedImage, memory: &mut Memory) -> Result<Vec<Self>> {
-        let recorded = record.description().globals.iter().zip(&record.global_entries);
+impl<'r> LiveGlobal<'r> {
+    /// All globals, and the statics that this device can find. `image` was made from `record`, and
+    /// nothing but its constructors has run.
+    pub fn find(record: &'r Record, image: &LoadedImage, memory: &mut Memory) -> Result<Vec<Self>> {
+        let (mut globals, statics) = (image.globals().iter(), Finder::new(image));
         let mut found = Vec::new();
-        for ((global, entry), live) in recorded.zip(image.globals()) {
+        for saved in record.saved() {
+            let Global { name, bytes, .. } = saved.about;
+            let address = match saved.is_static {
+                true => statics.find(name).filter(|it| it.bytes == *bytes).map(|it| it.address),
+                false => globals.next().map(|global| global.device),
+            };
+            let Some(address) = address else { continue };
             let read = |&offset: &usize| {
                 let mut recorded = [0; WORD_BYTES];
-                record.globals.read_at(entry.start + offset, &mut recorded)?;
+                saved.read_at(offset, &mut recorded)?;
                 // SAFETY: opening the record checked that the word lies in the global.
-                let here = unsafe { memory.read_word(live.device + offset)? }.to_ne_bytes();
+                let here = unsafe { memory.read_word(address + offset)? }.to_ne_bytes();
                 Ok(InitialAddress { offset, recorded, here })
             };
-            let initial = global.initial_addresses.iter().map(read).collect::<Result<_>>()?;
-            found.push(Self { address: live.device, initial_addresses: initial });
+            let initial = saved.about.initial_addresses.iter().map(read).collect::<Result<_>>()?;
+            found.push(Self { saved, address, initial_addresses: initial });
         }
         Ok(found)
+    }
+
+    /// Gives it its recorded contents.
+    ///
+    /// # Safety
+    /// The image is still loaded, and no work is using it.
+    pub unsafe fn restore(&self, memory: &mut Memory) -> Result<()> {
+        self.saved.read_chunks(|start, chunk| {
+            self.translate(start, chunk);
+            // SAFETY: the chunk lies in the global, and the caller vouches for the rest.
+            unsafe { memory.update(self.address + start, chunk) }
+        })
     }
 
     /// Gives the initial addresses in the recorded `chunk` at `start` the values that they have here.

@@ -5,39 +5,37 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use ferry_runtime::abi::registration::Requires;
-use ferry_runtime::plugin::{Architecture, HostAddr, Image};
+use ferry_runtime::plugin::{Architecture, HostAddr, Image, Plugin};
 use ferry_runtime::{Device, Entry, EntryKind, ImageBytes, Library, PluginKind, Runtime};
 
-use super::{LISTED, statics};
 use crate::format::Part;
-use crate::{Error, Record, ReplayOptions, Result};
+use crate::{Error, Record, Result, statics};
 
 /// A registered library of one kernel.
 pub struct Loaded {
     library: Arc<Library>,
     images: Vec<Arc<[u8]>>,
     /// Stand in for the host's copies of the kernel and the globals, and are never touched.
-    host: Vec<Box<[u8]>>,
+    host: Vec<Vec<u8>>,
 }
 
 impl Loaded {
     /// # Safety
     /// The record's code is sound to run.
-    pub unsafe fn new(record: &Record, options: &ReplayOptions) -> Result<Self> {
+    pub unsafe fn new(record: &Record, load_bitcode: bool) -> Result<Self> {
         let mut images: Vec<Arc<[u8]>> = Vec::new();
-        if !options.load_bitcode {
+        if !load_bitcode {
             images.push(record.image(Part::Image)?.into());
         }
         // The runtime turns to bitcode only where the native code will not do.
-        if options.load_bitcode || record.has_bitcode() {
+        if load_bitcode || record.has_bitcode() {
             images.push(record.image(Part::Bitcode)?.into());
         }
         if identify(&images).any(|image| image.architecture == Architecture::X86_64) {
             open_libomp()?;
         }
-        let sizes = record.global_entries.iter().map(|global| global.bytes);
-        let host: Vec<Box<[u8]>> =
-            [1].into_iter().chain(sizes).map(|n| vec![0; n].into()).collect();
+        let sizes = record.description().globals.iter().map(|global| global.bytes);
+        let host = [1].into_iter().chain(sizes).map(stand_in).collect::<Result<Vec<_>>>()?;
         let owned = images.iter().cloned().map(ImageBytes::Owned).collect();
         let library = Arc::new(Library::new(owned, entries(record, &host), Requires::empty()));
         let loaded = Self { library, images, host };
@@ -57,24 +55,15 @@ impl Loaded {
         HostAddr::of(self.host[0].as_ptr())
     }
 
-    /// A warning, if the code has variables that an earlier kernel may have changed unrecorded.
-    pub fn unsaved_statics(&self) -> Option<String> {
-        let names = statics::names(self.images.last()?);
-        let more = if names.len() > LISTED { " and more" } else { "" };
-        (!names.is_empty()).then(|| {
-            format!(
-                "`static` variables are not recorded, and have their initial values: `{}`{more}\n\
-                 help: if an earlier kernel changes one that this one reads, make it an external \
-                 `declare target` variable",
-                names[..names.len().min(LISTED)].join("`, `")
-            )
-        })
+    /// The names of the `static` variables of its code.
+    pub fn statics(&self) -> Vec<String> {
+        self.images.last().map(|code| statics::names(code)).unwrap_or_default()
     }
 
     /// The device at `wanted` of its plugin; or else at `recorded`, or else the first.
     pub fn device(&self, wanted: Option<usize>, recorded: usize) -> Result<&'static Device> {
         let accepts = |device: &&Device| {
-            let accepts = |plugin: &dyn ferry_runtime::plugin::Plugin| {
+            let accepts = |plugin: &dyn Plugin| {
                 identify(&self.images).any(|image| plugin.accepts(device.index(), &image).is_ok())
             };
             device.kind().plugin().is_ok_and(accepts)
@@ -101,22 +90,34 @@ impl Drop for Loaded {
     }
 }
 
+/// Host addresses for a global whose size comes from a file.
+fn stand_in(bytes: usize) -> Result<Vec<u8>> {
+    let mut room = Vec::new();
+    room.try_reserve_exact(bytes).map_err(|_| {
+        Error::Activation(format!(
+            "a global has {bytes} bytes, which is more than this machine has"
+        ))
+    })?;
+    Ok(room)
+}
+
 fn identify(images: &[Arc<[u8]>]) -> impl Iterator<Item = Image<'_>> {
     images.iter().filter_map(|bytes| Image::identify(bytes).ok())
 }
 
-fn entries(record: &Record, host: &[Box<[u8]>]) -> Vec<Entry> {
+fn entries(record: &Record, host: &[Vec<u8>]) -> Vec<Entry> {
     let about = record.description();
     // Opening the record has checked that no name holds a NUL.
     let symbol = |name: &str| CString::new(name).unwrap_or_default();
-    let globals = record.global_entries.iter();
-    let globals = globals.map(|global| (global.name.clone(), EntryKind::Variable(global.bytes)));
+    let globals = record.saved().filter(|saved| !saved.is_static);
+    let globals = globals.map(|it| (it.symbol.to_owned(), EntryKind::Variable(it.about.bytes)));
     let own = [(symbol(&about.kernel), EntryKind::Kernel)].into_iter().chain(globals).zip(host);
-    let own = own.map(|((name, kind), host)| Entry { name, host: HostAddr::of(&**host), kind });
+    let own =
+        own.map(|((name, kind), host)| Entry { name, host: HostAddr::of(host.as_ptr()), kind });
     // Memory holds the recorded program's addresses for these, which are only ever looked up.
     let indirect = about.indirect.iter().map(|entry| Entry {
         name: symbol(&entry.name),
-        host: HostAddr(entry.host_address as usize),
+        host: entry.host_address,
         kind: entry.table_size.map_or(EntryKind::IndirectFunction, EntryKind::VirtualTable),
     });
     own.chain(indirect).collect()

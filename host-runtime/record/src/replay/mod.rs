@@ -8,8 +8,8 @@ mod load;
 mod mutation;
 pub(crate) mod stage;
 mod stale;
-mod statics;
 mod tolerance;
+mod warnings;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,22 +17,18 @@ use std::time::Duration;
 use difference::Allowance;
 pub use difference::{Comparison, Difference};
 use ferry_runtime::mapping::SourceLocation;
-use ferry_runtime::plugin::Grid;
+use ferry_runtime::plugin::{DeviceAddr, Grid};
 use ferry_runtime::{Device, Kernel};
 use global::LiveGlobal;
 use load::Loaded;
 use stage::{Call, Stage};
-use stale::Stale;
 pub use tolerance::{FloatType, Tolerance};
 
+use crate::arena::{announce, backed_bytes};
 use crate::format::{Part, write_snapshot};
-use crate::memory::{WORD_BYTES, backed_bytes};
-use crate::recorder::announce;
+use crate::memory::WORD_BYTES;
 use crate::unsaved::Unsaved;
-use crate::{Error, Outcome, Record, Result, Source};
-
-/// How many addresses or names a message lists.
-const LISTED: usize = 5;
+use crate::{Error, Outcome, Record, Result, Source, spans};
 
 /// Where and how to replay. `FERRY_DEVICE` picks the plugin, as for any program.
 #[derive(Clone, Debug, Default)]
@@ -54,7 +50,7 @@ pub struct Replay<'r> {
     location: &'static SourceLocation,
     /// With the addresses of globals as they are here.
     arguments: Vec<u8>,
-    globals: Vec<LiveGlobal>,
+    globals: Vec<LiveGlobal<'r>>,
     /// Where the image and its heap are here.
     unsaved: Vec<Unsaved>,
     warnings: Vec<String>,
@@ -70,7 +66,7 @@ impl<'r> Replay<'r> {
     pub unsafe fn new(record: &'r Record, options: &ReplayOptions) -> Result<Self> {
         let about = record.description();
         // SAFETY: the same contract.
-        let loaded = unsafe { Loaded::new(record, options)? };
+        let loaded = unsafe { Loaded::new(record, options.load_bitcode)? };
         let device = loaded.device(options.device, about.device_index)?;
         // The fewer addresses are asked for, the likelier they are to be free.
         let bytes = backed_bytes(about.snapshot_bytes.max(1), about.arena_bytes);
@@ -81,18 +77,18 @@ impl<'r> Replay<'r> {
         announce("Replay", device, about.arena, about.arena_bytes, folder.unwrap_or(".".as_ref()));
 
         let kernel = device.kernel(loaded.key()).map_err(|it| Error::Kernel(it.to_string()))?;
-        let image = Unsaved::image(device, kernel.image(), None)
-            .or_else(|| Unsaved::image(device, kernel.image(), Some(&kernel)));
-        let heap = Unsaved::heap(kernel.image(), &mut stage.memory)?;
+        let image = spans::image(device, kernel.image(), None)
+            .or_else(|| spans::image(device, kernel.image(), Some(&kernel)));
+        let heap = spans::heap(kernel.image(), &mut stage.memory)?;
         let globals = LiveGlobal::find(record, kernel.image(), &mut stage.memory)?;
         let mut replay = Self {
             record,
             stage,
-            location: about.source.as_ref().map_or(SourceLocation::UNKNOWN, lasting),
+            location: about.source.as_ref().map_or(SourceLocation::UNKNOWN, location),
             arguments: about.arguments.clone(),
-            globals,
             unsaved: image.into_iter().chain(heap).collect(),
-            warnings: loaded.unsaved_statics().into_iter().collect(),
+            warnings: Vec::from_iter(warnings::of_statics(about, loaded.statics(), &globals)),
+            globals,
             kernel,
             loaded,
         };
@@ -102,7 +98,8 @@ impl<'r> Replay<'r> {
             && about.origin.as_ref().is_some_and(|it| it.plugin == device.kind().name());
         let has_moved = |range: &Unsaved| !is_same_code || image != Some(*range);
         let moved: Vec<_> = about.unsaved.iter().copied().filter(has_moved).collect();
-        replay.judge(stale::find(record, &moved, &is_mended)?, options.ignore_addresses)?;
+        let stale = stale::find(record, &moved, &is_mended)?;
+        replay.warnings.extend(warnings::of_addresses(&stale, options.ignore_addresses)?);
         Ok(replay)
     }
 
@@ -110,41 +107,13 @@ impl<'r> Replay<'r> {
     fn mend_arguments(&mut self) -> Vec<bool> {
         let about = self.record.description();
         let mend = |(word, bytes): (u64, &mut [u8])| {
-            let mut globals = about.globals.iter().zip(&self.globals);
-            let moved = globals.find_map(|(global, now)| {
-                let offset = word.wrapping_sub(global.address) as usize;
-                (global.address != 0 && offset < global.bytes).then(|| now.address + offset)
-            });
-            let moved = moved.filter(|_| bytes.len() == WORD_BYTES);
+            let here = |it: &LiveGlobal<'_>| {
+                Some(it.address + it.saved.about.offset_of(DeviceAddr(word))?)
+            };
+            let moved = self.globals.iter().find_map(here).filter(|_| bytes.len() == WORD_BYTES);
             moved.inspect(|moved| bytes.copy_from_slice(&moved.0.to_ne_bytes())).is_some()
         };
         about.argument_words().zip(self.arguments.chunks_mut(WORD_BYTES)).map(mend).collect()
-    }
-
-    fn judge(&mut self, stale: Vec<Stale>, ignore: bool) -> Result<()> {
-        let (fatal, other): (Vec<_>, _) = stale.iter().partition(|it| it.is_reachable && !ignore);
-        let list = |found: &[&Stale]| {
-            let mut lines: Vec<_> = found.iter().take(LISTED).map(|it| it.text.clone()).collect();
-            lines.extend(
-                (found.len() > LISTED).then(|| format!("and {} more", found.len() - LISTED)),
-            );
-            lines.join("\n")
-        };
-        if let Some(first) = fatal.first() {
-            return Err(Error::Kernel(format!(
-                "the record cannot be replayed, since it holds addresses that are not valid here:\n\
-                 {}\nhelp: {}; if the kernel does not use them, --ignore-addresses goes ahead",
-                list(&fatal),
-                first.remedy()
-            )));
-        }
-        self.warnings.extend((!other.is_empty()).then(|| {
-            format!(
-                "the kernel must not use these addresses, which are not valid here:\n{}",
-                list(&other)
-            )
-        }));
-        Ok(())
     }
 
     /// The device that it runs on.
@@ -192,14 +161,8 @@ impl<'r> Replay<'r> {
         let read = |offset, chunk: &mut [u8]| record.input.read_at(offset, chunk);
         // SAFETY: that much of the arena is committed, and the device is idle.
         unsafe { memory.write(about.arena, about.snapshot_bytes, read)? };
-        for (entry, global) in record.global_entries.iter().zip(&self.globals) {
-            record.globals.read_chunks(entry.start, entry.bytes, |start, chunk| {
-                global.translate(start, chunk);
-                // SAFETY: loading the image checked that the global is this large.
-                unsafe { memory.update(global.address + start, chunk) }
-            })?;
-        }
-        Ok(())
+        // SAFETY: this keeps the image loaded, and the device is idle.
+        self.globals.iter().try_for_each(|global| unsafe { global.restore(memory) })
     }
 
     fn explain(&self, grid: Grid, error: &ferry_runtime::Error) -> Error {
@@ -236,13 +199,6 @@ impl<'r> Replay<'r> {
     }
 }
 
-/// The runtime and its observers keep locations for good.
-fn lasting(source: &Source) -> &'static SourceLocation {
-    let Source { file, function, line, column } = source.clone();
-    Box::leak(Box::new(SourceLocation {
-        file: file.leak(),
-        function: function.leak(),
-        line,
-        column,
-    }))
+fn location(Source { file, function, line, column }: &Source) -> &'static SourceLocation {
+    SourceLocation::intern(file, function, *line, *column)
 }

@@ -6,16 +6,27 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{stale, statics};
+use super::stale;
 use crate::format::Part;
-use crate::{Record, Result};
+use crate::{Record, Result, statics};
 
 const ROUNDS: u64 = 150;
+
+/// Those that the committed record has.
+const PARTS: [Part; 7] = [
+    Part::Json,
+    Part::Input,
+    Part::Globals,
+    Part::Image,
+    Part::Bitcode,
+    Part::Output,
+    Part::GlobalsOutput,
+];
 
 fn copy_fixture(folder: &Path) -> PathBuf {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/record-v1");
     let json = folder.join("record.json");
-    for part in Part::ALL.into_iter().filter(|&part| part != Part::ReplayOutput) {
+    for part in PARTS {
         fs::copy(part.beside(&fixture.join("record.json")), part.beside(&json)).unwrap();
     }
     json
@@ -79,8 +90,7 @@ fn without_checksums_no_damage_causes_a_panic() {
     let mut keys: Value = serde_json::from_slice(&fs::read(&json).unwrap()).unwrap();
     keys["Files"] = json!({});
     fs::write(&json, keys.to_string()).unwrap();
-    let parts = &Part::ALL[..Part::ALL.len() - 1];
-    assert!(unnoticed(&json, parts) < parts.len() * ROUNDS as usize);
+    assert!(unnoticed(&json, &PARTS) < PARTS.len() * ROUNDS as usize);
 }
 
 #[test]

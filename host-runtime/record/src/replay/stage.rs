@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use ferry_runtime::mapping::SourceLocation;
-use ferry_runtime::plugin::{DeviceAddr, Grid, HostAddr, Reservation};
+use ferry_runtime::plugin::{self, DeviceAddr, Grid, HostAddr, Reservation};
 use ferry_runtime::{ConstructInfo, ConstructKind, Device, GridRequest, LaunchRequest};
 
-use crate::memory::{Memory, backed_bytes, reserve_at};
+use crate::arena::backed_bytes;
+use crate::memory::Memory;
 use crate::{Error, Result};
 
 pub struct Stage {
@@ -79,4 +80,23 @@ impl Stage {
         unsafe { construct.launch(&request)? };
         construct.finish().map(|()| start.elapsed())
     }
+}
+
+/// Reserves `bytes` at just `base`.
+fn reserve_at(
+    driver: &dyn plugin::Device,
+    base: DeviceAddr,
+    bytes: usize,
+) -> Result<Box<dyn Reservation>> {
+    let cause = match driver.reserve(base, bytes) {
+        Ok(reservation) if reservation.base() == base => return Ok(reservation),
+        Ok(_) => "something else is there\n\
+                  help: try again, since a process is laid out afresh each time; with an unlimited \
+                  stack it is laid out nearby, which `ulimit -s 8192` prevents"
+            .to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(Error::Activation(format!(
+        "could not reserve recorded virtual address {base} ({bytes} bytes): {cause}"
+    )))
 }

@@ -34,19 +34,18 @@ impl Stale {
 /// `is_mended` tells which of the arguments replay can put right.
 pub fn find(record: &Record, ranges: &[Unsaved], is_mended: &[bool]) -> Result<Vec<Stale>> {
     let about = record.description();
-    let mut search = Search::new(about, ranges);
     if ranges.is_empty() {
         return Ok(Vec::new());
     }
-    let mut found = Vec::new();
+    let (mut search, mut found) = (Search::new(about, ranges), Vec::new());
     for (index, word) in about.argument_words().enumerate() {
         search.follow(word);
         let range = search.range_of(word).filter(|_| !is_mended[index]);
         found.extend(range.map(|it| search.describe(format!("argument {index}"), word, it, true)));
     }
-    for (global, entry) in about.globals.iter().zip(&record.global_entries) {
-        let mut first = None;
-        record.globals.read_chunks(entry.start, entry.bytes, |start, chunk| {
+    for saved in record.saved() {
+        let (global, mut first) = (saved.about, None);
+        saved.read_chunks(|start, chunk| {
             for (offset, word) in words(chunk).map(|(at, word)| (start + at, word)) {
                 search.follow(word);
                 let is_initial = |_: &_| global.initial_addresses.binary_search(&offset).is_ok();
@@ -82,8 +81,8 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(about: &'a Description, ranges: &'a [Unsaved]) -> Self {
-        let start = ranges.iter().map(|it| it.address).min().unwrap_or(0);
-        let end = ranges.iter().map(|it| it.address.saturating_add(it.size)).max().unwrap_or(0);
+        let start = ranges.iter().map(|it| it.address).min().unwrap_or_default();
+        let end = ranges.iter().map(Unsaved::end).max().unwrap_or_default();
         let hull = Unsaved::new(UnsavedKind::Other, start..end);
         let is_reached = vec![false; about.variables.len()];
         Self { about, ranges, hull, is_reached, unread: Vec::new() }
@@ -138,8 +137,9 @@ impl<'a> Search<'a> {
     }
 
     fn describe(&self, place: String, word: u64, range: Unsaved, is_reachable: bool) -> Stale {
-        let holds = |it: &&crate::Global| word.wrapping_sub(it.address) < it.bytes as u64;
-        let what = match (self.about.globals.iter().find(holds), range.kind) {
+        let mut globals = self.about.globals.iter().chain(&self.about.statics);
+        let global = globals.find(|it| it.offset_of(DeviceAddr(word)).is_some());
+        let what = match (global, range.kind) {
             (Some(global), _) => &format!("the global `{}`", global.name),
             (None, UnsavedKind::Image) => "a device function or global",
             (None, UnsavedKind::Heap) => "memory from an earlier kernel's `malloc`",

@@ -16,6 +16,18 @@ const int primes[4] = {2, 3, 5, 7};
 int twice(int x) { return 2 * x; }
 int negate(int x) { return -x; }
 Operation operations[2] = {twice, negate};
+// On the host device this starts as an address in the C library.
+#if defined(__NVPTX__) || defined(__AMDGPU__)
+Operation borrowed = negate;
+#else
+Operation borrowed = abs;
+#endif
+// The virtual GPU's compiler renames a symbol that the maths library has too.
+static long y1[2];
+static int ticket(void) {
+  static int issued = 5;
+  return issued++;
+}
 #pragma omp end declare target
 
 int thrice(int x) { return 3 * x; }
@@ -39,6 +51,16 @@ static void globals(void) {
     total += i;
   }
   printf("%d\n", out[N - 1]);
+}
+
+// Each launch needs what those before it left in `static` variables.
+static void statics(void) {
+  for (int round = 0; round < 3; round++) {
+    long out;
+#pragma omp target map(from : out)
+    out = y1[round % 2] += borrowed(-ticket());
+    printf("%ld\n", out);
+  }
 }
 
 static void nested(void) {
@@ -188,6 +210,6 @@ int main(int count, char **arguments) {
 #define SCENE(name) if (count == 2 && !strcmp(arguments[1], #name)) return name(), 0;
   SCENE(globals) SCENE(nested) SCENE(reduction) SCENE(rounding) SCENE(indirect)
   SCENE(crash) SCENE(steps) SCENE(large) SCENE(threads) SCENE(addresses) SCENE(heap)
-  SCENE(fragile)
+  SCENE(fragile) SCENE(statics)
   return 2;
 }

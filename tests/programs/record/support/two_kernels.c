@@ -7,11 +7,6 @@
 
 enum { N = 1000 };
 
-#ifdef REMEMBER
-static int remembered;
-#pragma omp declare target to(remembered)
-#endif
-
 int main(void) {
   static int squares[N];
   for (int round = 0; round < 3; round++) {
@@ -20,12 +15,7 @@ int main(void) {
       squares[i] += i * i;
   }
 #pragma omp target
-  {
-#ifdef REMEMBER
-    remembered += 1;
-    printf("%d\n", remembered);
-#endif
-  }
+  {}
   printf("%d\n", squares[N - 1]);
   return squares[N - 1] != 3 * (N - 1) * (N - 1);
 }

@@ -46,7 +46,9 @@ impl Driver {
             regions: Vec::new(),
         };
         for (name, bytes) in variables {
-            let address = match module.twin.module.global(&name)? {
+            // LLVM writes the dots in a local variable's name thus in PTX.
+            let in_bitcode = CString::new(name.to_string_lossy().replace("_$_", "."));
+            let address = match module.twin.module.global(in_bitcode.as_ref().unwrap_or(&name))? {
                 Some(global) => {
                     if !self.memory.overlaps(global.address.0 as usize, 1) {
                         let (start, bytes) = Twin::image_around(global.address);

@@ -36,7 +36,10 @@ fn a_record_with_only_llvms_keys_and_files_replays() -> Result<()> {
     record
         .edit_keys(|keys| *keys = llvms.split(' ').map(|key| (key, keys[key].clone())).collect())?;
     fs::remove_file(record.part("globals_output"))?;
-    record.verifies("--num-teams 2")?.quiet()?;
+    let outcome = record.verifies("--num-teams 2")?;
+    let outcome =
+        outcome.stderr_has(&["Warning: `static` variables are not recorded", "help: "])?;
+    assert_eq!(outcome.stderr.lines().count(), 2, "{outcome}");
     record.edit("record_output", |bytes| bytes[5000] ^= 1)?;
     record.fails("--verify", &["device memory: 1 byte differs, at offset 5000"]).map(drop)
 }

@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::Result;
 use ferry_builder::{files, vendor};
 use ferry_tests::{Build, Device, Finish, Launches, ferry};
+use serde_json::json;
 
 use super::{Record, VERIFIED, record, recording, scenes};
 
@@ -114,8 +115,8 @@ fn a_record_from_a_gpu_replays_on_the_virtual_gpu() -> Result<()> {
         ("LD_LIBRARY_PATH", driver.path().as_os_str()),
         ("STAND_IN_BITCODE", twin.as_os_str()),
     ];
-    for scene in ["globals", "reduction"] {
-        let mut run = recording(Device::Nvptx, scene, "--device-id 1")?;
+    for (scene, launch) in [("globals", 1), ("reduction", 1), ("statics", 3)] {
+        let mut run = recording(Device::Nvptx, scene, &format!("--device-id 1 --launch {launch}"))?;
         on_gpu.iter().for_each(|(name, value)| _ = run.env(name, value));
         let outcome = run.env("OMP_DEFAULT_DEVICE", "1").succeed()?;
         assert!(!outcome.stderr.contains("stand-in: "), "{outcome}");
@@ -124,7 +125,10 @@ fn a_record_from_a_gpu_replays_on_the_virtual_gpu() -> Result<()> {
         assert!(fs::read_to_string(record.part("image"))?.contains(".target sm_90"));
 
         record.replay("--verify").envs(on_gpu).succeed()?.stdout_has(&[VERIFIED])?.quiet()?;
-        record.verifies_on_other_grids()?;
+        match scene {
+            "statics" => record.verifies("")?.quiet().map(drop)?,
+            _ => record.verifies_on_other_grids()?,
+        }
         fs::remove_file(record.part("bc"))?;
         let without_bitcode = record.replay("").env("FERRY_DEVICE", "vgpu").finish()?;
         without_bitcode
@@ -134,13 +138,34 @@ fn a_record_from_a_gpu_replays_on_the_virtual_gpu() -> Result<()> {
 }
 
 #[test]
-fn a_replayed_kernel_can_be_traced_and_static_variables_are_named() -> Result<()> {
+fn a_replayed_kernel_can_be_traced() -> Result<()> {
     let build = Build::new("record/support/two_kernels.c", Device::Nvptx);
-    let mut run = build.flags(["-fopenmp-target-debug=2", "-DREMEMBER"]).compile()?.run()?;
+    let mut run = build.flags(["-fopenmp-target-debug=2"]).compile()?.run()?;
     run.env("LIBOMPTARGET_RECORD", "1").succeed()?.quiet()?;
     let [first, _] = Record::all_in(run.folder())?;
-    let unsaved = "Warning: `static` variables are not recorded.*: `remembered`$";
-    first.verifies("--trace 1:0")?.stderr_has(&[unsaved, "__kmpc_target_init"]).map(drop)
+    first.verifies("--trace 1:0")?.stderr_has(&["__kmpc_target_init"]).map(drop)
+}
+
+#[test]
+fn static_variables_are_restored_and_compared_or_else_named() -> Result<()> {
+    for device in [Device::Host, Device::Nvptx, Device::Amdgpu] {
+        let (_run, [third]) = record(device, "statics", "--launch 3")?;
+        third.verifies("--repetitions=2")?.quiet()?;
+        third
+            .replay("--show")
+            .succeed()?
+            .stdout_has(&["^Static +Bytes$", r"^ticket\.issued +4$"])?;
+
+        third.edit("statics_output", |bytes| *bytes.last_mut().expect("it has some") ^= 1)?;
+        third.fails("--verify", &["the static `.*`: 1 byte differs"])?;
+        third.edit("statics", |bytes| *bytes.last_mut().expect("it has some") ^= 1)?;
+        third.fails("", &[r"\.statics: its checksum is"])?;
+        // So it is in the records of earlier releases.
+        third.edit_keys(|keys| keys["Statics"] = json!([]))?;
+        let unsaved = r"Warning: `static` variables are not recorded.*: `ticket\.issued`, `y1`$";
+        third.fails("--verify", &[unsaved, "`out`.* was 12 and is 5"])?;
+    }
+    Ok(())
 }
 
 #[test]

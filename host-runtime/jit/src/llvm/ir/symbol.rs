@@ -77,6 +77,11 @@ impl<'m> Variable<'m> {
         llvm!(SetInitializer(self.raw(), value.0));
     }
 
+    /// Whether it is declared never to change.
+    pub fn is_read_only(self) -> bool {
+        llvm!(IsGlobalConstant(self.raw())) != 0
+    }
+
     /// Says whether it never changes.
     pub fn set_constant(self, constant: bool) {
         llvm!(SetGlobalConstant(self.raw(), constant.into()));

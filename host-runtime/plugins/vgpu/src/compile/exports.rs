@@ -52,6 +52,15 @@ impl Exports {
         module.add_variable(ROOTS, module.pointer_type(0).array_of(&roots));
     }
 
+    /// Exports those of the [`statics`] that the kernels still use, so that a record can hold them.
+    pub fn survivors(&mut self, module: &Module<'_>, statics: Vec<(String, u64)>) -> Vec<Entry> {
+        let export = |(name, bytes): (String, u64)| {
+            let variable = module.variable(&safe_name(&name)).or_else(|| module.variable(&name))?;
+            Some(Entry { name, slot: self.add(*variable), bytes })
+        };
+        statics.into_iter().filter_map(export).collect()
+    }
+
     pub fn imports(&mut self, module: &Module<'_>) -> Vec<Entry> {
         let import = |variable: Variable<'_>| {
             let name = variable.name().strip_prefix(IMPORT)?.to_owned();
@@ -78,6 +87,14 @@ impl Exports {
     }
 }
 
+/// The name and size of each variable that is local to the image, and lasts from kernel to kernel.
+pub fn statics(module: &Module<'_>) -> Vec<(String, u64)> {
+    let layout = module.layout();
+    let variables = module.variables().into_iter();
+    let lasting = variables.filter(|it| it.is_local() && !it.is_read_only() && !is_shared(***it));
+    lasting.map(|it| (it.name(), layout.size(it.content_type()))).collect()
+}
+
 fn symbols<'m>(module: &'m Module<'_>) -> impl Iterator<Item = Symbol<'m>> {
     let functions = module.functions().into_iter().map(|it| *it);
     functions.chain(module.variables().into_iter().map(|it| *it)).chain(module.aliases())
@@ -91,6 +108,10 @@ fn localise(symbol: Symbol<'_>) {
     let name = symbol.name();
     let is_kernel = symbol.as_function().is_some_and(Function::is_kernel);
     if is_library_function(&name) && !is_kernel {
-        symbol.set_name(&format!("{name}.device"));
+        symbol.set_name(&safe_name(&name));
     }
+}
+
+fn safe_name(name: &str) -> String {
+    format!("{name}.device")
 }

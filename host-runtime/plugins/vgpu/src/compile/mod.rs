@@ -67,9 +67,10 @@ fn lower(
 ) -> Result<()> {
     let card = kernels::card(module, vendor);
     let mut kernels = kernels::find(module);
+    let statics = exports::statics(module);
     monitors.iter().try_for_each(|monitor| monitor.instrument(module))?;
     let mut exports = Exports::default();
-    let variables = exports.variables(module);
+    let mut variables = exports.variables(module);
     exports.keep_only_these(module, &kernels);
     // Variadic functions must be gone while the module still has the GPU's `va_list`.
     module.run_passes("globaldce,expand-variadics", None)?;
@@ -90,6 +91,7 @@ fn lower(
     positions::track(module, &mut kernels);
     let kernels = entry::add_all(module, &gpu_layout, &kernels, &mut exports);
     emit::spare_registers(module);
+    variables.extend(exports.survivors(module, statics));
     let imports = exports.imports(module);
     exports.write(module, &Manifest { card, kernels, variables, imports, shared })
 }

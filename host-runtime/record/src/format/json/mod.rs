@@ -8,7 +8,7 @@ pub use read::read;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::hex::Hex;
+use crate::hex::Hex;
 use crate::{Description, Limits};
 
 /// The format that this release writes. It changes only if an older release would misread a record.
@@ -75,6 +75,7 @@ fn entries<S: Serializer>(it: &Description, seals: &Seals, json: S) -> Result<S:
     map.serialize_entry("Environment", &it.environment)?;
     map.serialize_entry("Files", seals)?;
     map.serialize_entry("Globals", &it.globals)?;
+    map.serialize_entry("Statics", &it.statics)?;
     map.serialize_entry("Indirect", &it.indirect)?;
     map.serialize_entry("Unsaved", &it.unsaved)?;
     map.serialize_entry("Variables", &it.variables)?;

@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Document, VERSION};
-use crate::description::KERNEL_VARIABLES;
-use crate::format::hex::Hex;
+use crate::description::{Indirect, KERNEL_VARIABLES};
+use crate::hex::Hex;
 use crate::memory::WORD_BYTES;
-use crate::{Description, Error, Limits, Result};
+use crate::{Description, Error, Limits, Result, Variable};
 
 /// The addresses of an x86-64 process, and more than any device has.
 const MAX_ARENA_BYTES: usize = 1 << 47;
@@ -110,6 +110,7 @@ impl Object<'_> {
             snapshot_bytes: 0,
             variables: self.extra("Variables")?,
             globals: self.extra("Globals")?,
+            statics: self.extra("Statics")?,
             environment,
             outcome: self.extra("Outcome")?,
             nanoseconds: self.extra("TimeNs")?,
@@ -173,10 +174,8 @@ impl Object<'_> {
         let in_range = arena.0.checked_add(arena_bytes as u64).is_some();
         let mut names = it.indirect.iter().map(|entry| &entry.name).chain([&it.kernel]);
         let tables = it.indirect.iter().filter_map(|entry| entry.table_size);
-        let is_tangled = |pair: &[crate::Variable]| pair[0].range().end > pair[1].offset;
-        let wraps = |entry: &crate::description::Indirect| {
-            entry.host_address.checked_add(MAX_TABLE_BYTES as u64).is_none()
-        };
+        let is_tangled = |pair: &[Variable]| pair[0].range().end > pair[1].offset;
+        let wraps = |entry: &Indirect| entry.host_address.0.checked_add(MAX_TABLE_BYTES).is_none();
         Err(self.invalid(if arena.is_null() {
             "VAddr cannot be null when replaying, and VAllocAddr is 0".to_owned()
         } else if !(1..=MAX_ARENA_BYTES).contains(&arena_bytes) || !in_range {

@@ -1,10 +1,15 @@
 //! A record on disk, checked against itself.
 
+mod tables;
+
 use std::path::{Path, PathBuf};
 
+pub(crate) use tables::Saved;
+use tables::Table;
+
 use crate::format::json::{self, Document, Seals};
-use crate::format::{Part, PartFile, bitstream, globals};
-use crate::{Description, Error, Global, Outcome, Result};
+use crate::format::{Part, PartFile, bitstream};
+use crate::{Description, Outcome, Result};
 
 /// The files of one recorded launch.
 #[derive(Debug)]
@@ -14,9 +19,8 @@ pub struct Record {
     description: Description,
     seals: Seals,
     pub(crate) input: PartFile,
-    pub(crate) globals: PartFile,
-    /// In the order of the description's globals.
-    pub(crate) global_entries: Vec<globals::Entry>,
+    globals: Table,
+    statics: Option<Table>,
 }
 
 /// What memory held after the recorded launch.
@@ -24,6 +28,7 @@ pub(crate) struct Outputs {
     pub snapshot: PartFile,
     /// Laid out as the inputs are. LLVM does not record it.
     pub globals: Option<PartFile>,
+    pub statics: Option<PartFile>,
 }
 
 impl Record {
@@ -33,8 +38,10 @@ impl Record {
         let path = path.as_ref();
         let text = PartFile::open(Part::Json, path)?.read_whole()?;
         let Document { version, mut description, seals } = json::read(path, &text)?;
-        let globals = open_sealed(Part::Globals, path, &seals)?;
-        let global_entries = globals::index(&globals)?;
+        let table = |part| Table::new(open_sealed(part, path, &seals)?);
+        let globals = table(Part::Globals)?;
+        let statics =
+            (!description.statics.is_empty()).then(|| table(Part::Statics)).transpose()?;
         let input = open_sealed(Part::Input, path, &seals)?;
 
         description.snapshot_bytes = input.bytes();
@@ -48,8 +55,11 @@ impl Record {
             let (bytes, end) = (input.bytes(), last.range().end);
             return Err(input.error(format_args!("it has {bytes} bytes, but Variables need {end}")));
         }
-        description.globals = match_globals(&description.globals, &global_entries, &globals)?;
-        Ok(Self { path: path.into(), version, description, seals, input, globals, global_entries })
+        description.globals = globals.complete(&description.globals, "Globals")?;
+        if let Some(statics) = &statics {
+            description.statics = statics.complete(&description.statics, "Statics")?;
+        }
+        Ok(Self { path: path.into(), version, description, seals, input, globals, statics })
     }
 
     /// Its JSON file.
@@ -92,7 +102,8 @@ impl Record {
     }
 
     pub(crate) fn check_memory(&self) -> Result<()> {
-        self.check_seal(Part::Globals, &self.globals)?;
+        self.check_seal(Part::Globals, &self.globals.file)?;
+        self.statics.iter().try_for_each(|it| self.check_seal(Part::Statics, &it.file))?;
         self.check_seal(Part::Input, &self.input)
     }
 
@@ -107,30 +118,41 @@ impl Record {
         Ok(bytes)
     }
 
-    pub(crate) fn outputs(&self) -> Result<Outputs> {
-        let snapshot = PartFile::open(Part::Output, &self.path).map_err(|it| self.explain(it))?;
-        let snapshot = snapshot.expect_bytes(self.input.bytes(), "the input has")?;
-        if self.version == 0 {
-            return Ok(Outputs { snapshot, globals: None });
-        }
-        let globals = PartFile::open(Part::GlobalsOutput, &self.path)?;
-        if globals::index(&globals)? != self.global_entries {
-            return Err(globals.error("its globals are not those of the input"));
-        }
-        Ok(Outputs { snapshot, globals: Some(globals) })
+    /// Its globals, and then its statics.
+    pub(crate) fn saved(&self) -> impl Iterator<Item = Saved<'_>> {
+        let Description { globals, statics, .. } = &self.description;
+        let statics = self.statics.iter().flat_map(|table| table.saved(statics, true));
+        self.globals.saved(globals, false).chain(statics)
     }
 
-    /// Adds why there may be no outputs.
-    fn explain(&self, mut error: Error) -> Error {
-        if let Error::Read { cause, .. } = &mut error {
-            *cause += match self.description.outcome {
-                Some(Outcome::Failed | Outcome::Unfinished) => {
-                    "\nhelp: the recorded launch did not finish, so there is nothing to compare with"
-                }
-                _ => "\nhelp: copy the whole record, and record with LIBOMPTARGET_RECORD_OUTPUT on",
-            };
+    pub(crate) fn outputs(&self) -> Result<Outputs> {
+        if !Part::Output.beside(&self.path).exists() {
+            return Err(Part::Output.error(&self.path, self.why_no_outputs()));
         }
-        error
+        let snapshot = PartFile::open(Part::Output, &self.path)?;
+        let snapshot = snapshot.expect_bytes(self.input.bytes(), "the input has")?;
+        let open = |part, table: Option<&Table>| {
+            table.map(|table| table.matching(PartFile::open(part, &self.path)?)).transpose()
+        };
+        let globals = open(Part::GlobalsOutput, (self.version > 0).then_some(&self.globals))?;
+        Ok(Outputs {
+            snapshot,
+            globals,
+            statics: open(Part::StaticsOutput, self.statics.as_ref())?,
+        })
+    }
+
+    fn why_no_outputs(&self) -> &'static str {
+        match self.description.outcome {
+            Some(Outcome::Failed | Outcome::Unfinished) => {
+                "there is no such file\n\
+                 help: the recorded launch did not finish, so there is nothing to compare with"
+            }
+            _ => {
+                "there is no such file\n\
+                 help: copy the whole record, and record with LIBOMPTARGET_RECORD_OUTPUT on"
+            }
+        }
     }
 
     fn check_seal(&self, part: Part, file: &PartFile) -> Result<()> {
@@ -144,32 +166,4 @@ fn open_sealed(part: Part, json: &Path, seals: &Seals) -> Result<PartFile> {
         Some(seal) => file.expect_bytes(seal.size, "was recorded with"),
         None => Ok(file),
     }
-}
-
-/// The file's globals, with whatever the JSON file adds about them.
-fn match_globals(
-    described: &[Global],
-    entries: &[globals::Entry],
-    file: &PartFile,
-) -> Result<Vec<Global>> {
-    let bare = |entry: &globals::Entry| Global {
-        name: entry.name.to_string_lossy().into_owned(),
-        bytes: entry.bytes,
-        address: 0,
-        initial_addresses: Vec::new(),
-    };
-    let found: Vec<Global> = entries.iter().map(bare).collect();
-    if described.is_empty() {
-        return Ok(found);
-    }
-    let agrees = |(ours, found): (&Global, &Global)| {
-        let fits = |&offset: &usize| offset % 8 == 0 && offset / 8 < found.bytes / 8;
-        (&ours.name, ours.bytes) == (&found.name, found.bytes)
-            && ours.initial_addresses.is_sorted()
-            && ours.initial_addresses.iter().all(fits)
-    };
-    if described.len() != found.len() || !described.iter().zip(&found).all(agrees) {
-        return Err(file.error("its globals are not the Globals of the JSON file"));
-    }
-    Ok(described.to_vec())
 }
