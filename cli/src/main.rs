@@ -6,11 +6,14 @@ mod compile;
 mod devices;
 mod installation;
 mod launch;
+mod output;
 mod profile;
 mod record;
 mod replay;
 mod run;
+mod table;
 mod tune;
+mod units;
 
 use std::env;
 use std::ffi::OsString;

@@ -1,5 +1,6 @@
 //! `ferry record`.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
@@ -14,7 +15,8 @@ use ferry_settings::{ByteSize, Setting, stderr};
 
 use crate::child;
 use crate::launch::Launch;
-use crate::replay::{count, shell_word};
+use crate::replay::number;
+use crate::units::counted;
 
 /// How many records are listed when the program ends.
 const LISTED: usize = 20;
@@ -63,7 +65,7 @@ pub struct Options {
 
 /// Refuses a bad value now, rather than after the program has run.
 fn checked<T: Setting>(text: &str) -> Result<String, String> {
-    ferry_settings::parse::<T>(text).map(|_| text.to_owned()).ok_or(format!("use {}", T::forms()))
+    number::<T>(text).map(|_| text.to_owned())
 }
 
 fn lines(text: &str) -> Result<String, &'static str> {
@@ -101,14 +103,21 @@ pub fn record(options: &Options) -> Result<ExitCode> {
 
     let entries = fs::read(journal.path())?;
     drop(journal);
-    let entries: Vec<_> = entries.split_inclusive(|&byte| byte == 0).collect();
-    let paths = entries.iter().filter_map(|entry| entry.strip_suffix(b"\0"));
-    let mut seen = std::collections::HashSet::new();
-    let paths = paths.filter(|path| seen.insert(*path)).map(|it| Path::new(OsStr::from_bytes(it)));
-    let paths: Vec<_> = paths.filter(|path| path.is_file()).map(nearby).collect();
+    let (paths, has_failure) = read_journal(&entries);
     summarise(&paths, status.signal());
-    let is_incomplete = paths.is_empty() || entries.contains(&&b"\0"[..]);
+    let is_incomplete = paths.is_empty() || has_failure;
     Ok(if status.success() && is_incomplete { ExitCode::FAILURE } else { child::pass_on(status) })
+}
+
+/// The records that are there, and whether any could not be saved. Each entry ends with a NUL, and
+/// an empty one stands for a failure.
+fn read_journal(journal: &[u8]) -> (Vec<PathBuf>, bool) {
+    let entries =
+        journal.split_inclusive(|&byte| byte == 0).filter_map(|it| it.strip_suffix(b"\0"));
+    let mut seen = HashSet::new();
+    let paths = entries.filter(|it| seen.insert(*it)).map(|it| Path::new(OsStr::from_bytes(it)));
+    let paths = paths.filter(|path| path.is_file()).map(nearby).collect();
+    (paths, seen.contains(&b""[..]))
 }
 
 fn nearby(path: &Path) -> PathBuf {
@@ -117,8 +126,12 @@ fn nearby(path: &Path) -> PathBuf {
 }
 
 fn summarise(paths: &[PathBuf], signal: Option<i32>) {
-    let Some(last) = paths.last() else { return stderr::note("no kernel was recorded") };
-    let mut text = format!("recorded {}", count(paths.len() as u64, "launch", "launches"));
+    let Some(last) = paths.last() else {
+        return stderr::note(
+            "no kernel was recorded\nhelp: `ferry profile` lists the kernels that run on a device, with their lines",
+        );
+    };
+    let mut text = format!("recorded {}", counted(paths.len() as u64, "launch", "launches"));
     let left_out = paths.len().saturating_sub(LISTED);
     if left_out > 0 {
         text += &format!(", of which these are the last {LISTED}");
@@ -151,4 +164,11 @@ fn summarise(paths: &[PathBuf], signal: Option<i32>) {
         text += "\nhelp: if a later launch crashed, `--launch last` records it";
     }
     stderr::note(text);
+}
+
+/// `path`, ready to be pasted as an argument.
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
+    shlex::try_quote(&text).map_or(text.clone(), String::from)
 }

@@ -52,8 +52,7 @@ struct Bar {
 
 impl Chart {
     pub fn read(paths: &[PathBuf], report: &Report) -> Result<Self> {
-        let beginnings = paths.iter().map(|path| Ok(Timeline::open(path)?.beginning));
-        let beginning = beginnings.collect::<Result<Vec<_>>>()?.into_iter().min().unwrap_or(0);
+        let beginning = Timeline::earliest_beginning(paths)?;
         let mut chart = Self::default();
         for (file, path) in paths.iter().enumerate() {
             let timeline = Timeline::open(path)?;
@@ -99,7 +98,10 @@ impl Chart {
 
     fn label(&mut self, event: &Event<'_>, report: &Report) -> usize {
         let about = &event.arguments;
-        let key = format!("{} {} {} {}", event.name, about.line, about.teams, about.threads);
+        let key = format!(
+            "{} {}:{} {} {}",
+            event.name, about.file, about.line, about.teams, about.threads
+        );
         *self.label_numbers.entry(key).or_insert_with(|| {
             let is_advised = report.advice.iter().filter(|it| is_about_copies(it)).any(|it| {
                 it.place.line == Some(about.line)
@@ -186,6 +188,20 @@ impl Track {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_same_line_of_two_files_has_two_labels() {
+        let (mut chart, mut event) = (Chart::default(), Event::default());
+        (event.phase, event.arguments.line) = ("X", 12);
+        for file in ["a.c", "b.c"] {
+            event.arguments.file = file.into();
+            chart.add(0, 0.0, &event, &Report::default());
+        }
+        assert_eq!(
+            Vec::from_iter(chart.labels.iter().map(|it| &it["place"])),
+            ["a.c:12", "b.c:12"]
+        );
+    }
 
     #[test]
     fn a_long_run_loses_detail_but_no_event() {

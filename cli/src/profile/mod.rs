@@ -5,10 +5,8 @@
 
 mod chart;
 mod html;
-mod output;
 mod summary;
 mod text;
-mod units;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -23,7 +21,7 @@ use ferry_settings::{Process, stderr};
 
 use crate::child;
 use crate::launch::Launch;
-use output::Output;
+use crate::output::Output;
 use summary::Summary;
 
 const TIMELINE_VARIABLE: &str = "LIBOMPTARGET_PROFILE";
@@ -86,7 +84,6 @@ fn profile(options: &Options, outputs: Outputs) -> Result<ExitCode> {
     // Ranks on other hosts can reach the user's folder, but not this host's temporary one.
     let place =
         kept.as_ref().and_then(Output::folder).map_or_else(std::env::temp_dir, Path::to_owned);
-    drop(kept);
     let folder = tempfile::Builder::new().prefix(".ferry-profile-").tempdir_in(&place);
     let folder = folder.with_context(|| {
         format!("cannot make a folder in {}\nhelp: set TMPDIR", place.display())
@@ -108,8 +105,8 @@ fn profile(options: &Options, outputs: Outputs) -> Result<ExitCode> {
     timelines.sort_by_cached_key(|path| (writer_of(path).ok().map(|it| it.rank), path.clone()));
     let report = read_all(&timelines)?.0;
     stderr::write(&text::render(&Summary::new(&report)));
-    if let Some(pattern) = pattern {
-        keep(&timelines, &pattern)?;
+    if let Some((pattern, own)) = pattern.zip(kept) {
+        keep(&timelines, &pattern, own)?;
     }
     outputs.write(&report, &timelines)?;
     drop(folder);
@@ -164,19 +161,19 @@ fn writer_of(timeline: &Path) -> Result<Process> {
 }
 
 /// Gives each process the file that `pattern` names for it. A plain name holds all of them.
-fn keep(timelines: &[PathBuf], pattern: &Path) -> Result<()> {
-    let is_plain = !pattern.as_os_str().as_encoded_bytes().contains(&b'%');
+///
+/// `own` is the one for this process. A pipe's reader would not wait for it to be opened again.
+fn keep(timelines: &[PathBuf], pattern: &Path, own: Output) -> Result<()> {
+    let join =
+        |output: Output, timelines| output.write(|file| Ok(ferry_advice::join(timelines, file)?));
+    if timelines.is_empty() || !pattern.as_os_str().as_encoded_bytes().contains(&b'%') {
+        return join(own, timelines);
+    }
     let mut files = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
     for timeline in timelines {
-        let process = if is_plain { Process::current() } else { writer_of(timeline)? };
-        files.entry(process.file(pattern)).or_default().push(timeline.clone());
+        files.entry(writer_of(timeline)?.file(pattern)).or_default().push(timeline.clone());
     }
-    if files.is_empty() {
-        files.insert(Process::current().file(pattern), Vec::new());
-    }
-    files.iter().try_for_each(|(path, timelines)| {
-        Output::create(path, &[])?.write(|file| Ok(ferry_advice::join(timelines, file)?))
-    })
+    files.iter().try_for_each(|(path, timelines)| join(Output::create(path, &[])?, timelines))
 }
 
 impl Outputs {

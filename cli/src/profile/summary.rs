@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ferry_advice::{Advice, Cost, Kind, Place, Process, Report, Step, Transfer};
 
-use super::units::{counted, size, time};
+use crate::units::{counted, size, time};
 
 pub struct Summary<'a> {
     pub title: String,
@@ -224,10 +224,14 @@ fn notes(report: &Report) -> Vec<String> {
     let is_fortran =
         |file: &str| file.rsplit('.').next().is_some_and(|it| it.starts_with(['f', 'F']));
     let in_fortran = |it: &Transfer| it.place.file.as_deref().is_some_and(is_fortran);
+    let is_about_routine = |it: &Advice| it.directive.starts_with("omp_target_");
     let lacks_debug_information = unnamed().any(|it| it.place.file.is_none())
+        || report.advice.iter().any(|it| is_about_routine(it) && it.place.file.is_none())
         || report.kernels.iter().any(|it| it.place.file.is_none() && it.place.line.is_some());
-    let unnamed_advice =
-        report.advice.iter().any(|it| it.variable.is_none() && it.place.file.is_some());
+    let unnamed_advice = report
+        .advice
+        .iter()
+        .any(|it| it.variable.is_none() && it.place.file.is_some() && !is_about_routine(it));
     let notes = [
         (
             report.processes.iter().any(|it| !it.ended_in_order),

@@ -1,6 +1,7 @@
 //! The summary for a terminal.
 
 use super::summary::{Remedy, Summary, Table};
+use crate::table::{align, printable};
 
 /// Rows of a table, remedies, and findings of a remedy. The page and the JSON have all.
 const MOST_ROWS: usize = 8;
@@ -25,42 +26,27 @@ pub fn render(summary: &Summary<'_>) -> String {
     lines.extend(rest(summary.remedies.len(), MOST_REMEDIES).map(|line| format!("  {line}")));
     lines.extend((!summary.notes.is_empty()).then(String::new));
     lines.extend(summary.notes.iter().map(|note| format!("note: {note}")));
-    // Names come from files, and must not steer the terminal.
-    lines.iter().map(|line| line.trim_end().replace(char::is_control, "?") + "\n").collect()
+    lines.iter().map(|line| printable(line.trim_end()) + "\n").collect()
 }
 
 fn rows(table: &Table) -> Vec<String> {
     let heading = Vec::from_iter(table.heading.iter().map(|&it| it.to_owned()));
-    let shown = Vec::from_iter(
-        [&heading].into_iter().chain(table.rows.iter().take(MOST_ROWS)).map(|it| &it[..]),
-    );
-    let lines = align(&shown, table.numbers).into_iter().chain(rest(table.rows.len(), MOST_ROWS));
+    let shown = [&heading].into_iter().chain(table.rows.iter().take(MOST_ROWS));
+    let lines = align(shown, table.numbers).into_iter().chain(rest(table.rows.len(), MOST_ROWS));
     lines.map(|line| format!("  {line}")).collect()
 }
 
 fn explain(remedy: &Remedy<'_>) -> Vec<String> {
     let findings = remedy.findings().take(MOST_FINDINGS);
-    let findings = Vec::from_iter(
-        findings.map(|[kind, place, what, figures]| [kind, place, format!("{what} ({figures})")]),
-    );
-    let mut lines = align(&Vec::from_iter(findings.iter().map(|it| &it[..])), 0);
+    let findings =
+        findings.map(|[kind, place, what, figures]| [kind, place, format!("{what} ({figures})")]);
+    let mut lines = align(findings, 0);
     lines.extend(rest(remedy.advice.len(), MOST_FINDINGS));
     for step in remedy.steps {
         lines.push(step.text.clone());
         lines.extend(step.code.lines().map(|line| format!("    {line}")));
     }
     lines
-}
-
-/// The first `numbers` columns are set to the right.
-fn align(rows: &[&[String]], numbers: usize) -> Vec<String> {
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let cell = |(column, text): (usize, &String)| match width(column) {
-        width if column < numbers => format!("{text:>width$}  "),
-        width => format!("{text:width$}  "),
-    };
-    rows.iter().map(|row| row.iter().enumerate().map(cell).collect()).collect()
 }
 
 fn rest(count: usize, shown: usize) -> Option<String> {

@@ -4,7 +4,6 @@ mod llvm_style;
 mod setup;
 mod show;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
@@ -12,7 +11,8 @@ use clap::Args;
 use ferry_record::{Comparison, Outcome, Record};
 pub use llvm_style::translate;
 pub use setup::{Setup, number};
-pub use show::table;
+
+use crate::units::counted;
 
 const PREFIX: &str = "[llvm-omp-kernel-replay] ";
 
@@ -106,14 +106,14 @@ fn conclude(record: &Record, comparison: &Comparison) -> Result<()> {
         bail!("replay device memory failed to verify\n{}", explain(record, comparison));
     }
     if comparison.tolerated > 0 {
-        let numbers = count(comparison.tolerated, "number differs", "numbers differ");
+        let numbers = counted(comparison.tolerated, "number differs", "numbers differ");
         println!(
             "{PREFIX}{numbers} within the tolerance, by up to {:.1e}",
             comparison.largest_tolerated
         );
     }
     if comparison.addresses > 0 {
-        let words = count(comparison.addresses, "word holds", "words hold");
+        let words = counted(comparison.addresses, "word holds", "words hold");
         println!("{PREFIX}{words} an address in the image or its heap, which no run can repeat");
     }
     println!("{PREFIX}Replay done, device memory verified");
@@ -125,12 +125,11 @@ pub fn explain(record: &Record, comparison: &Comparison) -> String {
     let found = &comparison.differences;
     let mut lines: Vec<_> = found.iter().take(LISTED).map(ToString::to_string).collect();
     lines.extend((found.len() > LISTED).then(|| format!("and {} more", found.len() - LISTED)));
-    let error = found.iter().try_fold(f64::EPSILON, |most, it| Some(it.relative_error?.max(most)));
-    if let Some(error) = error.filter(|&error| error < ROUNDING) {
+    if let Some(error) = rounding(comparison) {
         lines.push(format!(
             "help: these look like numbers that differ by up to {error:.1e}, as reordered sums do; \
-             --tolerance 1e{} allows that",
-            error.log10().floor() + 2.0
+             {} allows that",
+            tolerance_for(error)
         ));
     }
     if record.format_version() > 0 && record.description().source.is_none() {
@@ -139,21 +138,20 @@ pub fn explain(record: &Record, comparison: &Comparison) -> String {
     lines.join("\n")
 }
 
+/// The largest relative difference, if all that differs looks like the rounding of reordered sums.
+pub fn rounding(comparison: &Comparison) -> Option<f64> {
+    let mut errors = comparison.differences.iter().map(|it| it.relative_error);
+    errors.try_fold(f64::EPSILON, |most, it| Some(it?.max(most))).filter(|&most| most < ROUNDING)
+}
+
+/// The option that allows a relative `error`, with room to spare.
+pub fn tolerance_for(error: f64) -> String {
+    format!("--tolerance 1e{}", error.log10().floor() + 2.0)
+}
+
 /// Every line has the prefix, as scripts expect.
 fn complain(level: &str, message: &str) {
     let lines = format!("{level}: {}", message.replace('\n', "\n  "));
     let lines: String = lines.lines().map(|line| format!("{PREFIX}{line}\n")).collect();
     ferry_settings::stderr::write(&lines);
-}
-
-/// `1 launch`, or `2 launches`.
-pub fn count(number: u64, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
-}
-
-/// `path`, ready to be pasted as an argument.
-pub fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
-    shlex::try_quote(&text).map_or(text.clone(), String::from)
 }

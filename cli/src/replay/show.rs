@@ -1,10 +1,10 @@
 //! `ferry replay --show`.
 
-use comfy_table::{Table, presets};
 use ferry_plugin::DeviceAddr;
-use ferry_record::{Description, Limits, Outcome, Record, Variable, VariableKind};
+use ferry_record::{Description, Global, Limits, Outcome, Record, Variable, VariableKind};
 
-use crate::tune::duration;
+use crate::table::{printable, table};
+use crate::units::time;
 
 /// How many variables are listed, of what may be millions.
 const LISTED: usize = 100;
@@ -19,17 +19,18 @@ pub fn describe(record: &Record) -> String {
     if let more @ 1.. = about.variables.len() - variables.len() {
         variables.push([format!("and {more} more"), "".into(), "".into(), "".into(), "".into()]);
     }
-    let globals = about.globals.iter().map(|it| [it.name.clone(), it.bytes.to_string()]);
+    let global = |it: &Global| [it.name.clone(), it.bytes.to_string()];
     let files = record.files().into_iter().map(|path| {
         let bytes = path.metadata().map_or(0, |file| file.len());
         [path.file_name().unwrap_or_default().display().to_string(), bytes.to_string()]
     });
     let facts = facts(record).into_iter().filter_map(|(label, fact)| Some((label, fact?)));
     [
-        facts.map(|(label, fact)| format!("{label:12}{fact}\n")).collect(),
+        facts.map(|(label, fact)| format!("{label:12}{}\n", printable(&fact))).collect(),
         table(["Argument", "Value", "Points at"], arguments),
         table(["Variable", "Kind", "Offset", "Bytes", "Mapped at"], variables),
-        table(["Global", "Bytes"], globals),
+        table(["Global", "Bytes"], about.globals.iter().map(global)),
+        table(["Static", "Bytes"], about.statics.iter().map(global)),
         table(["File", "Bytes"], files),
     ]
     .concat()
@@ -41,10 +42,10 @@ fn facts(record: &Record) -> Vec<(&'static str, Option<String>)> {
     let device = about.origin.as_ref().map_or(about.device_index.to_string(), |it| {
         format!("{} {}: {} ({})", it.plugin, about.device_index, it.device, it.processor)
     });
-    let time = about.nanoseconds.map(|ns| format!(" after {}", duration(ns as f64)));
+    let after = about.nanoseconds.map(|it| format!(" after {}", time(it))).unwrap_or_default();
     let outcome = about.outcome.map(|outcome| match outcome {
-        Outcome::Finished => format!("finished{}", time.unwrap_or_default()),
-        Outcome::Failed => format!("failed{}", time.unwrap_or_default()),
+        Outcome::Finished => format!("finished{after}"),
+        Outcome::Failed => format!("failed{after}"),
         _ => "the process ended during the launch".to_owned(),
     });
     let code = if record.has_bitcode() { "bitcode, for any device" } else { "native code only" };
@@ -103,15 +104,4 @@ fn variable(variable: &Variable) -> [String; 5] {
         variable.bytes.to_string(),
         variable.mapped_at.as_ref().map(ToString::to_string).unwrap_or_default(),
     ]
-}
-
-/// A blank line and a table, or nothing if there are no rows.
-pub fn table<const N: usize>(
-    heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(heading).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    if table.is_empty() { String::new() } else { format!("\n{}\n", table.trim_fmt()) }
 }

@@ -5,19 +5,20 @@ mod report;
 mod supervisor;
 mod worker;
 
+use std::io::Write;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use ferry_settings::stderr;
 use indicatif::{ProgressBar, ProgressStyle};
-pub use report::duration;
 use report::{Report, Row};
 use supervisor::Supervisor;
 
+use crate::output::Output;
 use crate::replay::{Setup, number};
 
 /// By default a grid may take this long, or [`PATIENCE`] times as long as the recorded one.
@@ -78,6 +79,9 @@ pub fn tune(options: &Options) -> Result<ExitCode> {
     let threads = options.threads.iter().map(|&count| about.grid_with(None, Some(count)));
     teams.chain(threads).try_for_each(|grid| options.setup.check_limits(&record, grid))?;
     record.check_outputs()?;
+    // Opened first, so that a wrong name does not come to light after a long sweep.
+    let json_file = options.json.as_ref().and_then(Option::as_deref);
+    let json_file = json_file.map(|path| Output::create(path, &record.files())).transpose()?;
 
     let (mut supervisor, machine) = Supervisor::start()?;
     machine.warnings.iter().for_each(stderr::warn);
@@ -103,8 +107,8 @@ pub fn tune(options: &Options) -> Result<ExitCode> {
         Some(None) => print!("{}", json()),
         _ => print!("{report}"),
     }
-    if let Some(Some(path)) = &options.json {
-        std::fs::write(path, json()).with_context(|| format!("cannot write {}", path.display()))?;
+    if let Some(output) = json_file {
+        output.write(|file| Ok(file.write_all(json().as_bytes())?))?;
     }
     Ok(if report.best().is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::worker::{Machine, Measured};
-use crate::replay::{count, table};
+use crate::replay::tolerance_for;
+use crate::table::table;
+use crate::units::{counted, time};
 
 pub struct Row {
     pub teams: u32,
@@ -26,7 +28,7 @@ struct Times {
 impl Row {
     fn samples(&self) -> &[u64] {
         match &self.result {
-            Measured::Verified(times) | Measured::Wrong(times, _) => times,
+            Measured::Verified(times) | Measured::Wrong { times, .. } => times,
             _ => &[],
         }
     }
@@ -45,17 +47,26 @@ impl Row {
     fn status(&self) -> &'static str {
         match self.result {
             Measured::Verified(_) => "verified",
-            Measured::Wrong(..) => "wrong",
+            Measured::Wrong { .. } => "wrong",
             Measured::Crashed(_) => "crashed",
             Measured::Refused(_) => "refused",
             Measured::TimedOut(_) => "timeout",
         }
     }
 
+    fn rounding(&self) -> Option<f64> {
+        if let Measured::Wrong { rounding, .. } = self.result { rounding } else { None }
+    }
+
+    /// Its status for people, who tell rounding from a wrong result.
+    fn verdict(&self) -> &'static str {
+        if self.rounding().is_some() { "rounding" } else { self.status() }
+    }
+
     fn problem(&self) -> Option<String> {
         match &self.result {
             Measured::Verified(_) => None,
-            Measured::Wrong(_, why) | Measured::Refused(why) => Some(why.clone()),
+            Measured::Wrong { why, .. } | Measured::Refused(why) => Some(why.clone()),
             Measured::Crashed(why) => Some(why.replace("failed to replay kernel\n", "")),
             Measured::TimedOut(seconds) => Some(format!("no end after {seconds:.1} s")),
         }
@@ -66,7 +77,7 @@ pub struct Report<'a> {
     about: &'a Description,
     machine: &'a Machine,
     options: &'a Options,
-    /// The fastest that verified first.
+    /// Those that verified, then those that differ by rounding, then the rest; each fastest first.
     rows: Vec<Row>,
     /// The index of the recorded grid's.
     recorded: usize,
@@ -82,7 +93,7 @@ impl<'a> Report<'a> {
     ) -> Self {
         let first = (rows[0].teams, rows[0].threads);
         let median = |row: &Row| row.times().map_or(u64::MAX, |times| times.median as u64);
-        rows.sort_by_cached_key(|row| (!row.is_verified(), median(row)));
+        rows.sort_by_cached_key(|row| (!row.is_verified(), row.rounding().is_none(), median(row)));
         let recorded = rows.iter().position(|row| (row.teams, row.threads) == first).unwrap_or(0);
         Self { about, machine, options, rows, recorded }
     }
@@ -116,6 +127,7 @@ impl<'a> Report<'a> {
                 "max_ns": times.map(|it| it.most as u64),
                 "speedup": self.speed_up(row),
                 "clause": self.clause(row),
+                "rounding": row.rounding(),
                 "problem": row.problem(),
             })
         };
@@ -135,21 +147,39 @@ impl<'a> Report<'a> {
 
     fn cells(&self, index: usize) -> [String; 8] {
         let row = &self.rows[index];
-        let time = |pick: fn(Times) -> String| row.times().map_or("-".into(), pick);
+        let cell = |pick: fn(Times) -> String| row.times().map_or("-".into(), pick);
         [
             row.teams.to_string(),
             row.threads.to_string(),
-            time(|it| duration(it.median)),
-            time(|it| duration(it.least)),
-            time(|it| duration(it.most)),
-            time(|it| format!("{:.0}%", 100.0 * (it.most - it.least) / it.median.max(1.0))),
+            cell(|it| time(it.median as u64)),
+            cell(|it| time(it.least as u64)),
+            cell(|it| time(it.most as u64)),
+            cell(|it| format!("{:.0}%", 100.0 * (it.most - it.least) / it.median.max(1.0))),
             self.speed_up(row).map_or("-".into(), |factor| format!("{factor:.2}x")),
-            row.status().to_owned() + if index == self.recorded { " (recorded)" } else { "" },
+            row.verdict().to_owned() + if index == self.recorded { " (recorded)" } else { "" },
         ]
     }
 
+    /// Names the fastest grid whose sums are merely reordered, if it beats those that verified.
+    fn advise_on_rounding(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rounded = self.rows.iter().find_map(|row| Some((row, row.rounding()?)));
+        let median = |row: &Row| row.times().map(|times| times.median);
+        match rounded.filter(|(row, _)| self.best().is_none_or(|best| median(row) < median(best))) {
+            Some((row, error)) => writeln!(
+                f,
+                "Fastest if results may differ by {error:.1e} ({}): {}",
+                tolerance_for(error),
+                self.clause(row)
+            ),
+            None => Ok(()),
+        }
+    }
+
     fn advise(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(best) = self.best() else { return writeln!(f, "No grid verified.") };
+        let Some(best) = self.best() else {
+            writeln!(f, "No grid verified.")?;
+            return self.advise_on_rounding(f);
+        };
         let recorded = &self.rows[self.recorded];
         writeln!(f, "Fastest: {}", self.clause(best))?;
         if self.recorded == 0 {
@@ -159,6 +189,7 @@ impl<'a> Report<'a> {
         {
             writeln!(f, "Its times overlap the recorded grid's, so the gain may be noise.")?;
         }
+        self.advise_on_rounding(f)?;
         if best.threads == self.machine.max_threads && (2..1024).contains(&best.threads) {
             writeln!(f, "To try larger teams, add thread_limit(1024) and record again.")?;
         }
@@ -173,8 +204,8 @@ impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = self.about.source.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
         writeln!(f, "{}{place} on {}", self.about.kernel, self.machine.name)?;
-        let grids = count(self.rows.len() as u64, "grid", "grids");
-        let launches = count(self.options.repetitions.into(), "timed launch", "timed launches");
+        let grids = counted(self.rows.len() as u64, "grid", "grids");
+        let launches = counted(self.options.repetitions.into(), "timed launch", "timed launches");
         writeln!(f, "{grids}, each with {launches} after {} to warm up", self.options.warm_up)?;
         let heading = ["Teams", "Threads", "Median", "Min", "Max", "Spread", "Speed-up", "Result"];
         writeln!(f, "{}", table(heading, (0..self.rows.len()).map(|index| self.cells(index))))?;
@@ -182,21 +213,12 @@ impl fmt::Display for Report<'_> {
         // One example of each kind of failure says enough.
         let mut shown = Vec::new();
         for (row, problem) in self.rows.iter().filter_map(|row| Some((row, row.problem()?))) {
-            if !shown.contains(&row.status()) {
-                shown.push(row.status());
+            if !shown.contains(&row.verdict()) {
+                shown.push(row.verdict());
                 let problem = problem.replace('\n', "\n  ");
-                writeln!(f, "{}x{}, {}:\n  {problem}\n", row.teams, row.threads, row.status())?;
+                writeln!(f, "{}x{}, {}:\n  {problem}\n", row.teams, row.threads, row.verdict())?;
             }
         }
         self.advise(f)
     }
-}
-
-/// Three digits, in the unit that suits them.
-pub fn duration(nanoseconds: f64) -> String {
-    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
-    let (scale, unit) = units.into_iter().find(|it| nanoseconds >= it.0).unwrap_or((1.0, "ns"));
-    let value = nanoseconds / scale;
-    let decimals = [100.0, 10.0].into_iter().filter(|&bound| value < bound).count();
-    format!("{value:.decimals$} {unit}")
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use ferry_runtime::abi::environment::ExecutionMode;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::replay::explain;
+use crate::replay::{explain, rounding};
 
 /// The first answer: what the kernel can have on its device.
 #[derive(Debug, Serialize, Deserialize)]
@@ -33,8 +33,12 @@ pub struct Machine {
 pub enum Measured {
     /// The nanoseconds of each repetition.
     Verified(Vec<u64>),
-    /// Those, and what differed.
-    Wrong(Vec<u64>, String),
+    Wrong {
+        times: Vec<u64>,
+        why: String,
+        /// How far the numbers differ, if they look merely rounded.
+        rounding: Option<f64>,
+    },
     Crashed(String),
     /// The device cannot launch it.
     Refused(String),
@@ -60,7 +64,6 @@ pub fn serve(options: &Options) -> Result<ExitCode> {
 
 /// Keeps stdout for the answers, and drops what kernels print.
 fn take_stdout() -> io::Result<File> {
-    use std::os::fd::AsRawFd;
     let own = io::stdout().as_fd().try_clone_to_owned()?;
     let nowhere = File::options().write(true).open("/dev/null")?;
     // SAFETY: both descriptors are open, and stdout stays so.
@@ -105,6 +108,10 @@ fn measure(
     let comparison = replay.compare(options.setup.tolerance())?;
     Ok(match comparison.differences[..] {
         [] => Measured::Verified(times),
-        _ => Measured::Wrong(times, explain(record, &comparison)),
+        _ => Measured::Wrong {
+            times,
+            why: explain(record, &comparison),
+            rounding: rounding(&comparison),
+        },
     })
 }

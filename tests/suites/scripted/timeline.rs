@@ -99,9 +99,9 @@ fn every_event_of_every_thread_is_there_beside_ompt() -> Result<()> {
 fn no_way_of_dying_loses_an_event() -> Result<()> {
     for signal in [libc::SIGABRT, libc::SIGSEGV, libc::SIGKILL] {
         let mut run = events_program(Device::Host)?.run()?;
-        run.args(["700", &signal.to_string()]).env(VARIABLE, "deep/er/t.json");
+        run.args(["2000", &signal.to_string()]).env(VARIABLE, "deep/er/t.json");
         run.finish()?.ended(Status::Signal(signal))?;
-        assert_eq!(kernel_count(&run.folder().join("deep/er/t.json"))?, 700);
+        assert_eq!(kernel_count(&run.folder().join("deep/er/t.json"))?, 2000);
     }
     let mut profile = ferry("profile");
     profile.arg("--");
@@ -121,8 +121,8 @@ fn a_forked_child_gets_a_file_of_its_own() -> Result<()> {
     run.args(["fork"]).env(VARIABLE, "out/t.json").succeed()?.quiet()?;
     let counts =
         files::walk(&run.folder().join("out"))?.into_iter().map(|path| kernel_count(&path));
-    assert_eq!(counts.collect::<Result<BTreeSet<_>>>()?, [3, 5].into());
-    assert_eq!(kernel_count(&run.folder().join("out/t.json"))?, 3);
+    assert_eq!(counts.collect::<Result<BTreeSet<_>>>()?, [5, 2001].into());
+    assert_eq!(kernel_count(&run.folder().join("out/t.json"))?, 2001);
     Ok(())
 }
 
@@ -145,6 +145,17 @@ fn a_pipe_takes_the_timeline_and_a_bad_file_does_not_stop_the_program() -> Resul
             .succeed()?
             .stderr_has(&[warning, "^help: "])?;
     }
+    Ok(())
+}
+
+#[test]
+fn a_named_pipe_is_opened_only_once() -> Result<()> {
+    let mut shell = command("sh");
+    let script = r#"mkfifo pipe && { cat pipe > t.json & "$0" profile -o pipe -- "$@" && wait; }"#;
+    shell.args(["-c", script]).arg(ferry_tests::prefix().ferry());
+    let mut run = events_program(Device::Host)?.run_under(shell)?;
+    run.args(["3"]).succeed()?;
+    assert_eq!(kernel_count(&run.folder().join("t.json"))?, 3);
     Ok(())
 }
 

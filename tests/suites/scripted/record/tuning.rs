@@ -38,6 +38,23 @@ fn a_sweep_keeps_to_the_limits_and_names_the_fastest() -> Result<()> {
 }
 
 #[test]
+fn reordered_sums_are_told_from_wrong_results() -> Result<()> {
+    let (run, [record]) = record(Device::Nvptx, "rounding", "")?;
+    // With this even the recorded grid differs, so that no time decides what is printed.
+    record.edit("record_output", |bytes| bytes[record.offset_of("sum") + 1] ^= 1)?;
+    let mut tune = record.with(ferry("tune"), "--teams 1 --threads 1 --repetitions 1 --json=out");
+    tune.current_dir(run.folder()).finish()?.ended(Status::Code(1))?.stdout_has(&[
+        "^1 +1 .* rounding$",
+        r"^Fastest if results may differ by \S+ \(--tolerance 1e-\d+\): num_teams\(\d+\) thread_limit",
+    ])?;
+    let report: Value = serde_json::from_slice(&fs::read(run.folder().join("out"))?)?;
+    assert!(report["recorded"]["status"] == "wrong" && report["recorded"]["rounding"].is_f64());
+
+    let refused = record.with(ferry("tune"), "--json=/dev/null/out").finish()?;
+    refused.ended(Status::Code(1))?.stdout_is("")?.stderr_has(&["cannot write"]).map(drop)
+}
+
+#[test]
 fn a_sweep_survives_grids_that_crash_hang_or_are_wrong() -> Result<()> {
     let (_run, [record]) = record(Device::Nvptx, "fragile", "")?;
     let statuses = |options: &str| -> Result<Vec<String>> {
