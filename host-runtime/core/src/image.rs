@@ -1,6 +1,7 @@
 //! A library's image on one device: its variables, environment, services and kernels.
 
 use std::ffi::{CStr, CString};
+use std::process;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 
@@ -32,6 +33,8 @@ pub struct LoadedImage {
     indirect_entries: Vec<Entry>,
     indirect_calls: Option<Allocation>,
     destructors_ran: AtomicBool,
+    /// The process that loaded it.
+    process: u32,
 }
 
 /// A `declare target` variable on both sides.
@@ -95,6 +98,7 @@ impl LoadedImage {
             indirect_entries: Vec::new(),
             indirect_calls: None,
             destructors_ran: AtomicBool::new(false),
+            process: process::id(),
         };
         image.upload_indirect_calls(entries, stream)?;
         image.write_environment(stream)?;
@@ -203,7 +207,9 @@ impl LoadedImage {
     }
 
     pub(crate) fn run_destructors(&self) -> Result<()> {
-        if self.destructors_ran.swap(true, Ordering::AcqRel) {
+        // A forked child has a copy of a device that runs on the host, but a GPU stays its parent's.
+        let is_parents = self.process != process::id() && !self.device.info().synchronous;
+        if is_parents || self.destructors_ran.swap(true, Ordering::AcqRel) {
             return Ok(());
         }
         self.run_hooks("the image's destructors", self.module.run_destructors())
@@ -221,8 +227,10 @@ impl LoadedImage {
         name: &str,
         outcome: Result<()>,
     ) -> Result<()> {
-        if self.services.is_none() && outcome.is_ok() {
-            return Ok(());
+        // A driver that is gone has taken the rings, which lie in its pinned memory, with it.
+        let is_gone = matches!(outcome, Err(Error::Device(ferry_plugin::Error::Unavailable(_))));
+        if is_gone || self.services.is_none() && outcome.is_ok() {
+            return outcome;
         }
         let Drained { failure, spans, .. } =
             self.services.as_ref().map(Services::drain).unwrap_or_default();

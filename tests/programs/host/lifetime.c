@@ -13,6 +13,9 @@
 // RUN: exit-while-launching
 // ARGS: repeat exit_while_launching
 //
+// RUN: exit-without-offloading-in-child
+// ARGS: exit_without_offloading_in_child
+//
 // RUN: fork-when-idle
 // ARGS: fork_when_idle
 // HARDWARE: no
@@ -96,6 +99,16 @@ static int status_of(pid_t child) {
   return status;
 }
 
+// On a real GPU the child has no driver, and what the parent loaded is the parent's to end.
+static void exit_without_offloading_in_child(void) {
+  int x = increment(0);
+  pid_t child = fork();
+  if (child == 0)
+    exit(0);
+  CHECK_EQ(status_of(child), 0);
+  CHECK_EQ(increment(x), 2);
+}
+
 static void fork_when_idle(void) {
   int x = increment(0);
 #pragma omp target enter data map(to : x)
@@ -127,6 +140,8 @@ static void nowait_across_fork(void) {
 
 // The child works, or says why it cannot. It neither hangs nor crashes.
 static void fork_while_launching(void) {
+  // With the queue that this leaves, a child gets as far as the launch.
+  increment(0);
   start_launching();
   for (int i = 0; i < REPEATS; i++) {
     FILE *messages = tmpfile();
@@ -150,6 +165,7 @@ int main(int argc, char **argv) {
   SCENARIO(before_and_after_main);
   SCENARIO(exit_with_work_in_flight);
   SCENARIO(exit_while_launching);
+  SCENARIO(exit_without_offloading_in_child);
   SCENARIO(fork_when_idle);
   SCENARIO(nowait_across_fork);
   SCENARIO(fork_while_launching);
