@@ -89,6 +89,11 @@ pub struct PtxTarget {
 }
 
 impl PtxTarget {
+    /// The processor that `bitcode` was built for. This needs no LLVM.
+    pub fn processor_of(bitcode: &[u8]) -> Option<String> {
+        super::attributes::built_for(bitcode)?.processor
+    }
+
     /// The newest processor and language that LLVM, the card and its driver all know.
     pub fn best_for(card: Capability, driver: CudaVersion) -> Result<Self> {
         let version = driver.newest_ptx();

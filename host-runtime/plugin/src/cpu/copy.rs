@@ -27,6 +27,8 @@ pub(super) unsafe fn copy(to: HostAddr, from: HostAddr, bytes: usize) {
     }
 }
 
+/// # Safety
+/// Both ranges are valid, and do not overlap.
 unsafe fn copy_in_parts(to: HostAddr, from: HostAddr, bytes: usize) {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let share = bytes.div_ceil(cores.min(MAX_THREADS).min(bytes / PART_BYTES));
@@ -44,6 +46,9 @@ unsafe fn copy_in_parts(to: HostAddr, from: HostAddr, bytes: usize) {
 
 /// Copies past the cache. glibc does too, but not where the destination lies just above the source
 /// within a page, as an aligned copy of a `malloc` block often does; then it takes thrice the time.
+///
+/// # Safety
+/// Both ranges are valid, and do not overlap.
 unsafe fn stream(to: HostAddr, from: HostAddr, bytes: usize) {
     let head = (to.0.wrapping_neg() % LINE_BYTES).min(bytes);
     let tail = bytes - (bytes - head) % LINE_BYTES;

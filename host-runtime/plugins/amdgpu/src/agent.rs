@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ferry_plugin::Result;
+use ferry_plugin_common::Calls;
 use ferry_plugin_common::interface::Returned;
 
 use crate::api::{Api, hsa_status_t};
@@ -35,22 +36,13 @@ impl Agent {
     pub fn check_usable(&self) -> Result<()> {
         self.runtime.process.check().and_then(|()| self.health.check())
     }
+}
+
+impl Calls for Agent {
+    type Api = Api;
 
     #[inline]
-    pub fn call(&self, call: impl FnOnce(&Api) -> Returned<hsa_status_t>) -> Result<()> {
-        self.health.check().and_then(|()| self.runtime.call(call))
-    }
-
-    /// As [`Runtime::get`].
-    pub fn get<T: Default>(
-        &self,
-        call: impl FnOnce(&Api, *mut T) -> Returned<hsa_status_t>,
-    ) -> Result<T> {
-        self.health.check().and_then(|()| self.runtime.get(call))
-    }
-
-    /// As [`Runtime::attempt`].
-    pub fn attempt(
+    fn attempt(
         &self,
         expected: &[hsa_status_t],
         call: impl FnOnce(&Api) -> Returned<hsa_status_t>,

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use ferry_jit::gpu::TargetId;
 use ferry_plugin::{DeviceInfo, Error, KernelLimits, Result};
-use ferry_plugin_common::text_of;
+use ferry_plugin_common::{Calls, text_of};
 
 use crate::api::*;
 use crate::runtime::{Runtime, no_device};

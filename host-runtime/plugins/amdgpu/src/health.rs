@@ -4,15 +4,11 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use ferry_plugin::{DeviceAddr, Error, Fault, Result};
+use ferry_plugin::{DeviceAddr, Error, Result};
+use ferry_plugin_common::faults::{CHECK_THE_MAPS, FIND_THE_LINE, fault};
 use ferry_plugin_common::lock;
 
 use crate::api::*;
-
-const FIND_IT: &str = "run it under `ferry check`, or with FERRY_DEVICE=vgpu, to find the line";
-
-const CHECK_MAPS: &str = "check that all it points at is mapped; `ferry check` finds the line. \
-                          For deep recursion, raise LIBOMPTARGET_STACK_SIZE";
 
 static STARTED: Mutex<Vec<Weak<Health>>> = Mutex::new(Vec::new());
 
@@ -65,22 +61,20 @@ pub unsafe extern "C" fn on_queue_error(
     health: *mut c_void,
 ) {
     let error = match status {
-        HSA_STATUS_ERROR_EXCEPTION => fault("trapped", None, FIND_IT),
-        HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION => fault("ran an illegal instruction", None, FIND_IT),
+        HSA_STATUS_ERROR_EXCEPTION => fault("trapped", FIND_THE_LINE),
+        HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION => fault("ran an illegal instruction", FIND_THE_LINE),
         HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION | HSA_STATUS_ERROR_MEMORY_FAULT => {
-            fault("touched invalid memory", None, CHECK_MAPS)
+            fault("touched invalid memory", CHECK_THE_MAPS)
         }
         HSA_STATUS_ERROR_OUT_OF_RESOURCES => fault(
             "found no device memory for the stacks of its threads",
-            None,
             "lower LIBOMPTARGET_STACK_SIZE, or keep less data on the device",
         ),
         HSA_STATUS_ERROR_OUT_OF_REGISTERS => fault(
             "needs more registers than a team of its size can have",
-            None,
             "use fewer threads in each team, with a `thread_limit` clause",
         ),
-        _ => fault(&format!("stopped its queue with HSA status {status:#x}"), None, FIND_IT),
+        _ => fault(&format!("stopped its queue with HSA status {status:#x}"), FIND_THE_LINE),
     };
     // SAFETY: the caller's promise.
     unsafe { &*health.cast::<Health>() }.fail(error);
@@ -127,22 +121,22 @@ fn memory_fault(info: hsa_amd_gpu_memory_fault_info_t) -> Error {
     let (what, help) = if because(HSA_AMD_MEMORY_FAULT_DRAMECC | HSA_AMD_MEMORY_FAULT_SRAMECC) {
         ("met a memory error that ECC cannot correct", "the GPU is failing; see `dmesg`")
     } else if because(HSA_AMD_MEMORY_FAULT_READ_ONLY) {
-        ("wrote to read-only memory", FIND_IT)
+        ("wrote to read-only memory", FIND_THE_LINE)
     } else if because(HSA_AMD_MEMORY_FAULT_NX) {
-        ("jumped to an invalid address", FIND_IT)
+        ("jumped to an invalid address", FIND_THE_LINE)
     } else {
-        ("touched invalid memory", CHECK_MAPS)
+        ("touched invalid memory", CHECK_THE_MAPS)
     };
-    let exact = !because(HSA_AMD_MEMORY_FAULT_IMPRECISE);
-    fault(what, exact.then_some(DeviceAddr(info.virtual_address)), help)
+    let mut error = fault(what, help);
+    if let Error::Fault(fault) = &mut error
+        && !because(HSA_AMD_MEMORY_FAULT_IMPRECISE)
+    {
+        fault.address = Some(DeviceAddr(info.virtual_address));
+        fault.details.insert(0, "note: the driver names only the page that was touched".to_owned());
+    }
+    error
 }
 
 fn reset() -> Error {
-    fault("was running when the GPU hung or was reset", None, "`dmesg` has the driver's reason")
-}
-
-fn fault(what: &str, address: Option<DeviceAddr>, help: &str) -> Error {
-    let note = address.map(|_| "note: the driver names only the page that was touched".to_owned());
-    let details = note.into_iter().chain([format!("help: {help}")]).collect();
-    Error::Fault(Box::new(Fault { what: what.to_owned(), address, details, ..Fault::default() }))
+    fault("was running when the GPU hung or was reset", "`dmesg` has the driver's reason")
 }

@@ -13,8 +13,10 @@ pub mod api;
 mod arguments;
 mod backend;
 mod code_object;
-mod copies;
 mod discovery;
+mod executable;
+mod function;
+mod gpu;
 mod health;
 mod image;
 mod locks;
@@ -32,8 +34,8 @@ use std::sync::Arc;
 use ferry_plugin::{Device, DeviceInfo, DeviceOptions, Image, Plugin, Result};
 use ferry_plugin_common::GpuDevice;
 
-use crate::backend::Gpu;
 use crate::discovery::Card;
+use crate::gpu::Gpu;
 use crate::runtime::Runtime;
 
 const SONAME: &str = "libhsa-runtime64.so.1";

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ferry_plugin::{DeviceAddr, Error, MemoryKind, Result};
 use ferry_plugin_common::interface::Returned;
-use ferry_plugin_common::{VirtualMemory, released};
+use ferry_plugin_common::{Calls, VirtualMemory, address, pointer, released};
 
 use crate::agent::Agent;
 use crate::api::*;
@@ -15,14 +15,6 @@ use crate::discovery::pool_attribute;
 /// The first is for a size beyond that of the whole pool.
 const NO_MEMORY: [hsa_status_t; 2] =
     [HSA_STATUS_ERROR_INVALID_ALLOCATION, HSA_STATUS_ERROR_OUT_OF_RESOURCES];
-
-pub fn pointer(address: DeviceAddr) -> *mut c_void {
-    address.on_host().as_ptr()
-}
-
-pub fn address(pointer: *mut c_void) -> DeviceAddr {
-    DeviceAddr(pointer.expose_provenance() as u64)
-}
 
 impl Agent {
     pub fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<DeviceAddr> {
@@ -35,12 +27,11 @@ impl Agent {
     }
 
     fn allocate_in(&self, pool: hsa_amd_memory_pool_t, bytes: usize) -> Result<DeviceAddr> {
-        let mut start = ptr::null_mut();
-        // SAFETY: `start` is writable.
-        let allocated = self.attempt(&NO_MEMORY, |hsa| unsafe {
-            hsa.hsa_amd_memory_pool_allocate(pool, bytes, 0, &raw mut start)
+        // SAFETY: `out` is writable.
+        let start = self.find(&NO_MEMORY, |hsa, out| unsafe {
+            hsa.hsa_amd_memory_pool_allocate(pool, bytes, 0, out)
         })?;
-        if allocated { Ok(address(start)) } else { Err(Error::OutOfMemory) }
+        start.map(address).ok_or(Error::OutOfMemory)
     }
 
     /// No GPU reaches the host's pools until it is given access.
@@ -101,7 +92,7 @@ impl Agent {
     ) -> Result<()> {
         self.check_usable()?;
         let returned = call(&self.runtime.api).ok_or_else(no_virtual_memory)?;
-        self.runtime.succeeded(returned, &NO_MEMORY)?.then_some(()).ok_or(Error::OutOfMemory)
+        self.runtime.attempt(&NO_MEMORY, |_| returned)?.then_some(()).ok_or(Error::OutOfMemory)
     }
 }
 
@@ -114,7 +105,7 @@ pub struct Block {
 
 impl Block {
     /// The runtime allocates whole pages anyway.
-    pub const MIN_BYTES: usize = 4096;
+    const MIN_BYTES: usize = 4096;
 
     pub fn new(agent: &Arc<Agent>, pool: hsa_amd_memory_pool_t, bytes: usize) -> Result<Self> {
         let bytes = bytes.max(1).next_multiple_of(Self::MIN_BYTES);

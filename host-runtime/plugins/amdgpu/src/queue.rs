@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::{mem, ptr, thread};
 
 use ferry_plugin::Result;
-use ferry_plugin_common::{lock, released};
+use ferry_plugin_common::{Calls, lock, released};
 
 use crate::agent::Agent;
 use crate::api::*;

@@ -9,11 +9,10 @@ use std::sync::Mutex;
 
 use ferry_plugin::{Error, Result};
 use ferry_plugin_common::interface::{Library, Returned};
-use ferry_plugin_common::{Process, lock, released};
+use ferry_plugin_common::{Calls, PageLocks, Process, lock, released};
 
 use crate::api::*;
 use crate::health;
-use crate::locks::Locks;
 
 /// Through this file the runtime reaches the kernel's driver.
 const DRIVER_FILE: &str = "/dev/kfd";
@@ -21,9 +20,32 @@ const DRIVER_FILE: &str = "/dev/kfd";
 /// One reference to the started runtime, which counts them.
 pub struct Runtime {
     pub api: Api,
-    pub locks: Locks,
+    pub page_locks: PageLocks<Lock>,
     pub process: Process,
     hears_of_faults: Mutex<bool>,
+}
+
+/// How a range of the program's memory is locked.
+pub enum Lock {
+    /// By others, as what `hipHostMalloc` returns is.
+    Borrowed,
+    ForAllGpus,
+    For(hsa_agent_t),
+}
+
+impl Calls for Runtime {
+    type Api = Api;
+
+    #[inline]
+    fn attempt(
+        &self,
+        expected: &[hsa_status_t],
+        call: impl FnOnce(&Api) -> Returned<hsa_status_t>,
+    ) -> Result<bool> {
+        self.process.check()?;
+        let returned = call(&self.api);
+        returned.succeeded(expected).ok_or_else(|| self.error(returned))
+    }
 }
 
 impl Runtime {
@@ -51,7 +73,7 @@ impl Runtime {
         }
         Ok(Self {
             api,
-            locks: Locks::default(),
+            page_locks: PageLocks::default(),
             process: Process::current(),
             hears_of_faults: Mutex::new(false),
         })
@@ -70,54 +92,12 @@ impl Runtime {
         Ok(())
     }
 
-    #[inline]
-    pub fn call(&self, call: impl FnOnce(&Api) -> Returned<hsa_status_t>) -> Result<()> {
-        self.attempt(&[], call).map(drop)
-    }
-
-    /// Whether the call succeeded; a status among `expected` is no error.
-    #[inline]
-    pub fn attempt(
-        &self,
-        expected: &[hsa_status_t],
-        call: impl FnOnce(&Api) -> Returned<hsa_status_t>,
-    ) -> Result<bool> {
-        self.process.check()?;
-        self.succeeded(call(&self.api), expected)
-    }
-
-    /// As [`Runtime::attempt`], for a call that has been made.
-    pub fn succeeded(
-        &self,
-        returned: Returned<hsa_status_t>,
-        expected: &[hsa_status_t],
-    ) -> Result<bool> {
-        match returned.value {
-            HSA_STATUS_SUCCESS => Ok(true),
-            value if expected.contains(&value) => Ok(false),
-            _ => Err(self.error(returned)),
-        }
-    }
-
-    /// Runs a function that writes its result through a pointer.
-    pub fn get<T: Default>(
-        &self,
-        call: impl FnOnce(&Api, *mut T) -> Returned<hsa_status_t>,
-    ) -> Result<T> {
-        let mut value = T::default();
-        self.call(|hsa| call(hsa, &raw mut value))?;
-        Ok(value)
-    }
-
-    /// As [`Runtime::get`], for an attribute that older runtimes do not know.
+    /// As [`Calls::get`], for an attribute that older runtimes do not know.
     pub fn get_if_known<T: Default>(
         &self,
         call: impl FnOnce(&Api, *mut T) -> Returned<hsa_status_t>,
     ) -> Result<Option<T>> {
-        let mut value = T::default();
-        let known =
-            self.attempt(&[HSA_STATUS_ERROR_INVALID_ARGUMENT], |hsa| call(hsa, &raw mut value))?;
-        Ok(known.then_some(value))
+        self.find(&[HSA_STATUS_ERROR_INVALID_ARGUMENT], call)
     }
 
     /// What `iterate` passes to the visitor that it is given, along with that visitor's data.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferry_plugin::{Error, Result};
-use ferry_plugin_common::{Lease, Pool, Step, released};
+use ferry_plugin_common::{Calls, Lease, Pool, Step, released};
 
 use crate::agent::Agent;
 use crate::api::*;
@@ -98,6 +98,16 @@ pub struct Operation {
 impl Operation {
     pub fn signal(&self) -> hsa_signal_t {
         self.signal.handle
+    }
+
+    /// When a packet that has finished did so, on the runtime's clock.
+    pub fn end_tick(&self) -> Result<u64> {
+        let agent = &self.signal.agent;
+        // SAFETY: the signal is live, and `out` is writable.
+        let time = agent.get(|hsa, out| unsafe {
+            hsa.hsa_amd_profiling_get_dispatch_time(agent.card().agent, self.signal(), out)
+        })?;
+        Ok(time.end)
     }
 
     /// Whether the operation has ended, by the value that `read` finds in its signal.

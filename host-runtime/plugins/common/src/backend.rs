@@ -16,6 +16,16 @@ pub enum Direction {
     ToHost,
 }
 
+impl Direction {
+    /// The two ends of a copy, as its destination and its source.
+    pub fn to_and_from<T>(self, host: T, device: T) -> (T, T) {
+        match self {
+            Self::ToDevice => (device, host),
+            Self::ToHost => (host, device),
+        }
+    }
+}
+
 /// The host's end of a copy.
 #[derive(Clone, Copy, Debug)]
 pub struct HostBuffer {
@@ -76,7 +86,8 @@ pub trait Stream: Send + 'static {
     /// What the plugin knows of a kernel.
     type Kernel;
 
-    /// Copies between host and device.
+    /// Copies between host and device. Pageable memory that is refused as
+    /// [`Unsupported`](ferry_plugin::Error::Unsupported) is then copied through pinned buffers.
     ///
     /// # Safety
     /// Both ranges are valid until the work has finished.

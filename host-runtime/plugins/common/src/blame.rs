@@ -21,7 +21,7 @@ pub(crate) struct Suspects(Mutex<State>);
 #[derive(Default)]
 struct State {
     running: Vec<(QueueId, Arc<str>)>,
-    /// Once set, `running` stays as it was when the fault was first seen.
+    /// Once set, no kernel starts any more, so none joins `running`.
     faulted: bool,
     queues: u64,
 }

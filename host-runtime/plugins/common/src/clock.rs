@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use ferry_plugin::{Result, Timestamp};
+use ferry_plugin::{Event, Result, Timestamp};
 
-use crate::lock;
+use crate::{Step, lock};
 
 /// The two clocks drift apart by some microseconds a second, and CUDA gives intervals as `f32`, so
 /// a reading serves only for this many nanoseconds.
@@ -32,6 +32,40 @@ impl<R> Anchor<R> {
         let reading = read()?;
         let error = (Timestamp::now().0 - before.0) / 2;
         Ok((Self { reading, host: Timestamp(before.0 + error) }, error))
+    }
+}
+
+impl<R: Send + Sync + 'static> Anchor<R> {
+    /// The event that is the end of `step`. Once that has finished, `nanoseconds` tells how long
+    /// after the reading it was.
+    pub fn marker<S: Step + Send + Sync + 'static>(
+        self: Arc<Self>,
+        step: &Arc<S>,
+        nanoseconds: impl Fn(&S, &R) -> Result<f64> + Send + Sync + 'static,
+    ) -> Box<dyn Event> {
+        Box::new(Marker { step: Arc::clone(step), anchor: self, nanoseconds })
+    }
+}
+
+struct Marker<S, R, F> {
+    step: Arc<S>,
+    anchor: Arc<Anchor<R>>,
+    nanoseconds: F,
+}
+
+impl<S, R, F> Event for Marker<S, R, F>
+where
+    S: Step + Send + Sync,
+    R: Send + Sync,
+    F: Fn(&S, &R) -> Result<f64> + Send + Sync,
+{
+    fn wait(&self) -> Result<()> {
+        self.step.wait()
+    }
+
+    fn time(&self) -> Result<Timestamp> {
+        self.step.wait()?;
+        Ok(self.anchor.after((self.nanoseconds)(&self.step, &self.anchor.reading)?))
     }
 }
 

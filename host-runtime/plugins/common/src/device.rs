@@ -7,32 +7,18 @@ use ferry_plugin::{
     Result,
 };
 
-use crate::blame::Suspects;
-use crate::pinned::PinnedRanges;
+use crate::Backend;
+use crate::pinned::Origin;
 use crate::queue::GpuQueue;
-use crate::staging::Chunk;
-use crate::{Backend, Pool};
+use crate::shared::Shared;
 
 /// A started GPU.
 pub struct GpuDevice<B: Backend>(Arc<Shared<B>>);
 
-/// What a device shares with its queues.
-pub(crate) struct Shared<B: Backend> {
-    pub(crate) backend: Arc<B>,
-    pub(crate) pinned: PinnedRanges,
-    pub(crate) chunks: Pool<Chunk<B>>,
-    pub(crate) suspects: Suspects,
-}
-
 impl<B: Backend> GpuDevice<B> {
     /// The device that `backend` drives.
     pub fn boxed(backend: B) -> Box<dyn Device> {
-        Box::new(Self(Arc::new(Shared {
-            backend: Arc::new(backend),
-            pinned: PinnedRanges::default(),
-            chunks: Pool::default(),
-            suspects: Suspects::default(),
-        })))
+        Box::new(Self(Arc::new(Shared::new(backend))))
     }
 
     fn explained<T>(&self, result: Result<T>) -> Result<T> {
@@ -48,14 +34,14 @@ impl<B: Backend> Device for GpuDevice<B> {
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<DeviceAddr> {
         let address = self.explained(self.0.backend.allocate(bytes, kind))?;
         if kind != MemoryKind::Device {
-            self.0.pinned.insert(address.on_host(), bytes, address);
+            self.0.pinned.insert(address.on_host(), bytes, address, Origin::Allocated);
         }
         Ok(address)
     }
 
     unsafe fn free(&self, address: DeviceAddr, _bytes: usize, kind: MemoryKind) -> Result<()> {
         if kind != MemoryKind::Device {
-            self.0.pinned.remove(address.on_host());
+            self.0.pinned.remove(address.on_host(), Origin::Allocated);
         }
         // SAFETY: the two contracts are the same.
         self.explained(unsafe { self.0.backend.free(address, kind) })
@@ -67,14 +53,22 @@ impl<B: Backend> Device for GpuDevice<B> {
     }
 
     unsafe fn pin(&self, host: HostAddr, bytes: usize) -> Result<DeviceAddr> {
+        // Drivers refuse to lock what they have allocated, which is pinned anyway.
+        if let (buffer, piece) = self.0.pinned.first_piece(host, bytes)
+            && let Some(address) = buffer.pinned_at.filter(|_| piece == bytes)
+        {
+            return Ok(address);
+        }
         // SAFETY: the two contracts are the same.
         let address = self.explained(unsafe { self.0.backend.pin(host, bytes) })?;
-        self.0.pinned.insert(host, bytes, address);
+        self.0.pinned.insert(host, bytes, address, Origin::Locked);
         Ok(address)
     }
 
     unsafe fn unpin(&self, host: HostAddr) -> Result<()> {
-        self.0.pinned.remove(host);
+        if !self.0.pinned.remove(host, Origin::Locked) {
+            return Ok(());
+        }
         // SAFETY: the two contracts are the same.
         self.explained(unsafe { self.0.backend.unpin(host) })
     }

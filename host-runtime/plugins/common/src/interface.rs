@@ -16,6 +16,15 @@ pub struct Returned<T> {
     pub value: T,
 }
 
+impl Returned<u32> {
+    /// Whether the call succeeded, as zero says in every driver. `None` is for a failure that is
+    /// not among the `expected`.
+    #[inline]
+    pub fn succeeded(self, expected: &[u32]) -> Option<bool> {
+        (self.value == 0 || expected.contains(&self.value)).then_some(self.value == 0)
+    }
+}
+
 /// A driver. It is never unloaded: drivers leave threads and exit handlers behind.
 pub struct Library(ManuallyDrop<libloading::Library>);
 

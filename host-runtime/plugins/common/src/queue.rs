@@ -7,11 +7,11 @@
 use std::ptr;
 use std::sync::Arc;
 
-use ferry_plugin::{DeviceAddr, Event, HostAddr, Launch, Queue, Result, Timestamp};
+use ferry_plugin::{DeviceAddr, Error, Event, HostAddr, Launch, Queue, Result, Timestamp};
 
 use crate::blame::QueueId;
-use crate::device::Shared;
 use crate::kernels::Entry;
+use crate::shared::Shared;
 use crate::staging::{Arena, CHUNK_BYTES, Deliveries};
 use crate::{Backend, Direction, HostBuffer, Stream, released};
 
@@ -31,6 +31,26 @@ struct Unfinished {
     kernel: bool,
     copy_to_host: bool,
     delivery: bool,
+}
+
+/// A copy between host and device.
+#[derive(Clone, Copy)]
+struct Transfer {
+    direction: Direction,
+    host: HostAddr,
+    device: DeviceAddr,
+    bytes: usize,
+}
+
+impl Transfer {
+    /// Takes at most `bytes` off its start.
+    fn split_off_first(&mut self, bytes: usize) -> Self {
+        let first = Self { bytes: bytes.min(self.bytes), ..*self };
+        self.host = self.host + first.bytes;
+        self.device = self.device + first.bytes;
+        self.bytes -= first.bytes;
+        first
+    }
 }
 
 impl<B: Backend> GpuQueue<B> {
@@ -73,69 +93,51 @@ impl<B: Backend> GpuQueue<B> {
         if needed { self.settle() } else { Ok(()) }
     }
 
-    /// # Safety
-    /// As for [`Stream::transfer`].
-    unsafe fn transfer(
-        &mut self,
-        direction: Direction,
-        host: HostAddr,
-        device: DeviceAddr,
-        bytes: usize,
-    ) -> Result<()> {
-        let mut done = 0;
-        while done < bytes {
-            let (buffer, piece) = self.device.pinned.first_piece(host + done, bytes - done);
-            if buffer.pinned_at.is_none() && self.device.backend.stages(direction, piece) {
-                for at in (done..done + piece).step_by(CHUNK_BYTES) {
-                    let bytes = CHUNK_BYTES.min(done + piece - at);
-                    // SAFETY: these are parts of the caller's ranges.
-                    unsafe { self.transfer_staged(direction, host + at, device + at, bytes) }?;
-                }
-            } else {
-                // SAFETY: these are parts of the caller's ranges.
-                unsafe { self.transfer_directly(direction, buffer, device + done, piece) }?;
-            }
-            done += piece;
-        }
-        Ok(())
-    }
-
     /// Whether unfinished work may yet write to host memory.
     fn writes_host(&self) -> bool {
         self.unfinished.kernel || self.unfinished.copy_to_host
     }
 
     /// # Safety
-    /// As for [`Stream::transfer`].
-    unsafe fn transfer_directly(
-        &mut self,
-        direction: Direction,
-        host: HostBuffer,
-        device: DeviceAddr,
-        bytes: usize,
-    ) -> Result<()> {
-        // The driver stages pageable memory too, and may read it just as early.
-        let reads_early = direction == Direction::ToDevice && host.pinned_at.is_none();
-        // No delivery is ever due to pinned memory.
-        let overtakes = self.unfinished.delivery && host.pinned_at.is_none();
-        self.settle_if(overtakes || reads_early && self.writes_host())?;
-        self.unfinished.copy_to_host |= direction == Direction::ToHost;
-        // SAFETY: the two contracts are the same.
-        unsafe { self.stream.transfer(direction, host, device, bytes) }
+    /// Both ranges are valid until the work has finished.
+    unsafe fn transfer(&mut self, mut rest: Transfer) -> Result<()> {
+        while rest.bytes > 0 {
+            let (buffer, bytes) = self.device.pinned.first_piece(rest.host, rest.bytes);
+            // SAFETY: the piece is a part of the caller's ranges.
+            unsafe { self.transfer_piece(rest.split_off_first(bytes), buffer) }?;
+        }
+        Ok(())
     }
 
     /// # Safety
-    /// As for [`Stream::transfer`].
-    unsafe fn transfer_staged(
-        &mut self,
-        direction: Direction,
-        host: HostAddr,
-        device: DeviceAddr,
-        bytes: usize,
-    ) -> Result<()> {
+    /// As for [`GpuQueue::transfer`]. `buffer` is the host's end, which is all pinned or all pageable.
+    unsafe fn transfer_piece(&mut self, mut piece: Transfer, buffer: HostBuffer) -> Result<()> {
+        let is_pageable = buffer.pinned_at.is_none();
+        if !(is_pageable && self.device.backend.stages(piece.direction, piece.bytes)) {
+            // The driver stages pageable memory too, and may read it just as early.
+            let reads_early = piece.direction == Direction::ToDevice && self.writes_host();
+            // No delivery is ever due to pinned memory.
+            self.settle_if(is_pageable && (reads_early || self.unfinished.delivery))?;
+            // SAFETY: the same contract.
+            match unsafe { self.start(piece, buffer) } {
+                Err(Error::Unsupported(_)) if is_pageable => {}
+                outcome => return outcome,
+            }
+        }
+        while piece.bytes > 0 {
+            // SAFETY: the chunk is a part of the caller's ranges.
+            unsafe { self.stage(piece.split_off_first(CHUNK_BYTES)) }?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`GpuQueue::transfer`].
+    unsafe fn stage(&mut self, chunk: Transfer) -> Result<()> {
+        let Transfer { direction, host, bytes, .. } = chunk;
         let reads_early = direction == Direction::ToDevice;
         self.settle_if(self.arena.is_full() || reads_early && self.writes_host())?;
-        let buffer = self.arena.take(&self.device, bytes)?;
+        let buffer = self.arena.take(&self.device.chunks, bytes)?;
         if direction == Direction::ToDevice {
             // SAFETY: the caller vouches for its range, and the buffer is ours alone.
             unsafe {
@@ -143,14 +145,23 @@ impl<B: Backend> GpuQueue<B> {
             };
         }
         // SAFETY: the arena keeps the buffer until the stream has been waited for.
-        unsafe { self.stream.transfer(direction, buffer, device, bytes) }?;
+        unsafe { self.start(chunk, buffer) }?;
         if direction == Direction::ToHost {
             // SAFETY: the delivery is made or cancelled before the work counts as finished.
             unsafe { self.deliveries.add(host, buffer.address, bytes) };
-            self.unfinished.copy_to_host = true;
             self.unfinished.delivery = true;
         }
         Ok(())
+    }
+
+    /// Hands `transfer` to the stream, with `buffer` as the host's end.
+    ///
+    /// # Safety
+    /// As for [`Stream::transfer`].
+    unsafe fn start(&mut self, transfer: Transfer, buffer: HostBuffer) -> Result<()> {
+        self.unfinished.copy_to_host |= transfer.direction == Direction::ToHost;
+        // SAFETY: the same contract.
+        unsafe { self.stream.transfer(transfer.direction, buffer, transfer.device, transfer.bytes) }
     }
 }
 
@@ -161,13 +172,15 @@ impl<B: Backend> Queue for GpuQueue<B> {
         from: HostAddr,
         bytes: usize,
     ) -> Result<()> {
+        let transfer = Transfer { direction: Direction::ToDevice, host: from, device: to, bytes };
         // SAFETY: the trait's contract.
-        self.submit(|queue| unsafe { queue.transfer(Direction::ToDevice, from, to, bytes) })
+        self.submit(|queue| unsafe { queue.transfer(transfer) })
     }
 
     unsafe fn copy_to_host(&mut self, to: HostAddr, from: DeviceAddr, bytes: usize) -> Result<()> {
+        let transfer = Transfer { direction: Direction::ToHost, host: to, device: from, bytes };
         // SAFETY: the trait's contract.
-        self.submit(|queue| unsafe { queue.transfer(Direction::ToHost, to, from, bytes) })
+        self.submit(|queue| unsafe { queue.transfer(transfer) })
     }
 
     unsafe fn copy_within(&mut self, to: DeviceAddr, from: DeviceAddr, bytes: usize) -> Result<()> {

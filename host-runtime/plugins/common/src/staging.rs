@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use ferry_plugin::{DeviceAddr, HostAddr, MemoryKind, Result};
 
-use crate::device::Shared;
-use crate::{Backend, HostBuffer, Lease, lock, released};
+use crate::{Backend, HostBuffer, Lease, Pool, lock, released};
 
 /// The most that is staged in one piece.
 pub(crate) const CHUNK_BYTES: usize = 256 << 10;
@@ -19,7 +18,7 @@ const MAX_CHUNKS: usize = 32;
 const ALIGNMENT: usize = 64;
 
 /// [`CHUNK_BYTES`] of pinned memory.
-pub(crate) struct Chunk<B: Backend> {
+struct Chunk<B: Backend> {
     backend: Arc<B>,
     address: DeviceAddr,
 }
@@ -28,6 +27,25 @@ impl<B: Backend> Drop for Chunk<B> {
     fn drop(&mut self) {
         // SAFETY: a queue waits for its work before it gives its chunks back.
         released(unsafe { self.backend.free(self.address, MemoryKind::Host) });
+    }
+}
+
+/// The chunks of one device that no queue uses.
+pub(crate) struct Chunks<B: Backend> {
+    backend: Arc<B>,
+    idle: Pool<Chunk<B>>,
+}
+
+impl<B: Backend> Chunks<B> {
+    pub(crate) fn new(backend: &Arc<B>) -> Self {
+        Self { backend: Arc::clone(backend), idle: Pool::default() }
+    }
+
+    fn take(&self) -> Result<Lease<Chunk<B>>> {
+        self.idle.take(|| {
+            let address = self.backend.allocate(CHUNK_BYTES, MemoryKind::Host)?;
+            Ok(Chunk { backend: Arc::clone(&self.backend), address })
+        })
     }
 }
 
@@ -48,14 +66,11 @@ impl<B: Backend> Arena<B> {
     }
 
     /// A buffer of `bytes`, at most [`CHUNK_BYTES`], that lasts until [`Arena::clear`].
-    pub(crate) fn take(&mut self, device: &Shared<B>, bytes: usize) -> Result<HostBuffer> {
+    pub(crate) fn take(&mut self, spare: &Chunks<B>, bytes: usize) -> Result<HostBuffer> {
         let start = match self.chunks.last() {
             Some(chunk) if self.used + bytes <= CHUNK_BYTES => chunk.address + self.used,
             _ => {
-                let chunk = device.chunks.take(|| {
-                    let address = device.backend.allocate(CHUNK_BYTES, MemoryKind::Host)?;
-                    Ok(Chunk { backend: Arc::clone(&device.backend), address })
-                })?;
+                let chunk = spare.take()?;
                 self.used = 0;
                 self.chunks.push_mut(chunk).address
             }

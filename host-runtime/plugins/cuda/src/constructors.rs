@@ -5,13 +5,15 @@
 //! forwards for constructors, backwards for destructors. The host has to build that table.
 
 use std::ffi::{CStr, CString};
+use std::sync::Arc;
 
-use ferry_plugin::Module;
 use ferry_plugin::{DeviceAddr, Error, HostAddr, MemoryKind, Result};
-use ferry_plugin_common::{Backend, Direction, HostBuffer, Stream, released, run_alone};
+use ferry_plugin_common::{Direction, HostBuffer, Stream, released, run_alone};
 use memchr::memmem;
 
-use crate::module::{CudaModule, Function};
+use crate::function::Function;
+use crate::gpu::Gpu;
+use crate::loaded::Loaded;
 use crate::stream::CudaStream;
 
 const POINTER_BYTES: usize = size_of::<DeviceAddr>();
@@ -36,9 +38,11 @@ impl Phase {
         bounds: [c"__fini_array_start", c"__fini_array_end"],
     };
 
-    pub fn run(&self, module: &CudaModule) -> Result<()> {
-        let Some((kernel, _)) = module.function(self.kernel)? else { return Ok(()) };
-        let names = self.entry_names(module.code.bytes());
+    pub fn run(&self, gpu: &Arc<Gpu>, module: &Loaded) -> Result<()> {
+        let Some((kernel, _)) = module.function(self.kernel, gpu.card.limits)? else {
+            return Ok(());
+        };
+        let names = self.entry_names(&module.code);
         if names.is_empty() {
             return Err(Error::Image(
                 "the image has constructors or destructors whose names cannot be read\n\
@@ -46,21 +50,21 @@ impl Phase {
                     .to_owned(),
             ));
         }
-        let mut stream = module.gpu.create_stream()?;
-        let table = module.gpu.allocate(names.len() * POINTER_BYTES, MemoryKind::Device)?;
+        let mut stream = CudaStream::new(gpu)?;
+        let table = gpu.context.allocate(names.len() * POINTER_BYTES, MemoryKind::Device)?;
         let bounds = [table, table + names.len() * POINTER_BYTES];
         let result = self.fill_and_run(module, &mut stream, &names, &bounds, &kernel);
         if result.is_err() {
             released(stream.wait());
         }
         // SAFETY: the only stream that used the table has been waited for.
-        released(unsafe { module.gpu.free(table, MemoryKind::Device) });
+        released(unsafe { gpu.context.free(table, MemoryKind::Device) });
         result
     }
 
     fn fill_and_run(
         &self,
-        module: &CudaModule,
+        module: &Loaded,
         stream: &mut CudaStream,
         names: &[CString],
         bounds: &[DeviceAddr; 2],
@@ -101,7 +105,7 @@ impl Phase {
 }
 
 /// The address of a variable that holds one pointer.
-fn pointer(module: &CudaModule, name: &CStr) -> Result<DeviceAddr> {
+fn pointer(module: &Loaded, name: &CStr) -> Result<DeviceAddr> {
     let global = module.global(name)?.filter(|global| global.bytes == POINTER_BYTES);
     global.map(|global| global.address).ok_or_else(|| {
         Error::Image(format!("the image has constructors or destructors, but no pointer {name:?}"))

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ferry_plugin::Result;
+use ferry_plugin::{Error, Result};
 use ferry_plugin_common::interface::Returned;
-use ferry_plugin_common::released;
+use ferry_plugin_common::{Calls, released};
 
 use crate::api::{Api, CUcontext, CUdevice, CUresult};
 use crate::driver::Driver;
@@ -27,7 +27,15 @@ pub struct Context {
 impl Context {
     pub fn retain(driver: &Arc<Driver>, device: CUdevice) -> Result<Self> {
         // SAFETY: `out` is writable.
-        let raw = driver.get(|cuda, out| unsafe { cuda.cuDevicePrimaryCtxRetain(out, device) })?;
+        let raw = driver.get(|cuda, out| unsafe { cuda.cuDevicePrimaryCtxRetain(out, device) });
+        let raw = raw.map_err(|error| match error {
+            Error::OutOfMemory => Error::Driver(
+                "the GPU has too little free memory to start\n\
+                 help: `nvidia-smi` lists the processes that hold it"
+                    .to_owned(),
+            ),
+            other => other,
+        })?;
         Ok(Self { driver: Arc::clone(driver), device, handle: Handle(raw) })
     }
 
@@ -48,35 +56,26 @@ impl Context {
             return work(driver);
         }
         // SAFETY: we hold the context.
-        driver.check(unsafe { driver.api.cuCtxSetCurrent(self.raw()) })?;
+        driver.call(|cuda| unsafe { cuda.cuCtxSetCurrent(self.raw()) })?;
         let result = work(driver);
         if !previous.is_null() {
             // SAFETY: it was current a moment ago.
-            released(driver.check(unsafe { driver.api.cuCtxSetCurrent(previous) }));
+            released(driver.call(|cuda| unsafe { cuda.cuCtxSetCurrent(previous) }));
         }
         result
     }
+}
+
+impl Calls for Context {
+    type Api = Api;
 
     #[inline]
-    pub fn call(&self, call: impl FnOnce(&Api) -> Returned<CUresult>) -> Result<()> {
-        self.enter(|driver| driver.check(call(&driver.api)))
-    }
-
-    /// As [`Driver::get`].
-    pub fn get<T: Default>(
-        &self,
-        call: impl FnOnce(&Api, *mut T) -> Returned<CUresult>,
-    ) -> Result<T> {
-        self.enter(|driver| driver.get(call))
-    }
-
-    /// As [`Driver::succeeded`].
-    pub fn attempt(
+    fn attempt(
         &self,
         expected: &[CUresult],
         call: impl FnOnce(&Api) -> Returned<CUresult>,
     ) -> Result<bool> {
-        self.enter(|driver| driver.succeeded(call(&driver.api), expected))
+        self.enter(|driver| driver.attempt(expected, call))
     }
 }
 
@@ -84,6 +83,6 @@ impl Drop for Context {
     fn drop(&mut self) {
         let driver = &self.driver;
         // SAFETY: this undoes `retain`, and all that was made in the context held on to it.
-        released(driver.check(unsafe { driver.api.cuDevicePrimaryCtxRelease_v2(self.device) }));
+        released(driver.call(|cuda| unsafe { cuda.cuDevicePrimaryCtxRelease_v2(self.device) }));
     }
 }

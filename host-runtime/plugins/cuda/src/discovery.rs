@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use ferry_jit::gpu::Capability;
 use ferry_plugin::{DeviceInfo, KernelLimits, Result};
-use ferry_plugin_common::{text_of, uuid_text};
+use ferry_plugin_common::{Calls, text_of, uuid_text};
 
 use crate::api::CUdevice_attribute::*;
 use crate::api::{CUdevice, CUuuid};
@@ -79,16 +79,17 @@ fn describe(driver: &Driver, ordinal: c_int) -> Result<(Card, DeviceInfo)> {
 fn name(driver: &Driver, device: CUdevice) -> Result<String> {
     let mut name = [0; 256];
     // SAFETY: the driver is told the size of `name`.
-    driver.check(unsafe {
-        driver.api.cuDeviceGetName(name.as_mut_ptr(), name.len() as c_int, device)
+    driver.call(|cuda| unsafe {
+        cuda.cuDeviceGetName(name.as_mut_ptr(), name.len() as c_int, device)
     })?;
     Ok(text_of(&name))
 }
 
 /// As `nvidia-smi -L` prints it.
 fn uid(driver: &Driver, device: CUdevice) -> Result<String> {
-    let mut uuid = CUuuid { bytes: [0; 16] };
-    // SAFETY: `uuid` is writable.
-    driver.check(unsafe { driver.api.cuDeviceGetUuid_v2(&raw mut uuid, device) })?;
+    let blank = CUuuid { bytes: [0; 16] };
+    // SAFETY: `out` is writable.
+    let uuid =
+        driver.complete(blank, |cuda, out| unsafe { cuda.cuDeviceGetUuid_v2(out, device) })?;
     Ok(format!("GPU-{}", uuid_text(uuid.bytes.map(|byte| byte as u8))))
 }

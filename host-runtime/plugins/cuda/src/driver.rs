@@ -1,14 +1,14 @@
 //! The driver library, and what its statuses mean.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int};
 use std::path::Path;
 use std::ptr;
-use std::sync::Mutex;
 
 use ferry_jit::gpu::CudaVersion;
-use ferry_plugin::{Error, Fault, HostAddr, Result};
+use ferry_plugin::{Error, Result};
+use ferry_plugin_common::faults::{self, CHECK_THE_MAPS, FIND_THE_LINE};
 use ferry_plugin_common::interface::{Library, Returned};
+use ferry_plugin_common::{Calls, PageLocks};
 
 use crate::api::*;
 
@@ -19,8 +19,28 @@ const UPDATE: &str = "help: install NVIDIA's driver 470 or newer";
 pub struct Driver {
     pub api: Api,
     pub version: CudaVersion,
-    /// How many devices have pinned each range that we registered; the driver allows it only once.
-    pub registrations: Mutex<HashMap<HostAddr, usize>>,
+    pub page_locks: PageLocks<RegisteredBy>,
+}
+
+/// Who has told the driver of a range of host memory, and so must take it back.
+#[derive(PartialEq, Eq)]
+pub enum RegisteredBy {
+    Ferry,
+    Program,
+}
+
+impl Calls for Driver {
+    type Api = Api;
+
+    #[inline]
+    fn attempt(
+        &self,
+        expected: &[CUresult],
+        call: impl FnOnce(&Api) -> Returned<CUresult>,
+    ) -> Result<bool> {
+        let returned = call(&self.api);
+        returned.succeeded(expected).ok_or_else(|| self.error(returned))
+    }
 }
 
 impl Driver {
@@ -48,35 +68,12 @@ impl Driver {
                 "the NVIDIA driver is too old: it lacks {function}\n{UPDATE}"
             ))
         })?;
-        let mut driver = Self { api, version: OLDEST_VERSION, registrations: Mutex::default() };
+        let mut driver = Self { api, version: OLDEST_VERSION, page_locks: PageLocks::default() };
         // SAFETY: the flags must be zero.
         driver.start(unsafe { driver.api.cuInit(0) })?;
         // SAFETY: `out` is writable.
         driver.version = decode(driver.get(|cuda, out| unsafe { cuda.cuDriverGetVersion(out) })?);
         Ok(driver)
-    }
-
-    /// Runs a function that writes its result through a pointer.
-    pub fn get<T: Default>(
-        &self,
-        call: impl FnOnce(&Api, *mut T) -> Returned<CUresult>,
-    ) -> Result<T> {
-        let mut value = T::default();
-        self.check(call(&self.api, &raw mut value))?;
-        Ok(value)
-    }
-
-    #[inline]
-    pub fn check(&self, returned: Returned<CUresult>) -> Result<()> {
-        if returned.value == CUDA_SUCCESS { Ok(()) } else { Err(self.error(returned)) }
-    }
-
-    /// Whether the call succeeded; a status among `expected` is no error.
-    pub fn succeeded(&self, returned: Returned<CUresult>, expected: &[CUresult]) -> Result<bool> {
-        if expected.contains(&returned.value) {
-            return Ok(false);
-        }
-        self.check(returned).map(|()| true)
     }
 
     fn start(&self, init: Returned<CUresult>) -> Result<()> {
@@ -105,9 +102,7 @@ impl Driver {
     #[cold]
     fn error(&self, returned: Returned<CUresult>) -> Error {
         if let Some((what, help)) = fault(returned.value) {
-            let what = format!("{what} ({})", self.name(returned.value));
-            let details = vec![format!("help: {help}")];
-            return Error::Fault(Box::new(Fault { what, details, ..Fault::default() }));
+            return faults::fault(&format!("{what} ({})", self.name(returned.value)), help);
         }
         let failure = self.describe(returned);
         let with_help = |help| Error::Driver(format!("{failure}\nhelp: {help}"));
@@ -118,9 +113,9 @@ impl Driver {
                  attribute run; offload from `atexit` or a C++ destructor instead"
             )),
             CUDA_ERROR_NOT_SUPPORTED => Error::Unsupported(failure),
-            CUDA_ERROR_NOT_INITIALIZED => {
-                with_help("the driver does not work in a forked child; call exec in the child")
-            }
+            CUDA_ERROR_NOT_INITIALIZED => Error::Unavailable(format!(
+                "{failure}\nhelp: the driver does not work in a forked child; call exec in the child"
+            )),
             CUDA_ERROR_DEVICE_UNAVAILABLE => {
                 with_help("the GPU may be kept for another process; see `nvidia-smi -q -d COMPUTE`")
             }
@@ -160,22 +155,17 @@ pub fn no_device() -> Error {
 
 /// What a kernel did to earn `status`, and what to do about it. Each of these ends the context.
 fn fault(status: CUresult) -> Option<(&'static str, &'static str)> {
-    const FIND_IT: &str = "run it under `ferry check`, or with FERRY_DEVICE=vgpu, to find the line";
     Some(match status {
-        CUDA_ERROR_ILLEGAL_ADDRESS => (
-            "touched invalid memory",
-            "check that all it points at is mapped; `ferry check` finds the line. \
-             For deep recursion, raise LIBOMPTARGET_STACK_SIZE",
-        ),
-        CUDA_ERROR_MISALIGNED_ADDRESS => ("used a misaligned address", FIND_IT),
+        CUDA_ERROR_ILLEGAL_ADDRESS => ("touched invalid memory", CHECK_THE_MAPS),
+        CUDA_ERROR_MISALIGNED_ADDRESS => ("used a misaligned address", FIND_THE_LINE),
         CUDA_ERROR_INVALID_ADDRESS_SPACE => {
-            ("used memory that an instruction cannot reach", FIND_IT)
+            ("used memory that an instruction cannot reach", FIND_THE_LINE)
         }
         CUDA_ERROR_ASSERT => ("failed an assertion", "its text is printed above"),
         CUDA_ERROR_HARDWARE_STACK_ERROR => ("overran its stack", "raise LIBOMPTARGET_STACK_SIZE"),
-        CUDA_ERROR_INVALID_PC => ("jumped to an invalid address", FIND_IT),
-        CUDA_ERROR_ILLEGAL_INSTRUCTION => ("trapped, or ran an illegal instruction", FIND_IT),
-        CUDA_ERROR_LAUNCH_FAILED => ("trapped, or touched invalid shared memory", FIND_IT),
+        CUDA_ERROR_INVALID_PC => ("jumped to an invalid address", FIND_THE_LINE),
+        CUDA_ERROR_ILLEGAL_INSTRUCTION => ("trapped, or ran an illegal instruction", FIND_THE_LINE),
+        CUDA_ERROR_LAUNCH_FAILED => ("trapped, or touched invalid shared memory", FIND_THE_LINE),
         CUDA_ERROR_LAUNCH_TIMEOUT => (
             "ran past the time limit of a GPU that drives a display",
             "split the kernel, or use a GPU with no display",
@@ -186,13 +176,12 @@ fn fault(status: CUresult) -> Option<(&'static str, &'static str)> {
 
 /// Asked before anything else is bound, since an old driver lacks much of that.
 fn version(library: &Library) -> Option<CudaVersion> {
+    type GetVersion = unsafe extern "C" fn(*mut c_int) -> CUresult;
+    // SAFETY: the type is that of `Api::cuDriverGetVersion`.
+    let get_version = unsafe { library.function::<GetVersion>("cuDriverGetVersion") }?;
     let mut version = 0;
-    // SAFETY: the type is that of `Api::cuDriverGetVersion`, which may come before `cuInit`.
-    let status = unsafe {
-        library.function::<unsafe extern "C" fn(*mut c_int) -> CUresult>("cuDriverGetVersion")?(
-            &raw mut version,
-        )
-    };
+    // SAFETY: `version` is writable, and the header lets this call come before `cuInit`.
+    let status = unsafe { get_version(&raw mut version) };
     (status == CUDA_SUCCESS).then(|| decode(version))
 }
 

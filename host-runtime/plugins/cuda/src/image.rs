@@ -24,19 +24,24 @@ impl Variant {
 }
 
 pub fn check(image: &Image<'_>, card: Capability, driver: CudaVersion) -> Result<()> {
-    let rebuild = format!("help: build with `--offload-arch={card}`");
-    let variants = match (image.architecture, image.format) {
-        (Architecture::Nvptx, ImageFormat::Bitcode) => {
-            return PtxTarget::best_for(card, driver).map(drop);
-        }
-        (Architecture::Nvptx, ImageFormat::Elf) => cubin(image.bytes).map(|only| vec![only]),
-        (Architecture::Nvptx, ImageFormat::Ptx) => ptx(image.bytes).map(|only| vec![only]),
-        (Architecture::Nvptx, ImageFormat::Fatbin) => fatbin(image.bytes),
-        _ => return Err(Error::Image(format!("{image} does not run on an NVIDIA GPU\n{rebuild}"))),
-    };
-    let variants = variants.filter(|variants| !variants.is_empty());
-    let variants =
-        variants.ok_or_else(|| Error::Image(format!("the {image} is damaged or cut short")))?;
+    match (image.architecture, image.format) {
+        (Architecture::Nvptx, ImageFormat::Bitcode) => PtxTarget::best_for(card, driver).map(drop),
+        _ => check_loadable(image, card, driver),
+    }
+}
+
+/// Whether `image` was built for this very processor, and not just for one that it descends from.
+pub fn is_built_for(image: &Image<'_>, card: Capability) -> bool {
+    if (image.architecture, image.format) == (Architecture::Nvptx, ImageFormat::Bitcode) {
+        let processor = PtxTarget::processor_of(image.bytes);
+        return processor.as_deref().and_then(capability) == Some(card);
+    }
+    variants(image, card).is_ok_and(|variants| variants.iter().any(|it| it.capability == card))
+}
+
+/// As [`check`], for an image that is to go to the driver as it is.
+pub fn check_loadable(image: &Image<'_>, card: Capability, driver: CudaVersion) -> Result<()> {
+    let variants = variants(image, card)?;
     let oldest = variants.iter().filter(|variant| variant.runs_on(card)).map(|it| it.ptx).min();
     match oldest {
         Some(Some(version)) if version > driver.newest_ptx() => Err(Error::Image(format!(
@@ -52,11 +57,34 @@ pub fn check(image: &Image<'_>, card: Capability, driver: CudaVersion) -> Result
                 .collect();
             targets.dedup();
             Err(Error::Image(format!(
-                "the image is for {}, and this GPU is {card}\n{rebuild}, or without `--aot`",
+                "the image is for {}, and this GPU is {card}\n\
+                 help: build with `--offload-arch={card}`, or without `--aot`",
                 targets.join(" and ")
             )))
         }
     }
+}
+
+/// The pieces of `image`, of which there is at least one.
+fn variants(image: &Image<'_>, card: Capability) -> Result<Vec<Variant>> {
+    let variants = match (image.architecture, image.format) {
+        (Architecture::Nvptx, ImageFormat::Elf) => cubin(image.bytes).map(|only| vec![only]),
+        (Architecture::Nvptx, ImageFormat::Ptx) => ptx(image.bytes).map(|only| vec![only]),
+        (Architecture::Nvptx, ImageFormat::Fatbin) => fatbin(image.bytes),
+        _ => {
+            return Err(Error::Image(format!(
+                "{image} does not run on an NVIDIA GPU\nhelp: build with `--offload-arch={card}`"
+            )));
+        }
+    };
+    let variants = variants.filter(|variants| !variants.is_empty());
+    variants.ok_or_else(|| Error::Image(format!("the {image} is damaged or cut short")))
+}
+
+/// That of a processor such as `sm_90a`.
+fn capability(processor: &str) -> Option<Capability> {
+    let number = processor.strip_prefix("sm_")?.trim_end_matches(['a', 'f']);
+    number.parse().ok().map(Capability::from_number)
 }
 
 /// The little-endian number of `N` bytes at `offset`.
@@ -87,9 +115,9 @@ fn ptx(text: &[u8]) -> Option<Variant> {
         operands.split([' ', '\t', ',', '/']).find(|word| !word.is_empty())
     };
     let (major, minor) = directive(b".version")?.split_once('.')?;
-    let target = directive(b".target")?.strip_prefix("sm_")?;
+    let target = directive(b".target")?;
     Some(Variant {
-        capability: Capability::from_number(target.trim_end_matches(['a', 'f']).parse().ok()?),
+        capability: capability(target)?,
         exact: target.ends_with('a'),
         ptx: Some(PtxVersion { major: major.parse().ok()?, minor: minor.parse().ok()? }),
     })

@@ -13,9 +13,15 @@ mod constructors;
 mod context;
 mod discovery;
 mod driver;
+mod event;
+mod function;
+mod gpu;
 mod image;
+mod loaded;
 mod memory;
 mod module;
+mod owned;
+mod pinning;
 mod stack;
 mod stream;
 
@@ -28,9 +34,9 @@ use ferry_plugin_common::GpuDevice;
 #[doc(hidden)]
 pub use api::header_check;
 
-use crate::backend::Gpu;
 use crate::discovery::Card;
 use crate::driver::Driver;
+use crate::gpu::Gpu;
 
 /// Opens the installed driver. The error says why there is no NVIDIA GPU to use.
 pub fn discover() -> Result<Box<dyn Plugin>> {
@@ -62,6 +68,10 @@ impl Plugin for CudaPlugin {
 
     fn accepts(&self, device: usize, image: &Image<'_>) -> Result<()> {
         image::check(image, self.cards[device].capability, self.driver.version)
+    }
+
+    fn prefers(&self, device: usize, image: &Image<'_>) -> bool {
+        image::is_built_for(image, self.cards[device].capability)
     }
 
     fn open(&self, device: usize, options: &DeviceOptions) -> Result<Box<dyn Device>> {

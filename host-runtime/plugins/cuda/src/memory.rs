@@ -3,7 +3,7 @@
 use std::ptr;
 
 use ferry_plugin::{DeviceAddr, HostAddr, MemoryKind, Result};
-use ferry_plugin_common::{VirtualMemory, lock, released};
+use ferry_plugin_common::{Calls, VirtualMemory};
 
 use crate::api::*;
 use crate::context::Context;
@@ -39,46 +39,6 @@ impl Context {
                 MemoryKind::Host => cuda.cuMemFreeHost(address.on_host().as_ptr()),
             }
         })
-    }
-
-    /// A range that the program has itself registered with CUDA is used as it is, and left so.
-    ///
-    /// # Safety
-    /// The range stays mapped until [`Context::unpin`].
-    pub unsafe fn pin(&self, host: HostAddr, bytes: usize) -> Result<DeviceAddr> {
-        const EVERY_DEVICE: u32 = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
-        let mut registrations = lock(&self.driver.registrations);
-        if let Some(users) = registrations.get_mut(&host) {
-            *users += 1;
-        } else {
-            // SAFETY: the caller vouches for the range.
-            let register = |cuda: &Api| unsafe {
-                cuda.cuMemHostRegister_v2(host.as_ptr(), bytes, EVERY_DEVICE)
-            };
-            if self.attempt(&[CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED], register)? {
-                registrations.insert(host, 1);
-            }
-        }
-        drop(registrations);
-        // SAFETY: `out` is writable, and the flags must be zero.
-        let address = self
-            .get(|cuda, out| unsafe { cuda.cuMemHostGetDevicePointer_v2(out, host.as_ptr(), 0) });
-        // SAFETY: no work can know of the range yet.
-        address.map(DeviceAddr).inspect_err(|_| released(unsafe { self.unpin(host) }))
-    }
-
-    /// # Safety
-    /// `host` starts a pinned range that no unfinished work of this device uses.
-    pub unsafe fn unpin(&self, host: HostAddr) -> Result<()> {
-        let mut registrations = lock(&self.driver.registrations);
-        let Some(users) = registrations.get_mut(&host) else { return Ok(()) };
-        *users -= 1;
-        if *users > 0 {
-            return Ok(());
-        }
-        registrations.remove(&host);
-        // SAFETY: we registered the range, and its last user has done with it.
-        self.call(|cuda| unsafe { cuda.cuMemHostUnregister(host.as_ptr()) })
     }
 
     fn location(&self) -> CUmemLocation {

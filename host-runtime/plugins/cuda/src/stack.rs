@@ -6,40 +6,73 @@
 use std::collections::{HashMap, HashSet};
 
 use ferry_plugin::Result;
+use ferry_plugin_common::Calls;
 use memchr::memmem;
+use object::elf::ELFMAG;
+use object::{Object, ObjectSection};
 
 use crate::api::*;
 use crate::context::Context;
 
-/// Every thread that the card can hold gets this much, which takes 1 to 2% of its memory.
-const UNBOUNDED_STACK_BYTES: usize = 4 << 10;
+/// What recursion gets beyond the largest frame. Every thread that the card can hold has a stack,
+/// so this takes 1 to 2% of its memory.
+const RECURSION_BYTES: usize = 4 << 10;
 
-/// Raises the limit if `image`, of any kind, needs that and the card has the memory.
+/// Frames smaller than this are taken to be among those of the recursion.
+const FRAME_UNIT_BYTES: usize = 1 << 10;
+
+/// What `cuobjdump` calls `EIATTR_FRAME_SIZE` and `EIATTR_MIN_STACK_SIZE`.
+const FRAME_SIZE: u8 = 0x11;
+const STACK_SIZE: u8 = 0x12;
+
+/// Raises the limit if `image`, of any kind, needs that, and as far as the card has the memory.
 pub fn make_room(context: &Context, image: &[u8]) -> Result<()> {
-    if !cubin_is_unbounded(image) && !ptx_is_unbounded(image) {
+    let Some(frame) = unbounded_cubin_frame(image).max(unbounded_ptx_frame(image)) else {
         return Ok(());
-    }
+    };
     let limit = CUlimit::CU_LIMIT_STACK_SIZE;
     // SAFETY: `out` is writable.
-    if context.get(|cuda, out| unsafe { cuda.cuCtxGetLimit(out, limit) })? < UNBOUNDED_STACK_BYTES {
+    let present = context.get(|cuda, out| unsafe { cuda.cuCtxGetLimit(out, limit) })?;
+    let wanted = RECURSION_BYTES.saturating_add(frame - frame % FRAME_UNIT_BYTES);
+    for bytes in [wanted, RECURSION_BYTES].into_iter().filter(|&bytes| bytes > present) {
         // SAFETY: the driver checks the value.
-        let raise = |cuda: &Api| unsafe { cuda.cuCtxSetLimit(limit, UNBOUNDED_STACK_BYTES) };
-        context.attempt(&[CUDA_ERROR_OUT_OF_MEMORY], raise)?;
+        let raise = |cuda: &Api| unsafe { cuda.cuCtxSetLimit(limit, bytes) };
+        if context.attempt(&[CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_INVALID_VALUE], raise)? {
+            break;
+        }
     }
     Ok(())
 }
 
-/// Looks for the attribute that `cuobjdump` calls `EIATTR_MIN_STACK_SIZE`: this tag, a symbol, and
-/// a size of all ones.
-fn cubin_is_unbounded(image: &[u8]) -> bool {
-    let mut places = memmem::find_iter(image, b"\x04\x12\x08\x00");
-    places.any(|at| image.get(at + 8..at + 12) == Some(&[0xff; 4]))
+/// The largest frame of the cubins in `image`, if the linker found no bound for a kernel's stack.
+fn unbounded_cubin_frame(image: &[u8]) -> Option<usize> {
+    let cubins = memmem::find_iter(image, &ELFMAG).map(|at| object::File::parse(&image[at..]));
+    let sections = cubins.filter_map(|cubin| cubin.ok()?.section_by_name(".nv.info")?.data().ok());
+    let sections = Vec::from_iter(sections);
+    let sizes = |attribute| sections.iter().flat_map(move |section| sizes(section, attribute));
+    let is_unbounded = sizes(STACK_SIZE).any(|bytes| bytes == u32::MAX);
+    is_unbounded.then(|| sizes(FRAME_SIZE).max().unwrap_or(0) as usize)
+}
+
+/// Each function's value of `attribute`, which is stored as a tag, a symbol and that value.
+fn sizes(section: &[u8], attribute: u8) -> impl Iterator<Item = u32> {
+    let records = section.as_chunks().0.array_windows();
+    let records = records.filter(move |[tag, _, _]| *tag == [4, attribute, 8, 0]);
+    records.map(|[_, _, value]| u32::from_le_bytes(*value))
+}
+
+/// Likewise for PTX, in which LLVM declares each frame as `__local_depot<number>[<bytes>]`.
+fn unbounded_ptx_frame(image: &[u8]) -> Option<usize> {
+    let text = String::from_utf8_lossy(&image[memmem::find(image, b".version ")?..]);
+    let frame = |rest: &str| {
+        let rest = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        rest.strip_prefix('[')?.split_once(']')?.0.parse().ok()
+    };
+    is_unbounded(&text).then(|| text.split("__local_depot").filter_map(frame).max().unwrap_or(0))
 }
 
 /// Whether functions name each other in a circle, or any but a kernel calls through a pointer.
-fn ptx_is_unbounded(image: &[u8]) -> bool {
-    let Some(start) = memmem::find(image, b".version ") else { return false };
-    let text = String::from_utf8_lossy(&image[start..]);
+fn is_unbounded(text: &str) -> bool {
     let mut functions: HashMap<_, HashSet<_>> = HashMap::new();
     for (header, body) in text.split("\n}").filter_map(|piece| piece.rsplit_once("\n{")) {
         let words: HashSet<_> = words(body).collect();

@@ -1,136 +1,31 @@
-//! Streams and events.
+//! Copies and launches, in order.
 
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
-use ferry_plugin::{DeviceAddr, Event, Grid, Launch, Result, Timestamp};
-use ferry_plugin_common::{Anchor, Clock, Direction, HostBuffer, Lease, Pool, Stream, released};
+use ferry_plugin::{DeviceAddr, Event, Grid, Launch, Result};
+use ferry_plugin_common::{Calls, Direction, HostBuffer, Stream};
 
 use crate::api::*;
-use crate::backend::Gpu;
-use crate::context::{Context, Handle};
-use crate::module::Function;
-
-struct OwnedStream {
-    context: Arc<Context>,
-    handle: Handle<CUstream>,
-}
-
-impl OwnedStream {
-    fn new(context: &Arc<Context>) -> Result<Self> {
-        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: `out` is writable.
-        let raw = context.get(|cuda, out| unsafe { cuda.cuStreamCreate(out, flags) })?;
-        Ok(Self { context: Arc::clone(context), handle: Handle(raw) })
-    }
-}
-
-impl Drop for OwnedStream {
-    fn drop(&mut self) {
-        // SAFETY: we own the stream.
-        released(self.context.call(|cuda| unsafe { cuda.cuStreamDestroy_v2(self.handle.0) }));
-    }
-}
-
-struct OwnedEvent {
-    context: Arc<Context>,
-    handle: Handle<CUevent>,
-}
-
-impl OwnedEvent {
-    fn new(context: &Arc<Context>) -> Result<Self> {
-        let flags = CUevent_flags::CU_EVENT_DEFAULT as u32;
-        // SAFETY: `out` is writable.
-        let raw = context.get(|cuda, out| unsafe { cuda.cuEventCreate(out, flags) })?;
-        Ok(Self { context: Arc::clone(context), handle: Handle(raw) })
-    }
-
-    fn wait(&self) -> Result<()> {
-        // SAFETY: we own the event.
-        self.context.call(|cuda| unsafe { cuda.cuEventSynchronize(self.handle.0) })
-    }
-}
-
-impl Drop for OwnedEvent {
-    fn drop(&mut self) {
-        // SAFETY: we own the event.
-        released(self.context.call(|cuda| unsafe { cuda.cuEventDestroy_v2(self.handle.0) }));
-    }
-}
-
-/// CUDA tells only the time between two events, so its clock is read by passing one.
-type Reading = Lease<OwnedEvent>;
-
-/// The events of one device.
-pub struct Events {
-    context: Arc<Context>,
-    idle: Pool<OwnedEvent>,
-    clock: Clock<Reading>,
-    /// Always empty, so that an event passes through it at once.
-    clock_stream: Pool<OwnedStream>,
-}
-
-impl Events {
-    pub fn new(context: &Arc<Context>) -> Self {
-        Self {
-            context: Arc::clone(context),
-            idle: Pool::default(),
-            clock: Clock::default(),
-            clock_stream: Pool::default(),
-        }
-    }
-
-    fn record(&self, stream: &OwnedStream) -> Result<Lease<OwnedEvent>> {
-        let event = self.idle.take(|| OwnedEvent::new(&self.context))?;
-        // SAFETY: both are live, and of this context.
-        self.context.call(|cuda| unsafe { cuda.cuEventRecord(event.handle.0, stream.handle.0) })?;
-        Ok(event)
-    }
-
-    fn read_clock(&self) -> Result<Reading> {
-        let stream = self.clock_stream.take(|| OwnedStream::new(&self.context))?;
-        let event = self.record(&stream)?;
-        event.wait()?;
-        Ok(event)
-    }
-}
-
-struct Marker {
-    event: Lease<OwnedEvent>,
-    anchor: Arc<Anchor<Reading>>,
-}
-
-impl Event for Marker {
-    fn wait(&self) -> Result<()> {
-        self.event.wait()
-    }
-
-    fn time(&self) -> Result<Timestamp> {
-        self.event.wait()?;
-        let (start, end) = (self.anchor.reading.handle.0, self.event.handle.0);
-        // SAFETY: `out` is writable, and both events have been passed.
-        let milliseconds = self
-            .event
-            .context
-            .get(|cuda, out| unsafe { cuda.cuEventElapsedTime(out, start, end) })?;
-        Ok(self.anchor.after(f64::from(milliseconds) * 1e6))
-    }
-}
+use crate::event::HeldAnchor;
+use crate::function::Function;
+use crate::gpu::Gpu;
+use crate::owned::Owned;
 
 pub struct CudaStream {
-    stream: OwnedStream,
-    anchor: Option<Arc<Anchor<Reading>>>,
+    stream: Owned<CUstream>,
+    anchor: HeldAnchor,
     gpu: Arc<Gpu>,
 }
 
 impl CudaStream {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
-        Ok(Self { stream: OwnedStream::new(&gpu.context)?, anchor: None, gpu: Arc::clone(gpu) })
+        Ok(Self { stream: Owned::stream(&gpu.context)?, anchor: None, gpu: Arc::clone(gpu) })
     }
 
     fn raw(&self) -> CUstream {
-        self.stream.handle.0
+        self.stream.raw()
     }
 }
 
@@ -144,14 +39,25 @@ impl Stream for CudaStream {
         device: DeviceAddr,
         bytes: usize,
     ) -> Result<()> {
-        let (host, stream) = (host.address.as_ptr(), self.raw());
-        // SAFETY: the trait's contract. The driver knows for itself which memory is pinned.
-        self.gpu.context.call(|cuda| unsafe {
-            match direction {
-                Direction::ToDevice => cuda.cuMemcpyHtoDAsync_v2(device.0, host, bytes, stream),
-                Direction::ToHost => cuda.cuMemcpyDtoHAsync_v2(host, device.0, bytes, stream),
-            }
-        })
+        let (context, stream, mut done) = (&self.gpu.context, self.raw(), 0);
+        while done < bytes {
+            let (start, device, rest) = (host.address + done, (device + done).0, bytes - done);
+            // The driver refuses a copy of which another device has pinned only a part.
+            let piece = match host.pinned_at {
+                Some(_) => rest,
+                None => context.driver.page_locks.first_piece(start, rest),
+            };
+            let host = start.as_ptr();
+            // SAFETY: the trait's contract. The driver knows for itself which memory is pinned.
+            context.call(|cuda| unsafe {
+                match direction {
+                    Direction::ToDevice => cuda.cuMemcpyHtoDAsync_v2(device, host, piece, stream),
+                    Direction::ToHost => cuda.cuMemcpyDtoHAsync_v2(host, device, piece, stream),
+                }
+            })?;
+            done += piece;
+        }
+        Ok(())
     }
 
     unsafe fn copy_from_device(
@@ -212,9 +118,7 @@ impl Stream for CudaStream {
     }
 
     fn record(&mut self) -> Result<Box<dyn Event>> {
-        let events = &self.gpu.events;
-        let anchor = events.clock.anchor(&mut self.anchor, || events.read_clock())?;
-        Ok(Box::new(Marker { event: events.record(&self.stream)?, anchor }))
+        self.gpu.events.mark(&self.stream, &mut self.anchor)
     }
 
     fn is_idle(&mut self) -> Result<bool> {

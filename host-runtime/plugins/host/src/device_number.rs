@@ -3,8 +3,11 @@
 
 use std::ffi::c_int;
 
+use ferry_plugin::{Error, Result};
 use object::read::elf::{ElfFile64, SectionHeader};
 use object::{Endianness, Object, ObjectSymbol, U16, U64, elf, pod};
+
+use crate::damaged;
 
 /// Bytes to write over a part of the image.
 pub struct Edit {
@@ -26,18 +29,27 @@ const ANSWERS: [extern "C" fn() -> c_int; 32] = answers![
 ];
 
 /// Turns the image's import of the function, if it has one, into a local symbol at a fixed address.
-pub fn edit(file: &ElfFile64<'_, Endianness>, number: usize) -> Option<Edit> {
+pub fn edit(file: &ElfFile64<'_, Endianness>, number: usize) -> Result<Option<Edit>> {
     let mut imports = file.dynamic_symbols().filter(|symbol| symbol.is_undefined());
-    let import = imports.find(|symbol| symbol.name() == Ok("omp_get_device_num"))?;
+    let import = imports.find(|symbol| symbol.name() == Ok("omp_get_device_num"));
+    let Some(import) = import else { return Ok(None) };
+    let answer = *ANSWERS.get(number).ok_or_else(|| {
+        Error::Unsupported(format!(
+            "a host device knows `omp_get_device_num` only below {}, and this one is {number}\n\
+             help: set FERRY_DEVICE=host, or hide some of the GPUs",
+            ANSWERS.len()
+        ))
+    })?;
     let endian = file.endian();
     let definition = elf::Sym64 {
         st_info: elf::STB_LOCAL << 4 | elf::STT_FUNC,
         st_other: elf::STV_HIDDEN,
         st_shndx: U16::new(endian, elf::SHN_ABS),
-        st_value: U64::new(endian, *ANSWERS.get(number)? as usize as u64),
+        st_value: U64::new(endian, answer as usize as u64),
         ..*import.elf_symbol()
     };
-    let table = file.elf_section_table().section(file.elf_dynamic_symbol_table().section()).ok()?;
+    let table = file.elf_section_table().section(file.elf_dynamic_symbol_table().section());
+    let table = table.map_err(damaged)?;
     let offset = table.sh_offset(endian) + (import.index().0 * size_of_val(&definition)) as u64;
-    Some(Edit { offset, bytes: pod::bytes_of(&definition).to_vec() })
+    Ok(Some(Edit { offset, bytes: pod::bytes_of(&definition).to_vec() }))
 }

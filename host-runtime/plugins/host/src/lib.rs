@@ -34,6 +34,10 @@ pub fn discover() -> Result<Box<dyn Plugin>> {
     Ok(Box::new(HostPlugin((0..DEVICES).map(describe).collect())))
 }
 
+fn damaged(cause: object::Error) -> Error {
+    Error::Image(format!("the x86-64 image is damaged: {cause}"))
+}
+
 struct HostPlugin(Vec<DeviceInfo>);
 
 impl Plugin for HostPlugin {

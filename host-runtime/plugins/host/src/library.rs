@@ -13,6 +13,7 @@ use ferry_plugin::{
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol, SymbolKind};
 
+use crate::damaged;
 use crate::device_number::{self, Edit};
 
 const ONE_THREAD: KernelLimits = KernelLimits {
@@ -44,8 +45,8 @@ struct Symbol {
 impl Library {
     /// Loads `image` for the device that the program knows by `number`.
     pub fn load(image: &[u8], number: usize) -> Result<Self> {
-        let (symbols, edit) = read(image, number)
-            .map_err(|cause| Error::Image(format!("the x86-64 image is damaged: {cause}")))?;
+        let elf = ElfFile64::<Endianness>::parse(image).map_err(damaged)?;
+        let (symbols, edit) = (symbols(&elf).map_err(damaged)?, device_number::edit(&elf, number)?);
         let (file, path) = store(image, edit).map_err(|cause| {
             Error::Driver(format!("cannot hand the x86-64 image to the dynamic loader: {cause}"))
         })?;
@@ -69,18 +70,14 @@ impl Library {
     }
 }
 
-fn read(image: &[u8], number: usize) -> object::Result<(Symbols, Option<Edit>)> {
-    // The parser needs aligned headers, which the allocator's own alignment gives.
-    let copy = (!image.as_ptr().cast::<u64>().is_aligned()).then(|| image.to_vec());
-    let file = ElfFile64::<Endianness>::parse(copy.as_deref().unwrap_or(image))?;
-    let defined = file.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
-    let symbols = defined
+fn symbols(elf: &ElfFile64<'_, Endianness>) -> object::Result<Symbols> {
+    let defined = elf.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
+    defined
         .map(|symbol| {
             let (is_code, bytes) = (symbol.kind() == SymbolKind::Text, symbol.size() as usize);
             Ok((symbol.name_bytes()?.to_vec(), Symbol { is_code, bytes }))
         })
-        .collect::<object::Result<_>>()?;
-    Ok((symbols, device_number::edit(&file, number)))
+        .collect()
 }
 
 /// A file that holds `image`, and a path to it that no loaded library has.

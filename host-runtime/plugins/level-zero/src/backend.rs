@@ -1,47 +1,18 @@
-//! One started GPU.
+//! A GPU as the common code drives it.
 
 use std::sync::Arc;
 
 use ferry_plugin::{
     DeviceAddr, Error, HostAddr, Image, MemoryKind, Module, NativeHandles, Reservation, Result,
 };
-use ferry_plugin_common::{Backend, Clock, Direction, Reserved};
+use ferry_plugin_common::{Backend, Direction, Reserved};
 
-use crate::context::Session;
-use crate::discovery::Card;
-use crate::event::Events;
+use crate::gpu::Gpu;
 use crate::module::ZeModule;
 use crate::stream::ZeStream;
 
 /// Beyond this it is cheaper to let the driver map the program's memory for the copy.
 const STAGED_COPY_BYTES: usize = 1 << 20;
-
-pub struct Gpu {
-    pub session: Arc<Session>,
-    pub events: Events,
-    pub clock: Clock<u64>,
-    /// For each device of the plugin, whether this one reaches its memory.
-    peers: Vec<bool>,
-}
-
-impl Gpu {
-    pub fn open(cards: &[Card], index: usize) -> Result<Self> {
-        let ours = &cards[index];
-        let session = Session::open(ours)?;
-        let reaches = |theirs: &Card| {
-            if theirs.handle == ours.handle || theirs.driver.handle != ours.driver.handle {
-                return Ok(theirs.handle == ours.handle);
-            }
-            // SAFETY: `out` is writable.
-            let can = session.get(0, |ze, out| unsafe {
-                ze.zeDeviceCanAccessPeer(ours.handle, theirs.handle, out)
-            });
-            can.map(|can| can != 0)
-        };
-        let peers = cards.iter().map(reaches).collect::<Result<_>>()?;
-        Ok(Self { events: Events::new(&session), session, clock: Clock::default(), peers })
-    }
-}
 
 fn no_pinning() -> Error {
     Error::Unsupported(

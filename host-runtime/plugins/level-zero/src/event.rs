@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use ferry_plugin::{DeviceAddr, MemoryKind, Result};
-use ferry_plugin_common::{Lease, Pool, Step, lock, released};
+use ferry_plugin_common::{Calls, Lease, Pool, Step, lock, pointer, released};
 
 use crate::api::*;
-use crate::context::{Session, pointer};
+use crate::session::Session;
 
 const BATCH_EVENTS: u32 = 64;
 
@@ -28,7 +28,7 @@ impl Batch {
         let times = session.allocate(BATCH_EVENTS as usize * size_of::<u64>(), MemoryKind::Host)?;
         let mut device = session.card.handle;
         // SAFETY: the description has its tag, there is one device, and `out` is writable.
-        let pool = session.get(0, |ze, out| unsafe {
+        let pool = session.get(|ze, out| unsafe {
             ze.zeEventPoolCreate(session.context(), &description, 1, &raw mut device, out)
         });
         // SAFETY: nothing has used the allocation.
@@ -39,11 +39,10 @@ impl Batch {
 
 impl Drop for Batch {
     fn drop(&mut self) {
-        // SAFETY: we own both, and each event held on to its batch.
-        unsafe {
-            released(self.session.call(|ze| ze.zeEventPoolDestroy(self.pool)));
-            released(self.session.free(self.times));
-        }
+        // SAFETY: we own the pool, and each event held on to its batch.
+        released(self.session.call(|ze| unsafe { ze.zeEventPoolDestroy(self.pool) }));
+        // SAFETY: likewise, the words.
+        released(unsafe { self.session.free(self.times) });
     }
 }
 
@@ -99,7 +98,7 @@ impl Events {
         // SAFETY: the description has its tag and an unused index, and `out` is writable.
         let handle = self
             .session
-            .get(0, |ze, out| unsafe { ze.zeEventCreate(batch.pool, &description, out) })?;
+            .get(|ze, out| unsafe { ze.zeEventCreate(batch.pool, &description, out) })?;
         Ok(OwnedEvent { batch, index, handle })
     }
 }

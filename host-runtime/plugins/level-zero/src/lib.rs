@@ -9,12 +9,16 @@
 #[doc(hidden)]
 pub mod api;
 mod backend;
+mod built;
 mod container;
 mod context;
 mod discovery;
 mod event;
+mod function;
+mod gpu;
 mod loader;
 mod module;
+mod session;
 mod spirv;
 mod stream;
 
@@ -24,8 +28,8 @@ use std::sync::Arc;
 use ferry_plugin::{Device, DeviceInfo, DeviceOptions, Image, Plugin, Result};
 use ferry_plugin_common::GpuDevice;
 
-use crate::backend::Gpu;
 use crate::discovery::Card;
+use crate::gpu::Gpu;
 use crate::loader::Loader;
 
 /// Opens the installed loader. The error says why there is no Intel GPU to use.

@@ -5,9 +5,10 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::ptr;
 
-use ferry_plugin::{Error, Fault, Result};
-use ferry_plugin_common::Process;
+use ferry_plugin::{Error, Result};
+use ferry_plugin_common::faults::fault;
 use ferry_plugin_common::interface::{Library, Returned};
+use ferry_plugin_common::{Calls, Process};
 
 use crate::api::*;
 
@@ -43,50 +44,34 @@ impl Loader {
         }
     }
 
-    #[inline]
-    pub fn call(&self, call: impl FnOnce(&Api) -> Returned<ze_result_t>) -> Result<()> {
-        self.attempt(&[], call).map(drop)
-    }
-
-    /// Whether the call succeeded; a result among `expected` is no error.
-    #[inline]
-    pub fn attempt(
-        &self,
-        expected: &[ze_result_t],
-        call: impl FnOnce(&Api) -> Returned<ze_result_t>,
-    ) -> Result<bool> {
-        self.process.check()?;
-        let returned = call(&self.api);
-        match returned.value {
-            ZE_RESULT_SUCCESS => Ok(true),
-            value if expected.contains(&value) => Ok(false),
-            _ => Err(error(returned)),
-        }
-    }
-
-    /// Runs a function that fills in `value`.
-    pub fn get<T>(
-        &self,
-        mut value: T,
-        call: impl FnOnce(&Api, *mut T) -> Returned<ze_result_t>,
-    ) -> Result<T> {
-        self.call(|ze| call(ze, &raw mut value))?;
-        Ok(value)
-    }
-
     /// Runs a function twice: for the length of a list, then to fill in that many `blank` items.
     pub fn list<N: Count, T: Clone>(
         &self,
         blank: T,
         call: impl Fn(&Api, *mut N, *mut T) -> Returned<ze_result_t>,
     ) -> Result<Vec<T>> {
-        let mut count = self.get(N::default(), |ze, count| call(ze, count, ptr::null_mut()))?;
+        let mut count: N = self.get(|ze, count| call(ze, count, ptr::null_mut()))?;
         let mut items = vec![blank; count.get()];
         if !items.is_empty() {
             self.call(|ze| call(ze, &raw mut count, items.as_mut_ptr()))?;
         }
         items.truncate(count.get());
         Ok(items)
+    }
+}
+
+impl Calls for Loader {
+    type Api = Api;
+
+    #[inline]
+    fn attempt(
+        &self,
+        expected: &[ze_result_t],
+        call: impl FnOnce(&Api) -> Returned<ze_result_t>,
+    ) -> Result<bool> {
+        self.process.check()?;
+        let returned = call(&self.api);
+        returned.succeeded(expected).ok_or_else(|| error(returned))
     }
 }
 
@@ -113,15 +98,11 @@ fn error(returned: Returned<ze_result_t>) -> Error {
         ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY | ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY => {
             Error::OutOfMemory
         }
-        ZE_RESULT_ERROR_DEVICE_LOST => Error::Fault(Box::new(Fault {
-            what: "faulted or ran too long, and the GPU was reset".to_owned(),
-            details: vec![
-                "help: `dmesg` has the driver's reason; to find a bad access, build for sm_90 too \
-                 and run it under `ferry check`"
-                    .to_owned(),
-            ],
-            ..Fault::default()
-        })),
+        ZE_RESULT_ERROR_DEVICE_LOST => fault(
+            "faulted or ran too long, and the GPU was reset",
+            "`dmesg` has the driver's reason; to find a bad access, build for sm_90 too and run it \
+             under `ferry check`",
+        ),
         // The loader has been unloaded, as the process is ending.
         ZE_RESULT_ERROR_UNINITIALIZED => Error::Unavailable(describe(returned)),
         ZE_RESULT_ERROR_UNSUPPORTED_FEATURE => Error::Unsupported(describe(returned)),

@@ -4,15 +4,14 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
-use ferry_plugin::{DeviceAddr, Event, Launch, Result, Timestamp};
+use ferry_plugin::{DeviceAddr, Event, Launch, Result};
 use ferry_plugin_common::interface::Returned;
-use ferry_plugin_common::{Anchor, Chain, Direction, HostBuffer, Step, Stream, released};
+use ferry_plugin_common::{Anchor, Calls, Chain, Direction, HostBuffer, Stream, pointer, released};
 
 use crate::api::*;
-use crate::backend::Gpu;
-use crate::context::pointer;
 use crate::event::Command;
-use crate::module::Function;
+use crate::function::Function;
+use crate::gpu::Gpu;
 
 pub struct ZeStream {
     list: ze_command_list_handle_t,
@@ -35,7 +34,7 @@ impl ZeStream {
             priority: ZE_COMMAND_QUEUE_PRIORITY_NORMAL,
         );
         // SAFETY: the description has its tag, and `out` is writable.
-        let list = session.get(0, |ze, out| unsafe {
+        let list = session.get(|ze, out| unsafe {
             ze.zeCommandListCreateImmediate(session.context(), card.handle, &description, out)
         })?;
         Ok(Self { list, chain: Chain::default(), anchor: None, gpu: Arc::clone(gpu) })
@@ -83,9 +82,7 @@ impl Stream for ZeStream {
         device: DeviceAddr,
         bytes: usize,
     ) -> Result<()> {
-        let (host, device) = (host.address.as_ptr(), pointer(device));
-        let (to, from) =
-            if direction == Direction::ToHost { (host, device) } else { (device, host) };
+        let (to, from) = direction.to_and_from(host.address.as_ptr(), pointer(device));
         // SAFETY: the two contracts are the same.
         unsafe { self.copy(to, from, bytes) }
     }
@@ -128,7 +125,7 @@ impl Stream for ZeStream {
         let (device, mut on_host) = (gpu.session.card.handle, 0);
         let anchor = gpu.clock.anchor(&mut self.anchor, || {
             // SAFETY: both are writable.
-            gpu.session.get(0, |ze, out| unsafe {
+            gpu.session.get(|ze, out| unsafe {
                 ze.zeDeviceGetGlobalTimestamps(device, &raw mut on_host, out)
             })
         })?;
@@ -137,7 +134,11 @@ impl Stream for ZeStream {
             let (word, done) = (command.time_word(), command.event());
             ze.zeCommandListAppendWriteGlobalTimestamp(list, word, done, count, events)
         })?;
-        Ok(Box::new(Marker { command: Arc::clone(command), anchor, gpu }))
+        Ok(anchor.marker(command, move |command, &reading| {
+            // SAFETY: the word is the command's own, and the device has written it.
+            let now = unsafe { command.time_word().read_volatile() };
+            Ok(gpu.session.card.nanoseconds_between(reading, now))
+        }))
     }
 
     fn is_idle(&mut self) -> Result<bool> {
@@ -152,29 +153,5 @@ impl Stream for ZeStream {
 
     fn native_handle(&self) -> usize {
         self.list
-    }
-}
-
-struct Marker {
-    command: Arc<Command>,
-    anchor: Arc<Anchor<u64>>,
-    gpu: Arc<Gpu>,
-}
-
-impl Event for Marker {
-    fn wait(&self) -> Result<()> {
-        self.command.wait()
-    }
-
-    fn time(&self) -> Result<Timestamp> {
-        self.command.wait()?;
-        let card = &self.gpu.session.card;
-        // SAFETY: the word is the command's own, and the device has written it.
-        let now = unsafe { self.command.time_word().read_volatile() };
-        // A difference in the clock's own width is right across a wrap-around.
-        let unused_bits = u64::BITS - card.clock_bits;
-        let ticks =
-            (now.wrapping_sub(self.anchor.reading) << unused_bits).cast_signed() >> unused_bits;
-        Ok(self.anchor.after(ticks as f64 * 1e9 / card.clock_hz as f64))
     }
 }

@@ -1,24 +1,26 @@
 //! Streams, launches and events.
 
+mod copies;
+
 use std::slice;
 use std::sync::Arc;
 
-use ferry_plugin::{DeviceAddr, Event, Launch, Result, Timestamp};
-use ferry_plugin_common::{Anchor, Chain, Direction, HostBuffer, Lease, Step, Stream};
+use ferry_plugin::{DeviceAddr, Event, Launch, Result};
+use ferry_plugin_common::{Anchor, Calls, Chain, Direction, HostBuffer, Lease, Stream, pointer};
 
+use self::copies::End;
 use crate::api::*;
-use crate::backend::Gpu;
-use crate::copies::End;
-use crate::memory::{Block, pointer};
-use crate::module::Function;
+use crate::function::Function;
+use crate::gpu::Gpu;
+use crate::memory::Block;
 use crate::queue::{HardwareQueue, Packet};
 use crate::signal::{Engine, Operation};
 
 pub struct HsaStream {
-    pub chain: Chain<Operation>,
+    chain: Chain<Operation>,
     queue: Option<Arc<HardwareQueue>>,
     anchor: Option<Arc<Anchor<u64>>>,
-    pub gpu: Arc<Gpu>,
+    gpu: Arc<Gpu>,
 }
 
 impl HsaStream {
@@ -125,8 +127,11 @@ impl Stream for HsaStream {
         };
         let anchor = gpu.clock.anchor(&mut self.anchor, || gpu.agent.get(read_clock))?;
         // SAFETY: there is no kernel.
-        let operation = Arc::clone(unsafe { self.submit(&queue, None) }?);
-        Ok(Box::new(Marker { operation, anchor, gpu }))
+        let operation = unsafe { self.submit(&queue, None) }?;
+        Ok(anchor.marker(operation, move |operation, &reading| {
+            let ticks = operation.end_tick()?.wrapping_sub(reading).cast_signed();
+            Ok(ticks as f64 * 1e9 / gpu.signals.ticks_per_second as f64)
+        }))
     }
 
     fn is_idle(&mut self) -> Result<bool> {
@@ -142,28 +147,5 @@ impl Stream for HsaStream {
     /// A stream is no object of the runtime's, and moves from queue to queue.
     fn native_handle(&self) -> usize {
         0
-    }
-}
-
-struct Marker {
-    operation: Arc<Operation>,
-    anchor: Arc<Anchor<u64>>,
-    gpu: Arc<Gpu>,
-}
-
-impl Event for Marker {
-    fn wait(&self) -> Result<()> {
-        self.operation.wait()
-    }
-
-    fn time(&self) -> Result<Timestamp> {
-        self.operation.wait()?;
-        let (agent, signal) = (&self.gpu.agent, self.operation.signal());
-        // SAFETY: the signal is that of a finished packet of this agent, and `out` is writable.
-        let time = agent.get(|hsa, out| unsafe {
-            hsa.hsa_amd_profiling_get_dispatch_time(agent.card().agent, signal, out)
-        })?;
-        let ticks = time.end.wrapping_sub(self.anchor.reading).cast_signed();
-        Ok(self.anchor.after(ticks as f64 * 1e9 / self.gpu.signals.ticks_per_second as f64))
     }
 }

@@ -3,17 +3,14 @@
 use std::ptr;
 
 use ferry_plugin::{DeviceAddr, Error, HostAddr, Result};
-use ferry_plugin_common::{Direction, Lease, Stream};
+use ferry_plugin_common::{Calls, Direction, Lease, Stream, pointer};
 
+use super::HsaStream;
 use crate::api::*;
-use crate::backend::Gpu;
+use crate::gpu::Gpu;
 use crate::locks::Audience;
-use crate::memory::{Block, pointer};
+use crate::memory::Block;
 use crate::signal::{Engine, Operation};
-use crate::stream::HsaStream;
-
-/// Memory that cannot be locked goes through a buffer of this size.
-const RELAY_BYTES: usize = 4 << 20;
 
 /// One end of a copy, and the agent whose memory it is. The pair decides which engine is used.
 #[derive(Clone, Copy)]
@@ -49,9 +46,8 @@ impl HsaStream {
         block: Option<Lease<Block>>,
     ) -> Result<()> {
         let card = self.gpu.agent.card();
-        let (host, device) = (End(card.host.agent, pinned), End(card.agent, device));
         let (to, from) =
-            if direction == Direction::ToHost { (host, device) } else { (device, host) };
+            direction.to_and_from(End(card.host.agent, pinned), End(card.agent, device));
         // SAFETY: the two contracts are the same.
         unsafe { self.copy(to, from, bytes, block) }
     }
@@ -64,44 +60,17 @@ impl HsaStream {
         device: DeviceAddr,
         bytes: usize,
     ) -> Result<()> {
-        // SAFETY: the caller vouches for the ranges, and the stream is idle before the lock ends.
-        unsafe {
-            let pinned = match self.gpu.agent.lock(host, bytes, Audience::ThisGpu) {
-                Ok(pinned) => pinned,
-                // Such as constants, which lie in read-only pages.
-                Err(Error::Driver(_)) => return self.relay(direction, host, device, bytes),
-                Err(other) => return Err(other),
-            };
-            let started = self.transfer_pinned(direction, pinned, device, bytes, None);
-            started.and(self.wait()).and(self.gpu.agent.unlock(host))
-        }
-    }
-
-    unsafe fn relay(
-        &mut self,
-        direction: Direction,
-        host: HostAddr,
-        device: DeviceAddr,
-        bytes: usize,
-    ) -> Result<()> {
-        let block = self.gpu.copy_block(RELAY_BYTES)?;
-        let buffer = pointer(block.address).cast::<u8>();
-        for at in (0..bytes).step_by(RELAY_BYTES) {
-            let (piece, bytes) = ((host + at).as_ptr(), RELAY_BYTES.min(bytes - at));
-            // SAFETY: these are parts of the caller's ranges, and the block is ours alone. The
-            // queue above has waited for any earlier work that writes to the host.
-            unsafe {
-                if direction == Direction::ToDevice {
-                    ptr::copy_nonoverlapping(piece, buffer, bytes);
-                }
-                self.transfer_pinned(direction, block.address, device + at, bytes, None)?;
-                self.wait()?;
-                if direction == Direction::ToHost {
-                    ptr::copy_nonoverlapping(buffer, piece, bytes);
-                }
-            }
-        }
-        Ok(())
+        // SAFETY: the caller vouches for the range, and the lock ends before this returns.
+        let pinned = match unsafe { self.gpu.agent.lock(host, bytes, Audience::ThisGpu) } {
+            // Such as constants, which lie in read-only pages. The queue then stages the copy.
+            Err(Error::Driver(cause)) => return Err(Error::Unsupported(cause)),
+            other => other?,
+        };
+        // SAFETY: the caller vouches for the device's range, and the host's is locked.
+        let started = unsafe { self.transfer_pinned(direction, pinned, device, bytes, None) };
+        let finished = started.and(self.wait());
+        // SAFETY: the stream is idle, or its device has stopped.
+        finished.and(unsafe { self.gpu.agent.unlock(host) })
     }
 
     /// Sends a first piece and doubles it. The runtime's own fill blocks, and takes only whole words.
@@ -114,17 +83,18 @@ impl HsaStream {
         const FIRST_BYTES: usize = 64 << 10;
         let mut filled = bytes.min(FIRST_BYTES);
         self.gpu.agent.check_usable()?;
-        let block = self.gpu.copy_block(filled)?;
-        // SAFETY: the block is host memory of at least this size, and ours alone. Every other range
-        // is a part of the caller's.
+        let block = self.gpu.pattern_block(filled)?;
+        // SAFETY: the block is host memory of at least this size, and ours alone.
+        unsafe { pointer(block.address).cast::<u8>().write_bytes(value, filled) };
+        // SAFETY: the copy keeps the block, and writes the start of the caller's range.
         unsafe {
-            pointer(block.address).cast::<u8>().write_bytes(value, filled);
-            self.transfer_pinned(Direction::ToDevice, block.address, to, filled, Some(block))?;
-            while filled < bytes {
-                let more = filled.min(bytes - filled);
-                self.copy_from_device(to + filled, None, to, more)?;
-                filled += more;
-            }
+            self.transfer_pinned(Direction::ToDevice, block.address, to, filled, Some(block))
+        }?;
+        while filled < bytes {
+            let more = filled.min(bytes - filled);
+            // SAFETY: both are parts of the caller's range.
+            unsafe { self.copy_from_device(to + filled, None, to, more) }?;
+            filled += more;
         }
         Ok(())
     }
@@ -151,7 +121,7 @@ impl Gpu {
                 )
             }
         {
-            return self.agent.runtime.succeeded(returned, &[]).map(drop);
+            return self.agent.runtime.call(|_| returned);
         }
         // SAFETY: likewise.
         self.agent.call(|hsa| unsafe {
@@ -171,7 +141,7 @@ impl Gpu {
         let asked =
             unsafe { runtime.api.hsa_amd_memory_copy_engine_status(to, from, &raw mut idle) };
         let Some(returned) = asked else { return Ok(None) };
-        let any = runtime.succeeded(returned, &[HSA_STATUS_ERROR_OUT_OF_RESOURCES])? && idle != 0;
+        let any = runtime.attempt(&[HSA_STATUS_ERROR_OUT_OF_RESOURCES], |_| returned)? && idle != 0;
         Ok(any.then(|| 1 << idle.trailing_zeros()))
     }
 }
