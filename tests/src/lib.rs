@@ -13,6 +13,7 @@ mod device;
 mod directives;
 mod discovery;
 mod execution;
+mod hardware;
 mod manual;
 mod outcome;
 mod pattern;

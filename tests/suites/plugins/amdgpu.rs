@@ -1,18 +1,16 @@
 //! The AMD plugin against its stand-in, the HSA headers, and code objects that clang built.
 
-use std::ffi::c_void;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, mem, ptr};
 
 use anyhow::{Context, Result, ensure};
 use ferry_builder::vendor;
-use ferry_jit::gpu::{AmdTarget, TargetId};
-use ferry_plugin::{Device, DeviceAddr, DeviceOptions, Error, Grid, HostAddr, Image, MemoryKind};
-use ferry_plugin_amdgpu::api::{self, hsa_kernel_dispatch_packet_t, hsa_queue_t};
-use ferry_tests::{Finish, command};
-use ferry_toolchain::{llvm, rocm};
+use ferry_plugin::{Device, DeviceAddr, DeviceOptions, Error, Grid, Image, MemoryKind};
+use ferry_plugin_amdgpu::api;
 
+use crate::hsa_packets::the_stand_in_refuses_wrong_packets;
+use crate::maths::ocml_has_code_under_each_name;
 use crate::rig::{
     Buffer, Driver, QueueExt, Rig, Subject, capturing_stderr, pattern, refusal, same, set_variable,
 };
@@ -38,13 +36,12 @@ pub const SUBJECT: Subject = Subject {
             version_6_is_version_5_but_for_one_byte,
             an_old_runtime_runs_new_code_objects,
             bitcode_keeps_its_wave_size,
-            maths_has_code_under_each_of_its_names,
+            ocml_has_code_under_each_name,
             a_full_queue_wraps_around,
             streams_keep_their_order_on_any_number_of_queues,
             recursion_gets_a_stack,
             a_grid_has_32_bits_an_axis,
             memory_that_cannot_be_locked_is_copied,
-            devices_share_what_they_pin,
             a_large_fill_has_exact_ends,
             unlinked_cards_are_no_peers,
             the_variables_choose_other_ways_to_copy,
@@ -67,82 +64,6 @@ fn open(rig: &Rig, options: &DeviceOptions) -> Result<Arc<dyn Device>> {
 fn declarations_match_the_headers(_: &Rig) -> Result<()> {
     let (folder, headers) = (vendor::rocm()?.join("include/hsa"), ["hsa.h", "hsa_ext_amd.h"]);
     stand_in::check_header(&folder, &headers, &api::header_check())
-}
-
-/// Goes round the plugin, to announce a packet for `add` with one thing wrong at a time.
-fn the_stand_in_refuses_wrong_packets(rig: &Rig) -> Result<()> {
-    type Packet = hsa_kernel_dispatch_packet_t;
-    type Flaw = fn(&mut Packet, &mut [u32]);
-    const HEADER: u16 = 2 | 2 << 9 | 2 << 11;
-    rig.allow_leaks();
-    let (plugin, code) = (rig.discover()?, rig.image()?);
-    let hsa = api::Api::load(&rig.stand_in().library).map_err(anyhow::Error::msg)?;
-    let (gpu, argument_pool) = (api::hsa_agent_t { handle: 0x200 }, 0x10101);
-    let (mut reader, mut executable, mut symbol) = Default::default();
-    let (mut kernel_object, mut block, mut ring) = (0u64, ptr::null_mut(), ptr::null_mut());
-    extern "C" fn ignore(_: u32, _: *mut hsa_queue_t, _: *mut c_void) {}
-    // SAFETY: each call is given what the header asks for, and the handles are the stand-in's.
-    let statuses = unsafe {
-        let (pool, name) =
-            (api::hsa_amd_memory_pool_t { handle: argument_pool }, c"add.kd".as_ptr());
-        let (no_options, object) = (ptr::null(), api::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
-        [
-            hsa.hsa_code_object_reader_create_from_memory(
-                code.as_ptr().cast(),
-                code.len(),
-                &mut reader,
-            ),
-            hsa.hsa_executable_create_alt(1, 0, no_options, &mut executable),
-            hsa.hsa_executable_load_agent_code_object(
-                executable,
-                gpu,
-                reader,
-                no_options,
-                ptr::null_mut(),
-            ),
-            hsa.hsa_executable_freeze(executable, no_options),
-            hsa.hsa_executable_get_symbol_by_name(executable, name, &gpu, &mut symbol),
-            hsa.hsa_executable_symbol_get_info(symbol, object, (&raw mut kernel_object).cast()),
-            hsa.hsa_amd_memory_pool_allocate(pool, 4096, 0, &mut block),
-            hsa.hsa_amd_agents_allow_access(1, &gpu, ptr::null(), block),
-            hsa.hsa_queue_create(gpu, 64, 0, ignore, ptr::null_mut(), 0, 0, &mut ring),
-        ]
-    };
-    same(&statuses.map(|status| status.value), &[0; 9])?;
-    let flaws: [(Flaw, &str); 9] = [
-        (|packet, _| packet.header ^= 3, "type 1 was announced"),
-        (|packet, _| packet.header = 2 | 1 << 9 | 2 << 11, "fences of scopes [1, 2]"),
-        (|packet, _| packet.grid_size_x = 100, "no whole teams"),
-        (|packet, _| packet.group_segment_size = 1 << 20, "bytes of shared memory"),
-        (|packet, _| packet.kernarg_address = ptr::without_provenance_mut(4096), "lie in None"),
-        (|_, words| words[6] = 192, "hidden_block_count_x is 0xc0, and should be 0x3"),
-        (|_, words| words[16] = 1, "hidden_global_offset_x"),
-        (|_, words| words[22] = 3, "hidden_grid_dims"),
-        (|_, _| {}, ""),
-    ];
-    // SAFETY: the queue is live.
-    let _ = unsafe { hsa.hsa_queue_add_write_index_relaxed(ring, 1) };
-    for (flaw, complaint) in flaws {
-        // Three teams of 64, after three arguments.
-        let mut words = [0; 70];
-        words[6..11].copy_from_slice(&[3, 1, 1, 64 | 1 << 16, 1]);
-        words[22] = 1;
-        let mut packet = Packet { header: HEADER, setup: 1, kernel_object, ..Default::default() };
-        (packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z) = (64, 1, 1);
-        (packet.grid_size_x, packet.grid_size_y, packet.grid_size_z) = (192, 1, 1);
-        packet.kernarg_address = block;
-        flaw(&mut packet, &mut words);
-        // SAFETY: the block and the ring have room, and the doorbell is the queue's.
-        let (_, text) = capturing_stderr(|| unsafe {
-            block.cast::<[u32; 70]>().write(words);
-            (*ring).base_address.cast::<Packet>().write(packet);
-            hsa.hsa_signal_store_screlease((*ring).doorbell_signal, 0)
-        })?;
-        ensure!(text.contains(complaint) && text.is_empty() == complaint.is_empty(), "{text}");
-    }
-    // That packet never runs, and the runtime must not be shut down under it.
-    mem::forget(plugin);
-    Ok(())
 }
 
 fn an_absent_runtime_is_explained(rig: &Rig) -> Result<()> {
@@ -235,52 +156,6 @@ fn bitcode_keeps_its_wave_size(rig: &Rig) -> Result<()> {
     refusal(plugin.accepts(2, &wide), &["gfx900 or newer", "help:"]).map(drop)
 }
 
-/// Compiles a kernel that applies each function to a value in memory, and returns its assembly.
-fn compile_calls(functions: &[(&str, &str)]) -> Result<String> {
-    let (mut declarations, mut body) = (String::new(), String::new());
-    for (index, (real, function)) in functions.iter().enumerate() {
-        let exponent = if function.ends_with(".i32") { ", i32 %n" } else { "" };
-        declarations += &format!("declare {real} @{function}({real}{exponent})\n");
-        body += &format!(
-            "%in{index} = load volatile {real}, ptr %p\n\
-             %out{index} = call {real} @{function}({real} %in{index}{exponent})\n\
-             store volatile {real} %out{index}, ptr %p\n"
-        );
-    }
-    let folder = tempfile::tempdir()?;
-    let kernel = format!("define amdgpu_kernel void @k(ptr %p, i32 %n) {{\n{body}ret void\n}}");
-    let text = format!("target triple = \"amdgcn-amd-amdhsa\"\n{declarations}{kernel}");
-    fs::write(folder.path().join("k.ll"), text)?;
-    command(llvm::tool("llvm-as")?).current_dir(&folder).arg("k.ll").succeed()?;
-    let bitcode = fs::read(folder.path().join("k.bc"))?;
-    let code =
-        AmdTarget::for_card(&TargetId::parse("gfx90a"), &bitcode)?.compile_ahead(&bitcode)?;
-    fs::write(folder.path().join("k.co"), code)?;
-    let mut objdump = command(llvm::tool("llvm-objdump")?);
-    Ok(objdump.current_dir(&folder).args(["-d", "k.co"]).succeed()?.stdout)
-}
-
-fn maths_has_code_under_each_of_its_names(_: &Rig) -> Result<()> {
-    let from_library = [
-        ("double", "__ocml_erf_f64"),
-        ("double", "cos"),
-        ("float", "tanf"),
-        ("double", "llvm.exp.f64"),
-        ("double", "llvm.powi.f64.i32"),
-        ("<2 x float>", "llvm.sin.v2f32"),
-    ];
-    let text = compile_calls(&from_library)?;
-    // That instruction is the sine which loses its digits.
-    ensure!(text.contains("v_trig_preop_f64") && !text.contains("v_sin_f32"), "{text}");
-
-    set_variable(rocm::ROOT_VARIABLE, "/nonexistent");
-    refusal(compile_calls(&from_library), &["a kernel calls `__ocml_", "ocml.bc", "help:"])?;
-    let exact = [("double", "__ocml_sqrt_f64"), ("double", "fabs"), ("float", "llvm.exp.f32")];
-    let text = compile_calls(&exact)?;
-    ensure!(text.contains("v_rsq_f64") && text.contains("v_exp_f32"), "{text}");
-    Ok(())
-}
-
 /// Kernels and the barriers before them outnumber the slots several times, with no wait between.
 fn a_full_queue_wraps_around(rig: &Rig) -> Result<()> {
     const LAUNCHES: u64 = 150;
@@ -371,36 +246,6 @@ fn memory_that_cannot_be_locked_is_copied(rig: &Rig) -> Result<()> {
     rig.stand_in().fail(c"hsa_amd_memory_lock", 0, api::HSA_STATUS_ERROR_OUT_OF_RESOURCES);
     same(&queue.read(buffer.address, words.len())?, &words)?;
     same(&[rig.stand_in().tally().injected], &[2])
-}
-
-/// The runtime knows nothing of who locked a range, so the first to unpin must not unlock it.
-fn devices_share_what_they_pin(rig: &Rig) -> Result<()> {
-    let plugin = rig.discover()?;
-    let open = |index| plugin.open(index, &DeviceOptions::default()).map(Arc::<dyn Device>::from);
-    let (first, second) = (open(0)?, open(1)?);
-    let mut words = pattern((2 << 20) / 8);
-    let (start, bytes) = (HostAddr::of(words.as_mut_ptr()), size_of_val(&*words));
-    let buffer = Buffer::new(&second, words.len(), MemoryKind::Device)?;
-    // SAFETY: the words outlive each pin, and each copy is waited for.
-    unsafe {
-        first.pin(start, bytes)?;
-        // To the second device this is pageable memory, which it would lock for the copy.
-        second.create_queue()?.write(buffer.address, &words[1..])?;
-        refusal(second.pin(start + 8, bytes), &["overlaps", "help:"])?;
-        let seen_at = second.pin(start, bytes)?;
-        first.unpin(start)?;
-        same(&second.create_queue()?.read(seen_at, 2)?, &words[..2])?;
-        second.unpin(start)?;
-    }
-    same(&second.create_queue()?.read(buffer.address, words.len() - 1)?, &words[1..])?;
-
-    // Nor may it unlock what was pinned by others, as what `hipHostMalloc` returns is.
-    let theirs = Buffer::new(&first, words.len(), MemoryKind::Host)?;
-    let mut queue = second.create_queue()?;
-    // SAFETY: both buffers outlive the queue.
-    unsafe { queue.copy_to_host(theirs.address.on_host(), buffer.address, bytes) }?;
-    queue.wait()?;
-    same(&[theirs.peek()], &words[1..2])
 }
 
 fn a_large_fill_has_exact_ends(rig: &Rig) -> Result<()> {

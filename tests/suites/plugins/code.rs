@@ -13,6 +13,7 @@ pub const CHECKS: &[Check] = checks![
     kernels_run_in_order,
     each_load_has_its_own_variables,
     foreign_and_damaged_images_are_refused,
+    an_image_may_lie_anywhere,
     parents_may_be_dropped_first,
 ];
 
@@ -73,6 +74,13 @@ fn foreign_and_damaged_images_are_refused(rig: &Rig) -> Result<()> {
         ensure!(matches!(error, Error::Image(_)), "{error}");
     }
     rig.load(&device).map(drop)
+}
+
+fn an_image_may_lie_anywhere(rig: &Rig) -> Result<()> {
+    let shifted = [&[0], &*rig.image()?].concat();
+    let image = Image::identify(&shifted[1..])?;
+    rig.discover()?.accepts(0, &image)?;
+    variable(&*rig.device()?.load(&image)?, c"total").map(drop)
 }
 
 fn parents_may_be_dropped_first(rig: &Rig) -> Result<()> {

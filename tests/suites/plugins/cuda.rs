@@ -7,10 +7,11 @@ use std::{fs, ptr};
 use anyhow::{Context, Result, ensure};
 use ferry_builder::{files, vendor};
 use ferry_jit::gpu::{CudaVersion, PtxTarget};
-use ferry_plugin::{DeviceOptions, Image, MemoryKind};
+use ferry_plugin::{DeviceOptions, Grid, HostAddr, Image, MemoryKind};
 use ferry_tests::{Finish, cache_folder, command};
 use ferry_toolchain::{cuda, llvm};
 
+use crate::maths::{libdevice_has_code_under_each_name, undefined_symbols_are_named};
 use crate::rig::{
     Buffer, Driver, QueueExt, Rig, Subject, call, capturing_stderr, refusal, same, set_variable,
 };
@@ -36,9 +37,11 @@ pub const SUBJECT: Subject = Subject {
             native_images_are_matched_to_the_card,
             ptx_is_matched_to_the_driver,
             a_rejected_image_comes_with_the_log,
-            maths_has_code_under_each_of_its_names,
+            libdevice_has_code_under_each_name,
             undefined_symbols_are_named,
             refused_limits_name_their_variable,
+            what_the_driver_would_refuse_is_explained,
+            the_image_for_the_very_card_is_preferred,
             only_recursion_gets_a_larger_stack,
             the_programs_own_context_stays_current,
         ],
@@ -162,52 +165,6 @@ fn a_rejected_image_comes_with_the_log(rig: &Rig) -> Result<()> {
     refusal(loaded, &["CUDA_ERROR_INVALID_PTX", "line 4"]).map(drop)
 }
 
-/// The bitcode of a kernel `k` that applies `function`, on `real`, to a value in memory.
-fn calling(functions: &[(&str, &str)]) -> Result<Vec<u8>> {
-    let (mut declarations, mut body) = (String::new(), String::new());
-    for (index, (real, function)) in functions.iter().enumerate() {
-        declarations += &format!("declare {real} @{function}({real})\n");
-        body += &format!(
-            "%in{index} = load volatile {real}, ptr %p\n\
-             %out{index} = call {real} @{function}({real} %in{index})\n\
-             store volatile {real} %out{index}, ptr %p\n"
-        );
-    }
-    let source = tempfile::NamedTempFile::new()?;
-    let kernel = format!("define ptx_kernel void @k(ptr %p) {{\n{body}ret void\n}}");
-    fs::write(&source, format!("target triple = \"nvptx64-nvidia-cuda\"\n{declarations}{kernel}"))?;
-    let bitcode = tempfile::NamedTempFile::new()?;
-    command(llvm::tool("llvm-as")?).arg(source.path()).arg("-o").arg(bitcode.path()).succeed()?;
-    Ok(fs::read(bitcode)?)
-}
-
-fn compile(bitcode: &[u8]) -> Result<String> {
-    let target = PtxTarget::new("sm_90", CudaVersion { major: 12, minor: 0 });
-    Ok(String::from_utf8(target.compile_ahead(bitcode)?)?)
-}
-
-fn maths_has_code_under_each_of_its_names(_: &Rig) -> Result<()> {
-    let from_libdevice = calling(&[
-        ("double", "__nv_erf"),
-        ("double", "cos"),
-        ("float", "expf"),
-        ("double", "llvm.cos.f64"),
-        ("<2 x float>", "llvm.log.v2f32"),
-    ])?;
-    let text = compile(&from_libdevice)?;
-    ensure!(!text.contains(".extern") && text.contains("fma.rn.f64"), "{text}");
-
-    set_variable(cuda::ROOT_VARIABLE, "/nonexistent");
-    refusal(compile(&from_libdevice), &["a kernel calls `__nv_", "libdevice", "help:"])?;
-    let exact = compile(&calling(&[("float", "__nv_sqrtf"), ("double", "fabs")])?)?;
-    ensure!(exact.contains("sqrt.rn.f32") && !exact.contains(".extern"), "{exact}");
-    Ok(())
-}
-
-fn undefined_symbols_are_named(_: &Rig) -> Result<()> {
-    refusal(compile(&calling(&[("i32", "solve")])?), &["`solve`", "declare target"]).map(drop)
-}
-
 fn refused_limits_name_their_variable(rig: &Rig) -> Result<()> {
     let plugin = rig.discover()?;
     let open = |stack, heap| {
@@ -219,6 +176,37 @@ fn refused_limits_name_their_variable(rig: &Rig) -> Result<()> {
     refusal(open(8 << 10, 1 << 50), &["LIBOMPTARGET_HEAP_SIZE", "help:"]).map(drop)
 }
 
+fn what_the_driver_would_refuse_is_explained(rig: &Rig) -> Result<()> {
+    static CONSTANT: [u64; 2] = [1, 2];
+    const OUT_OF_MEMORY: u32 = 2;
+    rig.stand_in().fail(c"cuDevicePrimaryCtxRetain", 0, OUT_OF_MEMORY);
+    refusal(rig.device(), &["too little free memory to start", "help:"])?;
+
+    let device = rig.device()?;
+    // SAFETY: a static stays mapped.
+    refusal(unsafe { device.pin(HostAddr::of(&CONSTANT), 16) }, &["writable", "help:"])?;
+    let (module, mut queue) = (rig.load(&device)?, device.create_queue()?);
+    for (teams, threads) in
+        [([1, 1 << 16, 1], [1; 3]), ([1, 1, 1 << 16], [1; 3]), ([1; 3], [1, 1, 65])]
+    {
+        let launched = queue.start_on(&*module, c"double_total", Grid { teams, threads }, 0, &[]);
+        refusal(launched, &["has no grid", "help:"])?;
+    }
+    Ok(())
+}
+
+fn the_image_for_the_very_card_is_preferred(rig: &Rig) -> Result<()> {
+    set_variable("STAND_IN_GPUS", "80,86");
+    let plugin = rig.discover()?;
+    for file in [images::nvptx()?, cubin("sm_80")?] {
+        let bytes = fs::read(file)?;
+        let image = Image::identify(&bytes)?;
+        plugin.accepts(1, &image)?;
+        same(&[0, 1].map(|card| plugin.prefers(card, &image)), &[true, false])?;
+    }
+    Ok(())
+}
+
 fn only_recursion_gets_a_larger_stack(rig: &Rig) -> Result<()> {
     let (plugin, tools) = (rig.discover()?, cuda::toolkit()?.join("bin"));
     let stack_after = |image: &Path, stack_bytes| {
@@ -228,7 +216,9 @@ fn only_recursion_gets_a_larger_stack(rig: &Rig) -> Result<()> {
         ensure!(call(rig, "cuCtxGetLimit", [(&raw mut bytes).expose_provenance(), 0, 0, 0]) == 0);
         Ok(bytes)
     };
-    for (variant, expected) in [("CHAIN", 1024), ("CIRCLE", 4096), ("POINTER", 4096)] {
+    for (variant, expected) in
+        [("CHAIN", 1024), ("CIRCLE", 4096), ("POINTER", 4096), ("ARRAY", 4096 + (9 << 10))]
+    {
         let source = ferry_tests::source_path("tests/suites/plugins/calls.c");
         let flags = ["--target=nvptx64-nvidia-cuda", "-march=sm_90", "--cuda-feature=+ptx80"];
         let flags = [&flags[..], &["-nogpulib", "-O0", "-S", "-D", variant]].concat();

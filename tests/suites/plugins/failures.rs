@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use ferry_plugin::{HostAddr, MemoryKind};
 
 use crate::rig::{Buffer, QueueExt, Rig, capturing_stderr, pattern, refusal, same};
-use crate::{Check, checks, code, memory};
+use crate::{Check, checks, code, memory, pinning};
 
 pub const CHECKS: &[Check] =
     checks![copies_and_launches_do_not_block, every_status_is_checked, a_forked_child_is_told_why];
@@ -34,6 +34,7 @@ fn every_status_is_checked(rig: &Rig) -> Result<()> {
     let scenarios: &[Check] = {
         use code::*;
         use memory::*;
+        use pinning::*;
         checks![
             every_kind_of_memory_holds_data,
             a_copy_may_be_partly_pinned,

@@ -31,6 +31,8 @@ pub const SUBJECT: Subject = Subject {
         // `what_it_cannot_do_is_refused` takes their place.
         lacks: &[
             "a_copy_may_be_partly_pinned",
+            "devices_share_what_they_pin",
+            "what_others_pinned_stays_so",
             "all_shared_memory_can_be_had",
             "constructors_and_destructors_run_by_priority",
         ],

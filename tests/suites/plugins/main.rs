@@ -7,9 +7,12 @@ mod amdgpu;
 mod code;
 mod cuda;
 mod failures;
+mod hsa_packets;
 mod images;
 mod level_zero;
+mod maths;
 mod memory;
+mod pinning;
 mod rig;
 mod stand_in;
 
@@ -57,8 +60,14 @@ use checks;
 
 fn checks_of(subject: &Subject) -> impl Iterator<Item = &'static Check> {
     let for_gpus = subject.is_gpu.then_some(code::GPU_CHECKS);
-    let for_stand_ins = subject.stand_in.iter().flat_map(|it| [failures::CHECKS, it.own_checks]);
-    let lists = [memory::CHECKS, code::CHECKS].into_iter().chain(for_gpus).chain(for_stand_ins);
+    let for_stand_ins = subject
+        .stand_in
+        .iter()
+        .flat_map(|it| [failures::CHECKS, pinning::DRIVER_CHECKS, it.own_checks]);
+    let lists = [memory::CHECKS, pinning::CHECKS, code::CHECKS]
+        .into_iter()
+        .chain(for_gpus)
+        .chain(for_stand_ins);
     Vec::from_iter(lists).into_iter().flatten()
 }
 

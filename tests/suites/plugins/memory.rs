@@ -18,7 +18,6 @@ pub const CHECKS: &[Check] = checks![
     too_much_memory_is_refused,
     copies_of_every_size_arrive,
     copies_keep_their_order_through_host_memory,
-    a_copy_may_be_partly_pinned,
     events_finish_earlier_work_and_tell_the_time,
     polling_finishes_work,
     reserved_addresses_come_back,
@@ -104,26 +103,6 @@ fn copies_keep_their_order_through_host_memory(rig: &Rig) -> Result<()> {
         same(&copies, &words.repeat(HOPS))?;
     }
     Ok(())
-}
-
-pub fn a_copy_may_be_partly_pinned(rig: &Rig) -> Result<()> {
-    let device = rig.device()?;
-    // A failure leaves it pinned, so it is never freed.
-    let words = pattern(3000).leak();
-    let middle = HostAddr::of(words[1000..].as_mut_ptr());
-    let buffer = Buffer::new(&device, words.len(), MemoryKind::Device)?;
-    // SAFETY: the range is not pinned yet, and stays mapped.
-    let seen_at = unsafe { device.pin(middle, 8000) }?;
-    let copy = || {
-        let mut queue = device.create_queue()?;
-        queue.write(buffer.address, words)?;
-        same(&queue.read(buffer.address, words.len())?, words)?;
-        same(&queue.read(seen_at, 1000)?, &words[1000..2000])
-    };
-    let copied = copy();
-    // SAFETY: the queue is gone.
-    unsafe { device.unpin(middle) }.inspect_err(|error| eprintln!("cannot unpin: {error}"))?;
-    copied
 }
 
 pub fn events_finish_earlier_work_and_tell_the_time(rig: &Rig) -> Result<()> {

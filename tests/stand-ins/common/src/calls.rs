@@ -121,3 +121,8 @@ impl Name {
         Ok(unsafe { CStr::from_ptr(self.0) }.to_owned())
     }
 }
+
+/// The little-endian number in `bytes[offset..][..size]`.
+pub fn number(bytes: &[u8], offset: usize, size: usize) -> u64 {
+    bytes[offset..][..size].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}

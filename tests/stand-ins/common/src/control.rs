@@ -3,7 +3,7 @@
 //! For a whole program, `STAND_IN_FAIL=function:status[:skip]` does what [`Fail`] does.
 
 use std::ffi::{CStr, c_char};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use crate::Misuse;
 
@@ -44,7 +44,7 @@ fn state() -> MutexGuard<'static, State> {
             .map(|text| parse(&text).expect("STAND_IN_FAIL is function:status[:skip]"));
         Mutex::new(State { tally: Tally::default(), failure })
     });
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+    ferry_plugin::lock(&STATE)
 }
 
 fn parse(text: &str) -> Option<Failure> {

@@ -4,6 +4,7 @@
 //! - [`Work`] waits in a [`Backlog`] or a [`Graph`] until someone waits for it, so a missing wait
 //!   gives wrong data.
 //! - The host cannot touch device [`Memory`], and no address or handle is ever given out twice.
+//!   A forked child has none of it, pinned memory included.
 //! - Kernels really run: the [`Twin`] of an image is its bitcode on the virtual GPU.
 //! - Any call can be made to fail; see [`control`].
 
@@ -20,9 +21,10 @@ mod work;
 pub use graph::{Graph, Node};
 pub use handles::Handles;
 pub use memory::{Claim, Kind, Memory};
+pub use pages::is_writable;
 pub use twin::Twin;
 pub use virtual_memory::{GRANULARITY, VirtualMemory};
-pub use work::{Backlog, Ticket, Work};
+pub use work::{Backlog, PATIENCE, Ticket, Work};
 
 /// Which rule a caller broke.
 #[derive(Debug)]

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ferry_plugin::lock;
+
 use crate::control::Live;
 use crate::pages::{self, HIDDEN, VISIBLE};
 use crate::{Misuse, require};
@@ -73,8 +75,8 @@ impl Memory {
             return Ok(None);
         }
         let address = match kind {
-            Kind::Device(_) => pages::lock(&HIDDEN).take(bytes, libc::PROT_NONE),
-            _ => pages::lock(&VISIBLE).take(bytes, pages::OPEN),
+            Kind::Device(_) => lock(&HIDDEN).take(bytes, libc::PROT_NONE),
+            _ => lock(&VISIBLE).take(bytes, pages::OPEN),
         };
         let Some(address) = address else { return Ok(None) };
         self.allocated += bytes;
@@ -127,8 +129,7 @@ impl Memory {
             }
             return Ok(Some(Claim(Arc::clone(region))));
         }
-        let was_ours =
-            [&*HIDDEN, &*VISIBLE].iter().any(|arena| pages::lock(arena).contains(address));
+        let was_ours = [&*HIDDEN, &*VISIBLE].iter().any(|arena| lock(arena).contains(address));
         require!(!was_ours, "{address:#x} is in no live allocation");
         require!(
             !self.overlaps(address, bytes),

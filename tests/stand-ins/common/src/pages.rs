@@ -1,7 +1,9 @@
 //! The addresses behind a stand-in's allocations.
 
-use std::ptr;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
+use std::{fs, ptr};
+
+use ferry_plugin::lock;
 
 pub const PAGE_BYTES: usize = 4096;
 
@@ -24,13 +26,12 @@ pub static HIDDEN: LazyLock<Mutex<Arena>> = LazyLock::new(Arena::new);
 /// Open to the host from allocation to release.
 pub static VISIBLE: LazyLock<Mutex<Arena>> = LazyLock::new(Arena::new);
 
-pub fn lock(arena: &'static Mutex<Arena>) -> MutexGuard<'static, Arena> {
-    arena.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Arena {
     fn new() -> Mutex<Self> {
-        Mutex::new(Self { base: reserve(0, ARENA_BYTES).expect("addresses for memory"), used: 0 })
+        let base = reserve(0, ARENA_BYTES).expect("addresses for memory");
+        // Drivers keep what they pin out of a child, since a copy on write would move its pages.
+        advise(base, ARENA_BYTES, libc::MADV_DONTFORK);
+        Mutex::new(Self { base, used: 0 })
     }
 
     /// Takes `bytes`, and leaves them with `access`.
@@ -85,6 +86,21 @@ pub fn protect(address: usize, bytes: usize, access: i32) {
 /// Closes a part of a range from [`reserve`], and frees its pages.
 pub fn discard(address: usize, bytes: usize) {
     protect(address, bytes, libc::PROT_NONE);
+    advise(address, bytes, libc::MADV_DONTNEED);
+}
+
+fn advise(address: usize, bytes: usize, advice: i32) {
     // SAFETY: as in `unreserve`.
-    assert_eq!(unsafe { libc::madvise(pointer(address).cast(), bytes, libc::MADV_DONTNEED) }, 0);
+    assert_eq!(unsafe { libc::madvise(pointer(address).cast(), bytes, advice) }, 0);
+}
+
+/// Whether a driver can lock the page of `address`, which it does for writing.
+pub fn is_writable(address: usize) -> bool {
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    maps.lines().any(|line| {
+        let mut fields = line.split(['-', ' ']);
+        let mut bound =
+            || usize::from_str_radix(fields.next().unwrap_or_default(), 16).unwrap_or(0);
+        (bound()..bound()).contains(&address) && line.contains(" rw")
+    })
 }

@@ -5,7 +5,7 @@
 //! for its files, and a relative path starts beside the program.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use ferry_plugin::{
 use memchr::memmem;
 use memmap2::Mmap;
 
-use crate::Work;
+use crate::{Kind, Memory, Misuse, Work};
 
 /// Its file has replaced the GPU's image by the time that a twin loads, and is not for the twin.
 const REPLACEMENT_VARIABLE: &str = "LIBOMPTARGET_JIT_REPLACEMENT_OBJECT";
@@ -31,17 +31,14 @@ pub struct Twin {
 }
 
 impl Twin {
-    /// Loads the bitcode for `architecture` that has the most of these `symbols`.
-    pub fn load(architecture: Architecture, symbols: &[&str]) -> Result<Arc<Self>> {
-        Self::load_with(architecture, symbols, &DeviceOptions::default())
-    }
-
-    /// As [`Twin::load`], under the limits that the driver has been given.
-    pub fn load_with(
+    /// Loads the bitcode for `architecture` that has the most of these `symbols`, under the
+    /// `limits` that the driver has been given.
+    pub fn load<'a>(
         architecture: Architecture,
-        symbols: &[&str],
+        symbols: impl Iterator<Item = &'a CString>,
         limits: &DeviceOptions,
     ) -> Result<Arc<Self>> {
+        let symbols = Vec::from_iter(symbols);
         let files: Vec<_> = candidate_files().iter().filter_map(map).collect();
         let images = files.iter().flat_map(|file| images(file));
         let shared = |image: &Image<'_>| {
@@ -65,32 +62,9 @@ impl Twin {
         Ok(Arc::new(Self { module: device.load(&image)?, device }))
     }
 
-    /// The start and size of the loaded image that holds `variable`. Its variables point at others
-    /// that have no symbol, so a driver takes all of it for device memory.
-    pub fn image_around(variable: DeviceAddr) -> (usize, usize) {
-        unsafe extern "C" fn visit(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            span: *mut c_void,
-        ) -> i32 {
-            // SAFETY: the loader describes one object, and `span` is the pair below.
-            let (base, headers, span) = unsafe {
-                let headers = slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-                ((*info).dlpi_addr as usize, headers, &mut *span.cast::<(usize, usize)>())
-            };
-            let bytes =
-                headers.iter().map(|it| it.p_vaddr + it.p_memsz).max().unwrap_or(0) as usize;
-            let holds = span.0.wrapping_sub(base) < bytes;
-            if holds {
-                *span = (base, bytes);
-            }
-            holds.into()
-        }
-
-        let mut span = (variable.0 as usize, 0usize);
-        // SAFETY: `visit` expects just this.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut span).cast()) };
-        span
+    /// Runs the constructors, or else the destructors, as the kernel that LLVM adds for that does.
+    pub fn run_list(&self, constructs: bool) -> Result<()> {
+        if constructs { self.module.run_constructors() } else { self.module.run_destructors() }
     }
 
     /// Whether work that has not run yet needs this.
@@ -146,4 +120,41 @@ fn images(file: &[u8]) -> Vec<Image<'_>> {
     let mut images = Image::embedded_in(file);
     images.extend(Image::identify(file).ok());
     images
+}
+
+impl Memory {
+    /// Makes a twin's `variable` known as memory of `device`. It points at others that have no
+    /// symbol, so this takes its whole image. Returns the start and size of that, the first time.
+    pub fn adopt_image(
+        &mut self,
+        device: usize,
+        variable: DeviceAddr,
+    ) -> Result<Option<(usize, usize)>, Misuse> {
+        if self.overlaps(variable.0 as usize, 1) {
+            return Ok(None);
+        }
+        let (start, bytes) = image_around(variable);
+        self.adopt(Kind::Global(device), start, bytes).map(|()| Some((start, bytes)))
+    }
+}
+
+fn image_around(variable: DeviceAddr) -> (usize, usize) {
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, span: *mut c_void) -> i32 {
+        // SAFETY: the loader describes one object, and `span` is the pair below.
+        let (base, headers, span) = unsafe {
+            let headers = slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+            ((*info).dlpi_addr as usize, headers, &mut *span.cast::<(usize, usize)>())
+        };
+        let bytes = headers.iter().map(|it| it.p_vaddr + it.p_memsz).max().unwrap_or(0) as usize;
+        let holds = span.0.wrapping_sub(base) < bytes;
+        if holds {
+            *span = (base, bytes);
+        }
+        holds.into()
+    }
+
+    let mut span = (variable.0 as usize, 0usize);
+    // SAFETY: `visit` expects just this.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut span).cast()) };
+    span
 }

@@ -8,8 +8,8 @@ use ferry_plugin::Result;
 use crate::Claim;
 use crate::pages::{self, pointer};
 
-/// How often a backlog says "not yet" before a query makes it run, so that polling ends.
-const PATIENCE: u32 = 3;
+/// How often a query is told "not yet" before it makes the work run, so that polling ends.
+pub const PATIENCE: u32 = 3;
 
 /// One operation, and the memory that must outlive it.
 pub struct Work {

@@ -25,10 +25,4 @@ macro_rules! entry_points {
     )*};
 }
 
-mod constructors;
-mod cubin;
-mod devices;
 mod driver;
-mod memory;
-mod modules;
-mod streams;

@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 
+use ferry_stand_in::calls::number;
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use serde_json::Value;
@@ -31,11 +32,6 @@ pub struct Kernel {
     pub explicit_bytes: usize,
     /// The kind, offset and size of each.
     pub hidden: Vec<(String, usize, usize)>,
-}
-
-/// The little-endian number in `bytes[offset..][..size]`.
-pub fn number(bytes: &[u8], offset: usize, size: usize) -> u64 {
-    bytes[offset..][..size].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
 impl CodeObject {

@@ -35,11 +35,5 @@ macro_rules! entry_points {
     )*};
 }
 
-mod agents;
 mod code_object;
-mod executables;
-mod memory;
-mod packets;
-mod queues;
 mod runtime;
-mod signals;

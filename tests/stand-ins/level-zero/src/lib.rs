@@ -30,9 +30,5 @@ macro_rules! require_tag {
     };
 }
 
-mod commands;
-mod devices;
 mod driver;
-mod memory;
-mod modules;
 mod spirv;

@@ -1,22 +1,29 @@
 //! The runtime's state, and what every call goes through.
 
+mod agents;
+mod executables;
+mod memory;
+mod packets;
+mod queues;
+mod signals;
+
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
 use std::process;
 use std::ptr;
-use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, Once};
 
 use ferry_plugin::Timestamp;
-pub use ferry_plugin_amdgpu::api::*;
-pub use ferry_stand_in::calls::{List, Name, Out, Outcome};
+use ferry_plugin_amdgpu::api::*;
+use ferry_stand_in::calls::{List, Name, Out, Outcome};
 use ferry_stand_in::control::{self, Live};
 use ferry_stand_in::{Graph, Handles, Memory, VirtualMemory, require};
 
-use crate::agents::Card;
-use crate::executables::{Executable, Reader, Symbol};
-use crate::memory::Region;
-use crate::queues::Queue;
-use crate::signals::{Signal, Submission};
+use self::agents::Card;
+use self::executables::{Executable, Reader, Symbol};
+use self::memory::Region;
+use self::queues::Queue;
+use self::signals::{Signal, Submission};
 
 /// The clock neither counts nanoseconds nor starts with the host's, so each conversion shows.
 const TICKS_PER_SECOND: u64 = 100_000_000;
@@ -61,7 +68,7 @@ pub fn pointer<T>(address: usize) -> *mut T {
 
 fn lock() -> MutexGuard<'static, Runtime> {
     static RUNTIME: LazyLock<Mutex<Runtime>> = LazyLock::new(Mutex::default);
-    RUNTIME.lock().unwrap_or_else(PoisonError::into_inner)
+    ferry_plugin::lock(&RUNTIME)
 }
 
 fn run<T>(function: &str, body: impl FnOnce(&mut Runtime) -> Outcome<T>) -> Result<T, u32> {

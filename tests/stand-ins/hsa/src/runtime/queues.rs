@@ -5,9 +5,10 @@ use std::slice;
 
 use ferry_stand_in::{Kind, Misuse, Node, require};
 
-use crate::agents::{MAX_QUEUES, QUEUE_SIZES};
-use crate::packets::PACKET_BYTES;
-use crate::runtime::*;
+use super::agents::{MAX_QUEUES, QUEUE_SIZES};
+use super::*;
+
+pub const PACKET_BYTES: usize = 64;
 
 const HSA_PACKET_TYPE_INVALID: u16 = 1;
 

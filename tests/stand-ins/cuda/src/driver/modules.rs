@@ -10,17 +10,17 @@ use cudarc::driver::sys::CUjit_option;
 use ferry_plugin::{Architecture, DeviceOptions, Grid};
 use ferry_stand_in::{Kind, Misuse, Twin, require};
 
-use crate::constructors;
-use crate::cubin::{Cubin, Kernel};
-use crate::devices::{DEFAULT_SHARED_BYTES, MAX_SHARED_BYTES};
-use crate::driver::*;
+use super::constructors;
+use super::cubin::{Cubin, Kernel};
+use super::devices::{DEFAULT_SHARED_BYTES, MAX_SHARED_BYTES};
+use super::*;
 
 pub struct Module {
     device: usize,
-    pub twin: Arc<Twin>,
+    twin: Arc<Twin>,
     functions: BTreeMap<CString, usize>,
     /// The address and size of each.
-    pub variables: BTreeMap<CString, (usize, usize)>,
+    variables: BTreeMap<CString, (usize, usize)>,
     /// The starts of the memory that holds them.
     regions: Vec<usize>,
 }
@@ -34,10 +34,10 @@ pub struct Function {
 
 impl Driver {
     fn load(&mut self, Cubin { kernels, variables }: Cubin) -> Outcome<usize> {
-        let names = kernels.keys().chain(variables.keys()).filter_map(|name| name.to_str().ok());
+        let names = kernels.keys().chain(variables.keys());
         let heap_bytes = self.cards[current()].heap_bytes;
         let limits = DeviceOptions { heap_bytes, ..DeviceOptions::default() };
-        let twin = Twin::load_with(Architecture::Nvptx, &Vec::from_iter(names), &limits)?;
+        let twin = Twin::load(Architecture::Nvptx, names, &limits)?;
         let mut module = Module {
             device: current(),
             twin,
@@ -50,11 +50,8 @@ impl Driver {
             let in_bitcode = CString::new(name.to_string_lossy().replace("_$_", "."));
             let address = match module.twin.module.global(in_bitcode.as_ref().unwrap_or(&name))? {
                 Some(global) => {
-                    if !self.memory.overlaps(global.address.0 as usize, 1) {
-                        let (start, bytes) = Twin::image_around(global.address);
-                        self.memory.adopt(Kind::Global(current()), start, bytes)?;
-                        module.regions.push(start);
-                    }
+                    let image = self.memory.adopt_image(current(), global.address)?;
+                    module.regions.extend(image.map(|(start, _)| start));
                     global.address.0 as usize
                 }
                 None if name.to_string_lossy().contains("_array_") => {
@@ -222,7 +219,7 @@ entry_points! {
         function.check_launch(grid, shared_bytes, arguments.len())?;
         let (name, module) = (function.name.clone(), function.module);
         let module = driver.module(module)?;
-        let work = match module.walk_table(&name)? {
+        let work = match constructors::walk_table(&name, &module.variables, &module.twin)? {
             Some(work) => work,
             // SAFETY: the arguments are as many as the parameters; the rest is the caller's word.
             None => unsafe { module.twin.launch(&name, grid, shared_bytes, arguments) }?,

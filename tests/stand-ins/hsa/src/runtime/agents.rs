@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use ferry_stand_in::{GRANULARITY, Memory, Misuse, require};
 
-use crate::runtime::*;
+use super::*;
 
 pub const SHARED_BYTES: usize = 64 << 10;
 pub const MAX_THREADS: u32 = 1024;

@@ -3,14 +3,11 @@
 use std::process;
 
 use ferry_plugin::Error;
-use ferry_stand_in::{Misuse, Node, Work, require};
+use ferry_stand_in::{Misuse, Node, PATIENCE, Work, require};
 
-use crate::agents::agent_of;
-use crate::queues::Slot;
-use crate::runtime::*;
-
-/// How often a signal is read before its work runs, so that polling ends.
-const PATIENCE: u32 = 3;
+use super::agents::agent_of;
+use super::queues::Slot;
+use super::*;
 
 #[derive(Default)]
 pub struct Signal {

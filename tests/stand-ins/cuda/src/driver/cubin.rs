@@ -5,17 +5,16 @@ use std::ffi::{CStr, CString};
 use std::process::Command;
 use std::{fs, slice};
 
-use cudarc::driver::sys::CUresult;
 use ferry_plugin::Error;
 use memchr::memmem;
 use object::read::elf::{ElfFile64, FileHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolFlags, elf};
 
-use crate::devices::MAX_THREADS;
-use crate::driver::*;
+use super::devices::MAX_THREADS;
+use super::*;
 
 /// A status, and the text for the caller's error log.
-pub type Rejection = (CUresult, String);
+pub type Rejection = (u32, String);
 
 #[derive(Clone, Default)]
 pub struct Kernel {
@@ -43,8 +42,7 @@ impl Cubin {
             b"\x50\xed\x55\xba" => {
                 let fatbin = first(16 + number(first(16), 8, 8));
                 let mut cubins = memmem::find_iter(fatbin, b"\x7fELF").map(|at| &fatbin[at..]);
-                let aligned = |cubin: &[u8]| cubin[..elf_bytes(cubin)].to_vec();
-                if let Some(cubin) = cubins.find_map(|cubin| Self::read(&aligned(cubin), card)) {
+                if let Some(cubin) = cubins.find_map(|cubin| Self::read(cubin, card)) {
                     return Ok(cubin);
                 }
                 let ptx = &fatbin[memmem::find(fatbin, b".version").ok_or_else(unsuited)?..];
@@ -136,7 +134,7 @@ fn attributes(mut section: &[u8]) -> Vec<(u8, &[u8])> {
 }
 
 fn number(bytes: &[u8], offset: usize, size: usize) -> usize {
-    bytes[offset..offset + size].iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte))
+    ferry_stand_in::calls::number(bytes, offset, size) as usize
 }
 
 fn elf_bytes(header: &[u8]) -> usize {

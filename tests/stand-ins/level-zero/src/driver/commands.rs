@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 use std::ptr;
 
 use ferry_plugin::Error;
-use ferry_stand_in::{Node, Work, require};
+use ferry_stand_in::{Node, PATIENCE, Work, require};
 
-use crate::devices::{COMPUTE_GROUP, ticks};
-use crate::driver::*;
-
-/// How often an event says "not yet" before a query makes its command run, so that polling ends.
-const PATIENCE: u32 = 3;
+use super::devices::{COMPUTE_GROUP, ticks};
+use super::*;
 
 #[derive(Clone, Copy)]
 pub struct CommandList {

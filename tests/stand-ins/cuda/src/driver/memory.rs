@@ -5,9 +5,9 @@ use cudarc::driver::sys::{
     CU_MEMHOSTREGISTER_PORTABLE, CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationProp,
     CUmemAllocationType, CUmemAttach_flags, CUmemLocation, CUmemLocationType,
 };
-use ferry_stand_in::{GRANULARITY, Kind, require};
+use ferry_stand_in::{GRANULARITY, Kind, is_writable, require};
 
-use crate::driver::*;
+use super::*;
 
 fn check_location(location: CUmemLocation) -> Outcome {
     let on_device = location.type_ == CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
@@ -53,6 +53,12 @@ entry_points! {
 
     Context fn cuMemHostRegister_v2(driver, address: usize, bytes: usize, flags: u32) {
         require!(flags == CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP, "wrong flags");
+        // Read-only pages take a flag of their own. The header leaves the status open for what the
+        // driver has allocated, so that gets the one which says least.
+        let known = driver.memory.claim(address, 1)?.map(|claim| claim.kind());
+        if !is_writable(address) || known.is_some_and(|kind| kind != Kind::Registered) {
+            return Err(CUDA_ERROR_INVALID_VALUE.into());
+        }
         if driver.memory.overlaps(address, bytes) {
             return Err(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED.into());
         }
@@ -65,7 +71,8 @@ entry_points! {
 
     Context fn cuMemHostGetDevicePointer_v2(driver, out: Out<usize>, host: usize, flags: u32) {
         require!(flags == 0, "the flags are not zero");
-        match driver.memory.claim(host, 1)?.map(|claim| claim.kind()) {
+        // This is the way to ask whether memory is pinned, so any address may be given.
+        match driver.memory.claim(host, 1).ok().flatten().map(|claim| claim.kind()) {
             Some(Kind::Pinned | Kind::Registered) => out.set(host),
             _ => Err(CUDA_ERROR_INVALID_VALUE.into()),
         }

@@ -5,13 +5,13 @@ use std::ffi::CString;
 use std::slice;
 use std::sync::Arc;
 
-use ferry_plugin::Architecture;
+use ferry_plugin::{Architecture, DeviceOptions};
 use ferry_stand_in::{Kind, Misuse, Twin, require};
 
-use crate::agents::{Pool, agent_of};
+use super::agents::{Pool, agent_of};
+use super::memory::Region;
+use super::*;
 use crate::code_object::{CodeObject, Kernel};
-use crate::memory::Region;
-use crate::runtime::*;
 
 const HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS: u32 = 0x100d;
 const HSA_STATUS_ERROR_INVALID_CODE_OBJECT: u32 = 0x1010;
@@ -81,16 +81,13 @@ impl Runtime {
     ) -> Outcome<Loaded> {
         let names =
             code.kernels.iter().map(|it| &it.name).chain(code.variables.iter().map(|it| &it.0));
-        let names = Vec::from_iter(names.filter_map(|name| name.to_str().ok()));
-        let twin = Twin::load(Architecture::Amdgpu, &names)?;
+        let twin = Twin::load(Architecture::Amdgpu, names, &DeviceOptions::default())?;
         let mut loaded =
             Loaded { gpu, reader, twin, symbols: BTreeMap::new(), regions: Vec::new() };
         for (name, bytes) in code.variables {
             let Some(global) = loaded.twin.module.global(&name)? else { continue };
             let address = global.address.0 as usize;
-            if !self.memory.overlaps(address, 1) {
-                let (start, bytes) = Twin::image_around(global.address);
-                self.memory.adopt(Kind::Global(gpu), start, bytes)?;
+            if let Some((start, bytes)) = self.memory.adopt_image(gpu, global.address)? {
                 let region =
                     Region { bytes, pool: Some(Pool::GpuCoarse(gpu)), visitors: Vec::new() };
                 self.regions.insert(start, region);

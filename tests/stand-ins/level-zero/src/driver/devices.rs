@@ -6,7 +6,7 @@ use std::slice;
 use ferry_plugin::Timestamp;
 use ferry_stand_in::{Memory, require};
 
-use crate::driver::*;
+use super::*;
 
 pub const MAX_THREADS: u32 = 1024;
 pub const PLAIN_ALLOCATION_BYTES: usize = 4 << 20;

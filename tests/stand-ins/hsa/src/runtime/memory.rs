@@ -1,11 +1,9 @@
 //! Allocations, locks, who reaches them, and copies.
 
-use std::fs;
+use ferry_stand_in::{Claim, Kind, Memory, Misuse, Work, is_writable, require};
 
-use ferry_stand_in::{Claim, Kind, Memory, Misuse, Work, require};
-
-use crate::agents::{HOST, Pool, agent_of};
-use crate::runtime::*;
+use super::agents::{HOST, Pool, agent_of};
+use super::*;
 
 /// GPUs reach locked memory at the host's address plus this.
 const LOCK_OFFSET: usize = 1 << 56;
@@ -79,17 +77,6 @@ impl Runtime {
         let work = unsafe { Work::copy(to, from, bytes) }.claiming([target, source]);
         self.submit(gpu, None, Vec::new(), after, Some(completion), work)
     }
-}
-
-/// The kernel's driver locks pages for writing.
-fn is_writable(address: usize) -> bool {
-    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    maps.lines().any(|line| {
-        let mut fields = line.split(['-', ' ']);
-        let mut bound =
-            || usize::from_str_radix(fields.next().unwrap_or_default(), 16).unwrap_or(0);
-        (bound()..bound()).contains(&address) && line.contains(" rw")
-    })
 }
 
 entry_points! {

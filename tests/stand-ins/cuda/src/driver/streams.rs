@@ -6,7 +6,7 @@ use cudarc::driver::sys::{CUevent_flags, CUstream_flags};
 use ferry_plugin::Timestamp;
 use ferry_stand_in::{Backlog, Claim, Misuse, Ticket, Work, require};
 
-use crate::driver::*;
+use super::*;
 
 pub struct Stream {
     pub device: usize,

@@ -3,16 +3,19 @@
 use std::collections::BTreeSet;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
-use cudarc::driver::sys::{CUlimit, CUresult};
+use cudarc::driver::sys::CUlimit;
 use ferry_stand_in::control::Live;
 use ferry_stand_in::{Memory, Misuse, require};
 
-use crate::driver::*;
+use super::*;
 
 pub const MAX_THREADS: u32 = 1024;
 pub const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 pub const MAX_SHARED_BYTES: u32 = 64 << 10;
 const MAX_STACK_BYTES: usize = 512 << 10;
+
+/// `cuda.h` lets the driver raise a limit to a minimum of its own, which it does not name.
+const MIN_HEAP_BYTES: usize = 4 << 20;
 
 /// A primary context keeps its handle while it is inactive.
 const FIRST_CONTEXT: usize = 0xc0de_0000_0000_0000;
@@ -22,7 +25,7 @@ pub struct Card {
     /// The 90 of `sm_90`.
     pub capability: u32,
     pub retains: Vec<Live>,
-    pub fault: Option<CUresult>,
+    pub fault: Option<u32>,
     peers: BTreeSet<usize>,
     stack_bytes: Option<usize>,
     pub heap_bytes: Option<u64>,
@@ -147,7 +150,7 @@ entry_points! {
         if limit == CUlimit::CU_LIMIT_STACK_SIZE as u32 {
             driver.cards[current()].stack_bytes = Some(bytes);
         } else {
-            driver.cards[current()].heap_bytes = Some(bytes as u64);
+            driver.cards[current()].heap_bytes = Some(bytes.max(MIN_HEAP_BYTES) as u64);
         }
         Ok(())
     }

@@ -1,14 +1,19 @@
 //! The driver's state, and what every call goes through.
 
-use std::collections::BTreeMap;
-use std::sync::{LazyLock, Mutex, PoisonError};
+mod commands;
+mod devices;
+mod memory;
+mod modules;
 
-pub use ferry_plugin_level_zero::api::*;
-pub use ferry_stand_in::calls::{List, Name, Out, Outcome};
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, Mutex};
+
+use ferry_plugin_level_zero::api::*;
+use ferry_stand_in::calls::{List, Name, Out, Outcome};
 use ferry_stand_in::{Graph, Handles, Memory, VirtualMemory, control, require};
 
-use crate::commands::{Command, CommandList, Event, EventPool};
-use crate::modules::{BuildLog, Kernel, Module};
+use self::commands::{Command, CommandList, Event, EventPool};
+use self::modules::{BuildLog, Kernel, Module};
 
 const ZE_RESULT_ERROR_INVALID_NULL_HANDLE: u32 = 0x7800_0005;
 
@@ -39,7 +44,7 @@ pub fn call(function: &str, body: impl FnOnce(&mut Driver) -> Outcome) -> u32 {
     if let Some(result) = control::enter(function) {
         return result;
     }
-    let mut driver = DRIVER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut driver = ferry_plugin::lock(&DRIVER);
     match driver.admit(function).and_then(|()| body(&mut driver)) {
         Ok(()) => ZE_RESULT_SUCCESS,
         Err(refusal) => refusal.status(function, ZE_RESULT_ERROR_INVALID_NULL_HANDLE),

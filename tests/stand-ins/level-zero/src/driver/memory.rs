@@ -4,8 +4,8 @@ use std::ffi::c_void;
 
 use ferry_stand_in::{Claim, GRANULARITY, Kind, require};
 
-use crate::devices::PLAIN_ALLOCATION_BYTES;
-use crate::driver::*;
+use super::devices::PLAIN_ALLOCATION_BYTES;
+use super::*;
 
 /// What all three kinds of allocation are asked for by.
 struct Request {

@@ -1,17 +1,15 @@
 //! AQL packets, read by the offsets of the HSA specification, and their argument blocks.
 
 use std::slice;
-use std::sync::Arc;
 
 use ferry_plugin::Grid;
+use ferry_stand_in::calls::number;
 use ferry_stand_in::{Misuse, Work, require};
 
-use crate::agents::{MAX_THREADS, Pool, SHARED_BYTES};
-use crate::code_object::{Kernel, number};
-use crate::queues::Slot;
-use crate::runtime::*;
-
-pub const PACKET_BYTES: usize = 64;
+use super::agents::{MAX_THREADS, Pool, SHARED_BYTES};
+use super::queues::{PACKET_BYTES, Slot};
+use super::*;
+use crate::code_object::Kernel;
 
 /// Less than any recursion needs.
 const MIN_DYNAMIC_STACK_BYTES: u64 = 1024;
@@ -78,12 +76,8 @@ impl Runtime {
                     grid == Grid::linear(1, 1),
                     "more than one thread would run each function"
                 );
-                let (twin, is_init) =
-                    (Arc::clone(&twin), kernel.name.to_bytes().ends_with(b"init"));
-                Work::new(move || match is_init {
-                    true => twin.module.run_constructors(),
-                    false => twin.module.run_destructors(),
-                })
+                let constructs = kernel.name.to_bytes().ends_with(b"init");
+                Work::new(move || twin.run_list(constructs))
             }
             // SAFETY: the arguments are those that the metadata lists; the rest is the caller's word.
             _ => unsafe { twin.launch(&kernel.name, grid, dynamic_shared as u32, arguments) }?,

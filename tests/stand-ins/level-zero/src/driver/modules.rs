@@ -5,12 +5,12 @@ use std::ffi::{CStr, CString};
 use std::slice;
 use std::sync::Arc;
 
-use ferry_plugin::{Architecture, Grid};
+use ferry_plugin::{Architecture, DeviceOptions, Grid};
 use ferry_stand_in::{Kind, Misuse, Twin, require};
 
-use crate::commands::Order;
-use crate::devices::MAX_THREADS;
-use crate::driver::*;
+use super::commands::Order;
+use super::devices::MAX_THREADS;
+use super::*;
 use crate::spirv::{self, Interface};
 
 const SUBGROUP_THREADS: u32 = 32;
@@ -70,18 +70,12 @@ impl Driver {
         interface: Interface,
     ) -> Outcome<Module> {
         let names = interface.kernels.keys().chain(&interface.exports);
-        let twin = Twin::load(
-            Architecture::Nvptx,
-            &Vec::from_iter(names.filter_map(|it| it.to_str().ok())),
-        )?;
+        let twin = Twin::load(Architecture::Nvptx, names, &DeviceOptions::default())?;
         let (mut variables, mut regions) = (BTreeMap::new(), Vec::new());
         for name in interface.exports {
             let Some(global) = twin.module.global(&name)? else { continue };
-            if !self.memory.overlaps(global.address.0 as usize, 1) {
-                let (start, bytes) = Twin::image_around(global.address);
-                self.memory.adopt(Kind::Global(place.1), start, bytes)?;
-                regions.push(start);
-            }
+            regions
+                .extend(self.memory.adopt_image(place.1, global.address)?.map(|(start, _)| start));
             variables.insert(name, (global.address.0 as usize, global.bytes));
         }
         Ok(Module {

@@ -1,69 +1,52 @@
 //! The driver's state, and what every call goes through.
 
+mod constructors;
+mod cubin;
+mod devices;
+mod memory;
+mod modules;
+mod streams;
+
 use std::cell::Cell;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::c_char;
 use std::process;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use cudarc::driver::sys::CUresult;
-pub use cudarc::driver::sys::cudaError_enum::*;
 use ferry_plugin::Error;
-use ferry_stand_in::{Handles, Memory, Misuse, VirtualMemory, control, require};
+use ferry_stand_in::calls::{Name, Out, Outcome};
+use ferry_stand_in::{Handles, Memory, VirtualMemory, control, require};
 
-use crate::devices::Card;
-use crate::modules::{Function, Module};
-use crate::streams::{Event, Stream};
+use self::devices::Card;
+use self::modules::{Function, Module};
+use self::streams::{Event, Stream};
 
-pub type Outcome<T = ()> = Result<T, Refusal>;
-
-pub enum Refusal {
-    /// What a correct caller may meet too.
-    Status(CUresult),
-    Misuse(Misuse),
+/// Defines the header's statuses as numbers, and `STATUS_NAMES`.
+macro_rules! statuses {
+    ($($name:ident),* $(,)?) => {
+        $(const $name: u32 = CUresult::$name as u32;)*
+        const STATUS_NAMES: &[(u32, &str)] = &[$(($name, concat!(stringify!($name), "\0"))),*];
+    };
 }
 
-impl From<CUresult> for Refusal {
-    fn from(status: CUresult) -> Self {
-        Self::Status(status)
-    }
-}
-
-impl From<Misuse> for Refusal {
-    fn from(misuse: Misuse) -> Self {
-        Self::Misuse(misuse)
-    }
-}
-
-/// A twin that does not work must not pass for a failure of the driver.
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self::Misuse(Misuse(error.to_string()))
-    }
-}
-
-/// Where a function is to put a result.
-#[repr(transparent)]
-pub struct Out<T>(*mut T);
-
-impl<T> Out<T> {
-    pub fn set(self, value: T) -> Outcome {
-        require!(!self.0.is_null(), "a pointer for a result is null");
-        // SAFETY: only C callers make an `Out`, and `cuda.h` has them pass writable memory.
-        unsafe { self.0.write(value) };
-        Ok(())
-    }
-}
-
-/// A string that a function is given.
-#[repr(transparent)]
-pub struct Name(*const c_char);
-
-impl Name {
-    pub fn get(&self) -> Outcome<CString> {
-        require!(!self.0.is_null(), "the name is null");
-        // SAFETY: only C callers make a `Name`, and `cuda.h` has them pass a C string.
-        Ok(unsafe { CStr::from_ptr(self.0) }.to_owned())
-    }
+statuses! {
+    CUDA_SUCCESS,
+    CUDA_ERROR_INVALID_VALUE,
+    CUDA_ERROR_OUT_OF_MEMORY,
+    CUDA_ERROR_NOT_INITIALIZED,
+    CUDA_ERROR_DEINITIALIZED,
+    CUDA_ERROR_NO_DEVICE,
+    CUDA_ERROR_INVALID_IMAGE,
+    CUDA_ERROR_NO_BINARY_FOR_GPU,
+    CUDA_ERROR_INVALID_PTX,
+    CUDA_ERROR_ILLEGAL_STATE,
+    CUDA_ERROR_NOT_FOUND,
+    CUDA_ERROR_NOT_READY,
+    CUDA_ERROR_ILLEGAL_ADDRESS,
+    CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED,
+    CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
+    CUDA_ERROR_LAUNCH_FAILED,
+    CUDA_ERROR_UNKNOWN,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,7 +92,7 @@ pub fn version() -> i32 {
 
 fn lock() -> MutexGuard<'static, Driver> {
     static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(Mutex::default);
-    DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
+    ferry_plugin::lock(&DRIVER)
 }
 
 pub fn call(function: &str, needs: Needs, body: impl FnOnce(&mut Driver) -> Outcome) -> u32 {
@@ -118,12 +101,8 @@ pub fn call(function: &str, needs: Needs, body: impl FnOnce(&mut Driver) -> Outc
     }
     let mut driver = lock();
     match driver.admit(needs).and_then(|()| body(&mut driver)) {
-        Ok(()) => CUDA_SUCCESS as u32,
-        Err(Refusal::Status(status)) => status as u32,
-        Err(Refusal::Misuse(misuse)) => {
-            control::report(function, &misuse);
-            CUDA_ERROR_ILLEGAL_STATE as u32
-        }
+        Ok(()) => CUDA_SUCCESS,
+        Err(refusal) => refusal.status(function, CUDA_ERROR_ILLEGAL_STATE),
     }
 }
 
@@ -170,21 +149,8 @@ extern "C" fn shut_down() {
 }
 
 fn status_text(status: u32) -> Outcome<*const c_char> {
-    const KNOWN: [CUresult; 10] = [
-        CUDA_ERROR_INVALID_VALUE,
-        CUDA_ERROR_NOT_INITIALIZED,
-        CUDA_ERROR_DEINITIALIZED,
-        CUDA_ERROR_INVALID_IMAGE,
-        CUDA_ERROR_INVALID_PTX,
-        CUDA_ERROR_NO_BINARY_FOR_GPU,
-        CUDA_ERROR_ILLEGAL_STATE,
-        CUDA_ERROR_ILLEGAL_ADDRESS,
-        CUDA_ERROR_LAUNCH_FAILED,
-        CUDA_ERROR_UNKNOWN,
-    ];
-    static NAMES: LazyLock<[String; 10]> = LazyLock::new(|| KNOWN.map(|it| format!("{it:?}\0")));
-    let index = KNOWN.iter().position(|known| *known as u32 == status);
-    Ok(NAMES[index.ok_or(CUDA_ERROR_INVALID_VALUE)?].as_ptr().cast())
+    let known = STATUS_NAMES.iter().find(|(known, _)| *known == status);
+    Ok(known.ok_or(CUDA_ERROR_INVALID_VALUE)?.1.as_ptr().cast())
 }
 
 entry_points! {
