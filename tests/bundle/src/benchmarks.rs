@@ -9,15 +9,14 @@ use ferry_builder::{Run, files, status, vendor};
 use ferry_tests::{Build, Device, source_path};
 use ferry_toolchain::llvm;
 
-use crate::make::Bundle;
-use crate::plan::{Benchmark, CXX_LIBRARY, Contender, Program};
+use crate::bundle::Bundle;
+use crate::plan::{Benchmark, CXX_LIBRARY, Contender, PEER_FOLDER, Program};
 
 const KERNELS: [&str; 4] = ["triad", "dot", "rows", "dynamic"];
 
 /// Arrays of 2^24 doubles are larger than any GPU's cache.
 const KERNEL_SIZE: &str = "24";
 
-/// Each runs by itself, so that one that is slow or fails costs only its own cell.
 const OVERHEADS: [&str; 11] = [
     "launch_empty",
     "launch_8_present",
@@ -32,36 +31,45 @@ const OVERHEADS: [&str; 11] = [
     "copy_256m",
 ];
 
+/// Each row runs by itself, so that one that is slow or fails costs only its own cell.
 pub fn add(bundle: &Bundle<'_>) -> Result<Vec<Benchmark>> {
-    let peer = Llvm19::install()?;
-    // Its libomptarget opens the last by name, and must not find the machine's own.
-    for name in ["libomptarget.so.19.1", "libomp.so.5", "libomp.so"] {
-        files::copy(&peer.lib().join(name), &bundle.root.join("llvm19").join(name))?;
-    }
-    files::copy(&peer.small_libllvm()?, &bundle.root.join("llvm19/libLLVM.so.19.1"))?;
-    forward_to_driver(bundle)?;
-    let system =
-        Command::new(llvm::tool("clang")?).arg(format!("-print-file-name={CXX_LIBRARY}")).read()?;
-    bundle.add_library(Path::new(&system), CXX_LIBRARY)?;
-
-    let run = |program: &Program, argument: &str, rows: &[&str], unit: &str| Benchmark {
+    let peer = add_peer(bundle)?;
+    let run = |program: &Program, arguments: &[&str], rows: &[&str], unit: &str| Benchmark {
         program: program.clone(),
-        arguments: vec![argument.into()],
+        arguments: arguments.iter().map(ToString::to_string).collect(),
         rows: rows.iter().map(ToString::to_string).collect(),
         unit: unit.into(),
     };
-    let kernels = contenders(bundle, &peer, "kernels")?;
-    let mut runs = Vec::from_iter(kernels.iter().map(|it| run(it, KERNEL_SIZE, &KERNELS, "µs")));
-    if bundle.device == Device::Nvptx {
-        runs.push(run(&plain_cuda(bundle)?, KERNEL_SIZE, &KERNELS[..2], "µs"));
+    let mut runs = Vec::new();
+    for program in contenders(bundle, &peer, "kernels")? {
+        runs.extend(KERNELS.map(|kernel| run(&program, &[KERNEL_SIZE, kernel], &[kernel], "µs")));
     }
-    let mut overheads = contenders(bundle, &peer, "overheads")?;
-    // They measure the host's side, which does not depend on how the image was made.
-    overheads.retain(|program| program.contender != Contender::Jit);
-    for case in OVERHEADS {
-        runs.extend(overheads.iter().map(|program| run(program, case, &[case], "ns")));
+    if bundle.device == Device::Nvptx {
+        runs.push(run(&plain_cuda(bundle)?, &[KERNEL_SIZE], &KERNELS[..2], "µs"));
+    }
+    // LLVM's come last, since they are the ones that may use up the time.
+    for program in contenders(bundle, &peer, "overheads")? {
+        // They measure the host's side, which does not depend on how the image was made.
+        if program.contender != Contender::Jit {
+            runs.extend(OVERHEADS.map(|case| run(&program, &[case], &[case], "ns")));
+        }
     }
     Ok(runs)
+}
+
+/// Puts in LLVM's own runtimes, and all that they load.
+fn add_peer(bundle: &Bundle<'_>) -> Result<Llvm19> {
+    let (peer, folder) = (Llvm19::install()?, bundle.root.join(PEER_FOLDER));
+    // Its libomptarget opens the last by name, and must not find the machine's own.
+    for name in ["libomptarget.so.19.1", "libomp.so.5", "libomp.so"] {
+        files::copy(&peer.lib().join(name), &folder.join(name))?;
+    }
+    files::copy(&peer.small_libllvm()?, &folder.join("libLLVM.so.19.1"))?;
+    forward_to_driver(bundle)?;
+    let mut clang = Command::new(llvm::tool("clang")?);
+    let system = clang.arg(format!("-print-file-name={CXX_LIBRARY}")).read()?;
+    bundle.add_library(Path::new(&system), CXX_LIBRARY)?;
+    Ok(peer)
 }
 
 /// LLVM opens the driver by its unversioned name, which only machines for development have. This
@@ -76,7 +84,7 @@ fn forward_to_driver(bundle: &Bundle<'_>) -> Result<()> {
     };
     let driver = scratch.path().join("driver.so");
     link()?.arg(format!("-Wl,-soname,{name}.1")).arg("-o").arg(&driver).run()?;
-    link()?.arg("-xnone").arg(driver).arg("-o").arg(bundle.root.join("llvm19").join(name)).run()
+    link()?.arg("-xnone").arg(driver).arg("-o").arg(bundle.root.join(PEER_FOLDER).join(name)).run()
 }
 
 fn contenders(bundle: &Bundle<'_>, peer: &Llvm19, name: &str) -> Result<Vec<Program>> {

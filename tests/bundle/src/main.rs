@@ -11,6 +11,9 @@
 //! ```
 
 mod benchmarks;
+mod bundle;
+mod deadline;
+mod machine;
 mod make;
 mod plan;
 mod report;

@@ -14,6 +14,9 @@ pub const PACKED: &str = "programs.tar.gz";
 pub const CXX_LIBRARY: &str = "libstdc++.so.6";
 pub const CXX_FOLDER: &str = "lib/c++";
 
+/// The runtimes of [`Contender::Llvm`].
+pub const PEER_FOLDER: &str = "llvm19";
+
 #[derive(Deserialize, Serialize)]
 pub struct Plan {
     /// The value of `FERRY_DEVICE`.
@@ -27,7 +30,7 @@ pub struct Plan {
 }
 
 /// A column of the table.
-#[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Contender {
     Aot,
     Jit,

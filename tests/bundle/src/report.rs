@@ -1,11 +1,20 @@
-//! The one table that a run ends in.
+//! The one table that a run ends in, and the log of its failures.
 
 use std::fmt;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
 
+use anyhow::{Context, Error, Result};
 use comfy_table::Table;
 use comfy_table::presets::ASCII_MARKDOWN;
 
+use crate::deadline::NoTime;
+use crate::machine::Unsuited;
 use crate::plan::Contender;
+
+/// Failures beyond these are only in the log.
+const PRINTED_FAILURES: usize = 3;
 
 /// Rows in the order of their first cell.
 #[derive(Default)]
@@ -31,5 +40,39 @@ impl fmt::Display for Report {
             table.add_row([name].into_iter().chain(cells));
         }
         table.fmt(f)
+    }
+}
+
+pub struct Log {
+    pub path: PathBuf,
+    file: File,
+    pub failures: usize,
+}
+
+impl Log {
+    pub fn create(path: PathBuf) -> Result<Self> {
+        let file =
+            File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { path, file, failures: 0 })
+    }
+
+    /// Notes what went wrong, and returns a word for its cell.
+    pub fn add(&mut self, name: &str, contender: Contender, error: &Error) -> Result<&'static str> {
+        let text = format!("--- {name} ({}): {error:#}\n", contender.name());
+        self.file.write_all(text.as_bytes())?;
+        if error.is::<Unsuited>() {
+            return Ok("skipped");
+        }
+        self.failures += 1;
+        if self.failures <= PRINTED_FAILURES {
+            println!("{text}");
+        }
+        Ok(if error.is::<NoTime>() {
+            "no time"
+        } else if error.to_string().starts_with("still running") {
+            "HUNG"
+        } else {
+            "FAILED"
+        })
     }
 }

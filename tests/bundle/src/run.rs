@@ -1,29 +1,23 @@
 //! Runs a bundle. Whatever its programs do, the table is printed in time.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
-use std::{env, process, thread};
+use std::{env, fs, process};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use ferry_tests::{Binary, Case, Finish, command};
 
+use crate::deadline::Schedule;
+use crate::machine::Machine;
 use crate::plan::{self, Benchmark, Contender, Plan, Program, Test};
-use crate::report::Report;
-
-/// Starting a context takes much of a test's time, and several can start at once.
-const TESTS_AT_ONCE: usize = 4;
+use crate::report::{Log, Report};
 
 const RUST_EXAMPLE: &str = "examples/rust";
 
-/// Failures beyond these are only in the log.
-const PRINTED_FAILURES: usize = 3;
+/// Failed tests beyond these get no row of their own.
 const LISTED_FAILURES: usize = 25;
 
 #[derive(Args)]
@@ -36,261 +30,113 @@ pub struct Options {
     /// Seconds after which one program counts as hung
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     timeout: u32,
+    /// Tests to run at once; a GPU in exclusive mode takes only 1
+    #[arg(long, short, value_name = "COUNT", default_value = "4")]
+    jobs: NonZeroUsize,
     /// Where to write the output of all that fails [default: a temporary file]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
 }
 
-struct Machine {
-    root: PathBuf,
-    cxx_folder: Option<PathBuf>,
-    plugin: String,
-    timeout: Duration,
-}
-
-struct Results {
+struct Session {
+    /// Threads that are left behind may use it for ever.
+    machine: &'static Machine,
     report: Report,
-    log: File,
-    failures: usize,
+    log: Log,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let start = Instant::now();
-    let limit = Duration::from_secs(options.limit.into());
+    let until = |percent: u32| Schedule {
+        deadline: start + Duration::from_secs(options.limit.into()) * percent / 100,
+        timeout: Duration::from_secs(options.timeout.into()),
+        workers: 1,
+    };
     let root = env::current_exe()?.ancestors().nth(2).context("no bundle")?.to_owned();
     let text = fs::read(root.join(plan::FILE)).context("cannot read the bundle's plan")?;
-    let Plan { plugin, gpus, mut tests, mut benchmarks, rust_example } =
-        serde_json::from_slice(&text)?;
-    let filter = options.filter.as_deref().unwrap_or_default();
-    tests.retain(|test| test.case.contains(filter));
-    benchmarks.retain(|benchmark| benchmark.rows.iter().any(|row| row.contains(filter)));
-    let rust_example = Vec::from_iter(rust_example.filter(|_| RUST_EXAMPLE.contains(filter)));
-    let chosen = tests.len() + benchmarks.len() + rust_example.len();
-    anyhow::ensure!(chosen > 0, "nothing has `{filter}` in its name");
+    let plan = choose(serde_json::from_slice(&text)?, options.filter.as_deref().unwrap_or(""))?;
+    let machine = &*Box::leak(Box::new(Machine::prepare(root, plan.plugin)?));
+    let default_log = || env::temp_dir().join(format!("ferry-bundle-{}.log", process::id()));
+    let log = Log::create(options.log.clone().unwrap_or_else(default_log))?;
+    let mut session = Session { machine, report: Report::default(), log };
 
-    if root.join(plan::PACKED).exists() {
-        let mut tar = command("tar");
-        tar.current_dir(&root).args(["--no-same-owner", "-xzf", plan::PACKED]).succeed().context(
-            "cannot unpack the programs\nhelp: copy the bundle to a folder that you can write to",
-        )?;
-    }
+    let devices = until(10).run(vec![()], |(), limit| machine.devices(limit)).remove(0);
+    println!("Built for {}.\n{}", plan.gpus, devices.unwrap_or_else(|error| format!("{error:#}")));
+    // Starting a context takes much of a test's time, and several can start at once.
+    session.test(&plan.tests, Schedule { workers: options.jobs.get(), ..until(60) })?;
+    session.try_example(plan.rust_example, until(70))?;
+    session.measure(&plan.benchmarks, until(100))?;
 
-    let default_log = env::temp_dir().join(format!("ferry-bundle-{}.log", process::id()));
-    let log_path = options.log.clone().unwrap_or(default_log);
-    let log =
-        File::create(&log_path).with_context(|| format!("cannot write {}", log_path.display()))?;
-    let mut results = Results { report: Report::default(), log, failures: 0 };
-    let cxx_folder = Some(root.join(plan::CXX_FOLDER)).filter(|folder| {
-        // SAFETY: the C++ library's initialisers only set up state of its own.
-        unsafe { libloading::Library::new(folder.join(plan::CXX_LIBRARY)) }.is_ok()
-    });
-    let machine = Arc::new(Machine {
-        root,
-        cxx_folder,
-        plugin,
-        timeout: Duration::from_secs(options.timeout.into()),
-    });
-
-    let devices = before(start + limit / 10, 1, vec![()], &machine, Machine::devices).remove(0);
-    println!("Built for {gpus}.\n{}", devices.unwrap_or_else(|error| format!("{error:#}")));
-    run_tests(&machine, tests, start + limit * 3 / 5, &mut results)?;
-    for outcome in before(start + limit * 7 / 10, 1, rust_example, &machine, Machine::example) {
-        let verdict = match outcome {
-            Ok(()) => "1/1",
-            Err(error) => results.fail(RUST_EXAMPLE, Contender::Jit, &error)?,
-        };
-        results.report.set(RUST_EXAMPLE, Contender::Jit, verdict);
-    }
-    run_benchmarks(&machine, benchmarks, start + limit, &mut results)?;
-
+    let Session { report, log: Log { failures, path, .. }, .. } = session;
     let seconds = start.elapsed().as_secs();
-    println!(
-        "{} failures in {seconds} s; see {}\n\n{}",
-        results.failures,
-        log_path.display(),
-        results.report
-    );
-    Ok(ExitCode::from(u8::from(results.failures > 0)))
+    println!("{failures} failures in {seconds} s; see {}\n\n{report}", path.display());
+    Ok(ExitCode::from(u8::from(failures > 0)))
 }
 
-#[derive(Debug)]
-struct NoTime;
-
-impl std::fmt::Display for NoTime {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the run's time was up")
-    }
+/// What of `plan` has `filter` in its name.
+fn choose(mut plan: Plan, filter: &str) -> Result<Plan> {
+    plan.tests.retain(|test| test.case.contains(filter));
+    plan.benchmarks.retain(|benchmark| benchmark.rows.iter().any(|row| row.contains(filter)));
+    plan.rust_example = plan.rust_example.filter(|_| RUST_EXAMPLE.contains(filter));
+    let is_empty = plan.tests.is_empty() && plan.benchmarks.is_empty();
+    ensure!(!is_empty || plan.rust_example.is_some(), "nothing has `{filter}` in its name");
+    Ok(plan)
 }
 
-/// Does `jobs` on threads that are left behind at the `deadline`, since a process that is stuck in
-/// a driver cannot be killed. `work` is told how long it may take.
-fn before<J: Send + 'static, T: Send + 'static>(
-    deadline: Instant,
-    workers: usize,
-    jobs: Vec<J>,
-    machine: &Arc<Machine>,
-    work: fn(&Machine, J, Duration) -> Result<T>,
-) -> Vec<Result<T>> {
-    /// For a program that is killed at the deadline to die.
-    const GRACE: Duration = Duration::from_secs(2);
-    let mut results = Vec::from_iter(jobs.iter().map(|_| Err(anyhow!(NoTime))));
-    let jobs = Arc::new(Mutex::new(jobs.into_iter().enumerate()));
-    let (sender, receiver) = mpsc::channel();
-    for sender in vec![sender; workers] {
-        let (jobs, machine) = (Arc::clone(&jobs), Arc::clone(machine));
-        thread::spawn(move || {
-            let next = || jobs.lock().ok()?.next();
-            while let Some(left) = deadline.checked_duration_since(Instant::now())
-                && let Some((index, job)) = next()
-                && sender.send((index, work(&machine, job, left.min(machine.timeout)))).is_ok()
-            {
-            }
-        });
-    }
-    while let Ok((index, result)) = receiver.recv_timeout((deadline + GRACE) - Instant::now()) {
-        results[index] = result;
-    }
-    results
-}
+impl Session {
+    fn test(&mut self, tests: &[Test], schedule: Schedule) -> Result<()> {
+        let (machine, cases) = (self.machine, self.machine.cases()?);
+        let job = |test: &Test| {
+            let case = cases.iter().find(|case| case.name == test.case);
+            let case = case.with_context(|| format!("the source of {} is missing", test.case))?;
+            Ok((case.clone(), test.program.clone()))
+        };
+        let jobs = tests.iter().map(job).collect::<Result<_>>()?;
+        let outcomes = schedule.run(jobs, |(case, it), limit| machine.test(&case, &it, limit));
 
-fn run_tests(
-    machine: &Arc<Machine>,
-    tests: Vec<Test>,
-    deadline: Instant,
-    results: &mut Results,
-) -> Result<()> {
-    let cases = ferry_tests::cases_in(&machine.root.join("sources"))?;
-    let job = |test: &Test| {
-        let case =
-            cases.iter().find(|case| case.name == test.case).context("a source is missing")?;
-        Ok((case.clone(), test.program.clone()))
-    };
-    let jobs = tests.iter().map(job).collect::<Result<_>>()?;
-    let outcomes = before(deadline, TESTS_AT_ONCE, jobs, machine, Machine::test);
-
-    let mut topics = BTreeMap::<_, (usize, usize)>::new();
-    for (test, outcome) in tests.iter().zip(&outcomes) {
-        let topic = test.case.split('/').next().unwrap_or_default();
-        let (passed, all) = topics.entry((topic, test.program.contender as usize)).or_default();
-        (*passed, *all) = (*passed + usize::from(outcome.is_ok()), *all + 1);
-    }
-    for ((topic, column), (passed, all)) in topics {
-        results.report.set(
-            &format!("tests: {topic}"),
-            Contender::ALL[column],
-            format!("{passed}/{all}"),
-        );
-    }
-    for (Test { case, program }, outcome) in tests.iter().zip(outcomes) {
-        if let Err(error) = outcome {
-            let verdict = results.fail(case, program.contender, &error)?;
-            if results.failures <= LISTED_FAILURES {
-                results.report.set(case, program.contender, verdict);
+        let mut topics = BTreeMap::<_, (usize, usize)>::new();
+        for (test, outcome) in tests.iter().zip(&outcomes) {
+            let topic = test.case.split('/').next().unwrap_or_default();
+            let (passed, all) = topics.entry((topic, test.program.contender)).or_default();
+            (*passed, *all) = (*passed + usize::from(outcome.is_ok()), *all + 1);
+        }
+        for ((topic, contender), (passed, all)) in topics {
+            self.report.set(&format!("tests: {topic}"), contender, format!("{passed}/{all}"));
+        }
+        for (Test { case, program }, outcome) in tests.iter().zip(outcomes) {
+            let Err(error) = outcome else { continue };
+            let verdict = self.log.add(case, program.contender, &error)?;
+            if self.log.failures <= LISTED_FAILURES {
+                self.report.set(case, program.contender, verdict);
             }
         }
+        Ok(())
     }
-    Ok(())
-}
 
-fn run_benchmarks(
-    machine: &Arc<Machine>,
-    benchmarks: Vec<Benchmark>,
-    deadline: Instant,
-    results: &mut Results,
-) -> Result<()> {
-    let outcomes = before(deadline, 1, benchmarks.clone(), machine, Machine::measure);
-    for (Benchmark { program, rows, unit, .. }, outcome) in benchmarks.iter().zip(outcomes) {
-        let cells = match outcome {
-            Ok(figures) => figures,
-            Err(error) => {
-                vec![results.fail(&rows.join(", "), program.contender, &error)?.into(); rows.len()]
+    fn try_example(&mut self, example: Option<Program>, schedule: Schedule) -> Result<()> {
+        let (machine, examples) = (self.machine, Vec::from_iter(example));
+        for outcome in schedule.run(examples, |example, limit| machine.example(&example, limit)) {
+            let verdict = match outcome {
+                Ok(()) => "1/1",
+                Err(error) => self.log.add(RUST_EXAMPLE, Contender::Jit, &error)?,
+            };
+            self.report.set(RUST_EXAMPLE, Contender::Jit, verdict);
+        }
+        Ok(())
+    }
+
+    fn measure(&mut self, benchmarks: &[Benchmark], schedule: Schedule) -> Result<()> {
+        let machine = self.machine;
+        let outcomes = schedule.run(benchmarks.to_vec(), |it, limit| machine.measure(&it, limit));
+        for (Benchmark { program, rows, unit, .. }, outcome) in benchmarks.iter().zip(outcomes) {
+            let cells = outcome.or_else(|error| {
+                let verdict = self.log.add(&rows.join(", "), program.contender, &error)?;
+                anyhow::Ok(vec![verdict.to_owned(); rows.len()])
+            })?;
+            for (row, cell) in rows.iter().zip(cells) {
+                self.report.set(&format!("{row} ({unit})"), program.contender, cell);
             }
-        };
-        for (row, cell) in rows.iter().zip(cells) {
-            results.report.set(&format!("{row} ({unit})"), program.contender, cell);
         }
-    }
-    Ok(())
-}
-
-impl Results {
-    /// Logs a failure, and returns a word for its cell.
-    fn fail(
-        &mut self,
-        name: &str,
-        contender: Contender,
-        error: &anyhow::Error,
-    ) -> Result<&'static str> {
-        let text = format!("--- {name} ({}): {error:#}\n", contender.name());
-        self.failures += 1;
-        if self.failures <= PRINTED_FAILURES {
-            println!("{text}");
-        }
-        self.log.write_all(text.as_bytes())?;
-        Ok(if error.is::<NoTime>() {
-            "not run"
-        } else if error.to_string().starts_with("still running") {
-            "HUNG"
-        } else {
-            "FAILED"
-        })
-    }
-}
-
-impl Machine {
-    /// The machine's own folders stay on the path, as containers keep the driver in one.
-    fn variables(&self, program: &Program) -> Result<Vec<(&'static str, OsString)>> {
-        let peer = (program.contender == Contender::Llvm).then(|| self.root.join("llvm19"));
-        let own = peer.into_iter().chain([self.root.join("lib")]).chain(self.cxx_folder.clone());
-        let inherited = env::var_os("LD_LIBRARY_PATH").filter(|list| !list.is_empty());
-        let folders = own.chain(inherited.iter().flat_map(env::split_paths));
-        let mut variables = vec![
-            ("LD_LIBRARY_PATH", env::join_paths(folders)?),
-            ("FERRY_DEVICE", self.plugin.as_str().into()),
-            ("FERRY_CACHE_DIR", env::temp_dir().join("ferry-bundle-cache").into()),
-        ];
-        let compiled = program.compiled.iter().map(|path| self.root.join(path).into());
-        variables.extend(compiled.map(|path| ("LIBOMPTARGET_JIT_REPLACEMENT_OBJECT", path)));
-        Ok(variables)
-    }
-
-    fn devices(&self, (): (), limit: Duration) -> Result<String> {
-        let ferry = Program {
-            contender: Contender::Aot,
-            path: Path::new("bin/ferry").into(),
-            compiled: None,
-        };
-        let mut devices = command(self.root.join(&ferry.path));
-        let outcome = devices.arg("devices").envs(self.variables(&ferry)?).finish_within(limit)?;
-        Ok(outcome.stdout + &outcome.stderr)
-    }
-
-    fn test(&self, (case, program): (Case, Program), limit: Duration) -> Result<()> {
-        let binary = Binary { path: self.root.join(&program.path), device: case.build.device };
-        let mut execution = case.execution(&binary)?;
-        for (name, value) in self.variables(&program)? {
-            execution.env(name, value);
-        }
-        case.check(execution.finish_within(limit)?)
-    }
-
-    fn example(&self, program: Program, limit: Duration) -> Result<()> {
-        let mut example = command(self.root.join(&program.path));
-        example.args(program.compiled.iter().map(|image| self.root.join(image)));
-        example.envs(self.variables(&program)?).finish_within(limit)?.success().map(drop)
-    }
-
-    /// The figure of each row.
-    fn measure(&self, benchmark: Benchmark, limit: Duration) -> Result<Vec<String>> {
-        let mut program = command(self.root.join(&benchmark.program.path));
-        program.args(&benchmark.arguments).envs(self.variables(&benchmark.program)?);
-        let outcome =
-            program.env("OMP_TARGET_OFFLOAD", "mandatory").finish_within(limit)?.success()?;
-        let figure = |row: &String| {
-            let mut lines = outcome.stdout.lines().filter_map(|line| line.split_once('\t'));
-            let found = lines.find(|(name, _)| name == row).map(|(_, figure)| figure.to_owned());
-            found.with_context(|| format!("no figure for {row}\n{outcome}"))
-        };
-        benchmark.rows.iter().map(figure).collect()
+        Ok(())
     }
 }

@@ -31,6 +31,7 @@ fn every_ending_gets_its_cell() -> Result<()> {
             test("hangs", "exec /bin/sleep 600"),
             test("crashes", "echo tr > $FERRY_TEST_WITNESS; kill -SEGV $$"),
             test("falls_back", "echo tf > $FERRY_TEST_WITNESS"),
+            test("unified", "echo device 0 cannot reach ordinary host memory >&2; exit 1"),
             test("passes", "[ $FERRY_DEVICE = cuda ] && echo tr > $FERRY_TEST_WITNESS"),
         ],
         "benchmarks": [
@@ -43,13 +44,20 @@ fn every_ending_gets_its_cell() -> Result<()> {
     let mut run = command(root.join("run"));
     run.env_clear().current_dir("/").args(["--timeout", "5", "--log"]).arg(root.join("log"));
     run.finish()?.ended(Status::Code(1))?.stdout_has(&[
-        r"^\| tests: topic +\| 1/4 ",
+        r"^4 failures ",
+        r"^\| tests: topic +\| 1/5 ",
         r"^\| topic/hangs::nvptx-O2 +\| HUNG ",
         r"^\| topic/crashes::nvptx-O2 +\| FAILED ",
         r"^\| topic/falls_back::nvptx-O2 +\| FAILED ",
+        r"^\| topic/unified::nvptx-O2 +\| skipped ",
         r"^\| dot \(ns\) +\| FAILED ",
         r"^\| triad \(ns\) +\| 7.5 ",
     ])?;
     assert!(fs::read_to_string(root.join("log"))?.contains("SIGSEGV"));
+
+    // What the end of the whole run cuts short has not been shown to hang.
+    let mut short = command(root.join("run"));
+    short.args(["hangs", "--limit", "2", "--jobs", "1", "--log"]).arg(root.join("log"));
+    short.finish()?.ended(Status::Code(1))?.stdout_has(&[r"^\| topic/hangs.* \| no time "])?;
     Ok(())
 }
