@@ -3,10 +3,9 @@
 
 use std::fmt;
 
-use llvm_bitcode::BitStreamReader;
-use llvm_bitcode::read::{BlockItem, BlockIter};
 use object::{Object, ObjectSection, elf};
 
+use crate::bitcode::{self, MODULE_BLOCK};
 use crate::{Error, Result};
 
 /// The family of processors that an image runs on.
@@ -48,7 +47,6 @@ pub struct Image<'a> {
     pub architecture: Architecture,
 }
 
-const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 const CONTAINER_MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const FATBIN_MAGIC: &[u8] = b"\x50\xed\x55\xba";
 const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
@@ -62,8 +60,8 @@ impl<'a> Image<'a> {
         } else {
             bytes
         };
-        let (format, architecture) = if let Some(stream) = bytes.strip_prefix(BITCODE_MAGIC) {
-            (ImageFormat::Bitcode, bitcode_architecture(stream)?)
+        let (format, architecture) = if bytes.starts_with(bitcode::MAGIC) {
+            (ImageFormat::Bitcode, bitcode_architecture(bytes)?)
         } else if bytes.starts_with(&elf::ELFMAG) {
             (ImageFormat::Elf, elf_architecture(bytes)?)
         } else if bytes.starts_with(FATBIN_MAGIC) {
@@ -140,32 +138,17 @@ fn elf_architecture(bytes: &[u8]) -> Result<Architecture> {
     }
 }
 
-fn bitcode_architecture(stream: &[u8]) -> Result<Architecture> {
-    let triple = module_triple(&mut BitStreamReader::new().iter_bitcode(stream))
-        .ok_or_else(|| damaged("bitcode"))?;
+fn bitcode_architecture(bytes: &[u8]) -> Result<Architecture> {
+    const TRIPLE_RECORD: u64 = 2;
+    let mut records = bitcode::records(bytes, |block| block == MODULE_BLOCK).flatten();
+    let record = records.find(|record| record.code == TRIPLE_RECORD);
+    let triple = record.ok_or_else(|| damaged("bitcode"))?.text();
     match triple.split('-').next() {
         Some("nvptx64") => Ok(Architecture::Nvptx),
         Some("amdgcn") => Ok(Architecture::Amdgpu),
         Some("spirv64") => Ok(Architecture::Spirv),
         Some("x86_64") => Ok(Architecture::X86_64),
         _ => Err(Error::Image(format!("Ferry has no plugin for the target `{triple}`"))),
-    }
-}
-
-fn module_triple(top_level: &mut BlockIter<'_, '_>) -> Option<String> {
-    const MODULE_BLOCK: u32 = 8;
-    const TRIPLE_RECORD: u64 = 2;
-    loop {
-        let BlockItem::Block(mut block) = top_level.try_next().ok()?? else { continue };
-        if block.id != MODULE_BLOCK {
-            continue;
-        }
-        loop {
-            let BlockItem::Record(mut record) = block.try_next().ok()?? else { continue };
-            if record.id == TRIPLE_RECORD {
-                return record.string_utf8().ok();
-            }
-        }
     }
 }
 

@@ -9,6 +9,7 @@
 //!   error says why the plugin is absent. A plugin that is found has at least one device.
 
 mod address;
+pub mod bitcode;
 mod clock;
 pub mod cpu;
 mod device;

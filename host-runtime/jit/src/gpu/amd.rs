@@ -114,7 +114,7 @@ pub struct AmdTarget {
 impl AmdTarget {
     /// The processor that `bitcode` was built for. This needs no LLVM.
     pub fn processor_of(bitcode: &[u8]) -> Option<String> {
-        attributes::built_for(bitcode)?.processor
+        attributes::built_for(bitcode).ok()?.processor
     }
 
     /// What suits both `card` and `bitcode`, which may have been built for another processor. This
@@ -122,7 +122,7 @@ impl AmdTarget {
     pub fn for_card(card: &TargetId, bitcode: &[u8]) -> Result<Self> {
         card.check_supported()?;
         let built = attributes::built_for(bitcode)
-            .ok_or_else(|| Error::Image("the AMDGPU bitcode is damaged or cut short".to_owned()))?;
+            .map_err(|_| Error::Image("the AMDGPU bitcode is damaged or cut short".to_owned()))?;
         let (only, name) = (Self::only_wave_size(card), &card.processor);
         let wave_size = built.wave_size.or(only).unwrap_or(32);
         if let Some(only) = only.filter(|&only| only != wave_size) {

@@ -91,7 +91,7 @@ pub struct PtxTarget {
 impl PtxTarget {
     /// The processor that `bitcode` was built for. This needs no LLVM.
     pub fn processor_of(bitcode: &[u8]) -> Option<String> {
-        super::attributes::built_for(bitcode)?.processor
+        super::attributes::built_for(bitcode).ok()?.processor
     }
 
     /// The newest processor and language that LLVM, the card and its driver all know.

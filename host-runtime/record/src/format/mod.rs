@@ -1,6 +1,5 @@
 //! How a record is kept. The recorder knows only the [`Format`] trait.
 
-pub mod bitstream;
 pub mod draft;
 mod files;
 pub mod globals;

@@ -4,11 +4,12 @@ mod tables;
 
 use std::path::{Path, PathBuf};
 
+use ferry_runtime::plugin::bitcode;
 pub(crate) use tables::Saved;
 use tables::Table;
 
 use crate::format::json::{self, Document, Seals};
-use crate::format::{Part, PartFile, bitstream};
+use crate::format::{Part, PartFile};
 use crate::{Description, Outcome, Result};
 
 /// The files of one recorded launch.
@@ -111,8 +112,8 @@ impl Record {
         let file = open_sealed(part, &self.path, &self.seals)?;
         let bytes = file.read_whole()?;
         self.check_seal(part, &file)?;
-        if bitstream::is_damaged(&bytes) {
-            return Err(file.error("the bitcode is damaged or cut short"));
+        if bitcode::is_damaged(&bytes) {
+            return Err(file.error(bitcode::Damaged));
         }
         ferry_runtime::plugin::Image::identify(&bytes).map_err(|cause| file.error(cause))?;
         Ok(bytes)
