@@ -5,9 +5,9 @@
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::nesting::Status;
+use super::status::Status;
 use super::storage::{Feature, PerThread, shared};
-use super::{Location, kernel};
+use super::{Location, mode};
 use crate::arch;
 
 shared! {
@@ -104,7 +104,7 @@ extern "C" fn omp_set_num_threads(threads: i32) {
 extern "C" fn omp_get_max_threads() -> u32 {
     trace!();
     match Icvs::current().threads {
-        0 => kernel::thread_limit(),
+        0 => mode::thread_limit(),
         threads => threads.into(),
     }
 }

@@ -44,16 +44,19 @@ mod libc;
 mod lock;
 mod loops;
 mod memory;
+mod mode;
 mod nesting;
 mod parallel;
 mod query;
 mod reduction;
 mod ring;
 mod rust;
+mod status;
 mod storage;
 mod sync;
 mod task;
 mod team;
+mod text;
 
 /// The `ident_t` that most entry points take first.
 type Location = *const ferry_abi::source::Ident;

@@ -7,7 +7,7 @@ use ferry_abi::extension::record::{Problem, Purpose};
 
 use super::debug::report;
 use super::icv::Icvs;
-use super::kernel::{self, Mode};
+use super::mode::{self, Mode};
 use super::nesting::{self, Outer};
 use super::storage::shared;
 use super::team::Width;
@@ -43,7 +43,7 @@ unsafe extern "C" fn __kmpc_parallel_60(
     strict: i32,
 ) {
     trace!();
-    let mode = kernel::mode();
+    let mode = mode::current();
     let is_nested = nesting::is_inside(1);
     // flang makes no wrapper, and leaves the captured variables where only this thread can reach.
     let lacks_workers = mode == Mode::Generic && wrapper.is_null();
@@ -83,7 +83,7 @@ unsafe extern "C" fn __kmpc_parallel_60(
 fn choose_width(mode: Mode, clause: i32) -> Width {
     let icvs = Icvs::current();
     let asked = if clause > 0 { clause.cast_unsigned() } else { icvs.threads.into() };
-    let limit = kernel::thread_limit();
+    let limit = mode::thread_limit();
     if icvs.has(Icvs::NO_ACTIVE_LEVELS) {
         Width::ONE
     } else if asked != 0 && asked < limit {
@@ -233,7 +233,7 @@ unsafe extern "C" fn __kmpc_kernel_parallel(work: *mut Opaque) -> bool {
 #[cold]
 extern "C" fn __kmpc_kernel_end_parallel() {
     trace!();
-    check!(kernel::mode() == Mode::Generic);
+    check!(mode::current() == Mode::Generic);
 }
 
 #[unsafe(no_mangle)]

@@ -5,9 +5,9 @@ use core::slice;
 use ferry_abi::environment::IndirectCall;
 
 use super::environment::device;
-use super::nesting::Status;
+use super::status::Status;
 use super::team::Width;
-use super::{Location, Opaque, kernel};
+use super::{Location, Opaque, mode};
 use crate::arch;
 use crate::portable::schedule::Member;
 
@@ -41,7 +41,7 @@ forward! {
     fn omp_get_supported_active_levels() -> u32 = 1;
     fn omp_get_nested() -> i32 = 0;
     fn omp_get_dynamic() -> i32 = 0;
-    fn omp_get_thread_limit() -> u32 = kernel::thread_limit();
+    fn omp_get_thread_limit() -> u32 = mode::thread_limit();
     fn omp_get_num_procs() -> u32 = arch::block_size();
 
     fn omp_get_team_num() -> u32 = arch::block();

@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use ferry_abi::environment::LaunchEnvironment;
 
 use super::hardware::shuffle_down_wide;
-use super::kernel::{self, Mode};
+use super::mode::{self, Mode};
 use super::storage::shared;
 use super::team::Width;
 use super::{Location, Opaque, nesting};
@@ -125,8 +125,8 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
     trace!();
     check!(!buffer.is_null() && slots > 0);
     // Only in an SPMD kernel is each thread sure to have a list of its own to work in.
-    let width = if kernel::mode() == Mode::Spmd { Width::outermost() } else { Width::ONE };
-    if width == Width::ONE && !kernel::is_initial_thread() {
+    let width = if mode::current() == Mode::Spmd { Width::outermost() } else { Width::ONE };
+    if width == Width::ONE && !mode::is_initial_thread() {
         return 0;
     }
     let member = width.member();

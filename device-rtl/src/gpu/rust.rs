@@ -9,11 +9,11 @@ use ferry_abi::environment::DebugKind;
 use super::debug::report;
 use super::debug::trace::Guard;
 use super::environment::debugs;
-use super::kernel;
+use super::mode;
 
 #[unsafe(no_mangle)]
 extern "C" fn __ferry_start_bare() {
-    kernel::start_bare();
+    mode::start_bare();
 }
 
 #[unsafe(no_mangle)]

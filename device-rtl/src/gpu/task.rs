@@ -10,7 +10,7 @@ use super::debug::report;
 use super::nesting::{self, Outer};
 use super::{Location, Opaque, memory};
 use crate::arch;
-use crate::portable::schedule::{Member, Span};
+use crate::portable::taskloop::{Split, trips};
 
 type Routine = unsafe extern "C" fn(thread: u32, task: *mut Task) -> i32;
 type Duplicate = unsafe extern "C" fn(to: *mut Task, from: *mut Task, is_last: i32);
@@ -193,7 +193,7 @@ unsafe extern "C" fn __kmpc_taskloop(
 ) {
     trace!();
     // SAFETY: the compiler passes two fields of the task.
-    unsafe { run_loop(pattern, [lower, upper], step, Split::new(clause, value, false), duplicate) }
+    unsafe { run_loop(pattern, [lower, upper], step, split(clause, value, false), duplicate) }
 }
 
 #[unsafe(no_mangle)]
@@ -212,41 +212,19 @@ unsafe extern "C" fn __kmpc_taskloop_5(
     duplicate: Option<Duplicate>,
 ) {
     trace!();
-    let split = Split::new(clause, value, strict != 0);
+    let split = split(clause, value, strict != 0);
     // SAFETY: the compiler passes two fields of the task.
     unsafe { run_loop(pattern, [lower, upper], step, split, duplicate) }
 }
 
-/// How a `taskloop` is cut into tasks.
-#[derive(Clone, Copy)]
-enum Split {
-    Tasks(u64),
-    AtLeast(u64),
-    Exactly(u64),
-}
-
-impl Split {
-    fn new(clause: i32, value: u64, is_strict: bool) -> Self {
-        const GRAINSIZE: i32 = 1;
-        const NUM_TASKS: i32 = 2;
-        match clause {
-            GRAINSIZE if is_strict => Self::Exactly(value.max(1)),
-            GRAINSIZE => Self::AtLeast(value.max(1)),
-            NUM_TASKS => Self::Tasks(value),
-            _ => Self::Tasks(1),
-        }
-    }
-
-    /// The iterations of task number `index`, if there is one.
-    fn task(self, trips: u64, index: u32) -> Option<Span<u64>> {
-        let all = Span { lower: 0, upper: trips.checked_sub(1)? };
-        let tasks = match self {
-            Self::Exactly(grain) => return all.chunk(index.into(), grain),
-            Self::AtLeast(grain) => trips.checked_div(grain)?,
-            Self::Tasks(tasks) => tasks.min(trips),
-        };
-        let size = tasks.clamp(1, u32::MAX.into()) as u32;
-        (index < size).then(|| all.block(Member { rank: index, size }).first)
+fn split(clause: i32, value: u64, is_strict: bool) -> Split {
+    const GRAINSIZE: i32 = 1;
+    const NUM_TASKS: i32 = 2;
+    match clause {
+        GRAINSIZE if is_strict => Split::Exactly(value.max(1)),
+        GRAINSIZE => Split::AtLeast(value.max(1)),
+        NUM_TASKS => Split::Tasks(value),
+        _ => Split::Tasks(1),
     }
 }
 
@@ -263,9 +241,7 @@ unsafe fn run_loop(
     nesting::allow_hidden_regions();
     // SAFETY: the caller vouches for both.
     let [first, last] = bounds.map(|bound| unsafe { *bound });
-    let is_empty = if step > 0 { first > last } else { first < last };
-    let steps = first.abs_diff(last).checked_div(step.unsigned_abs()).filter(|_| !is_empty);
-    let trips = steps.map_or(0, |steps| steps + 1);
+    let trips = trips(first, last, step);
     for span in (0..).map_while(|index| split.task(trips, index)) {
         let task = pattern.copy();
         let value = |iteration: u64| first.wrapping_add(step.wrapping_mul(iteration.cast_signed()));

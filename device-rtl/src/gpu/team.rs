@@ -4,7 +4,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::kernel::Mode;
+use super::mode::Mode;
 use super::nesting;
 use super::storage::shared;
 use crate::arch::{self, MAX_THREADS};

@@ -6,6 +6,7 @@ pub mod fold;
 pub mod heap;
 pub mod real;
 pub mod schedule;
+pub mod taskloop;
 
 /// Settings under which a property test tries the same cases on every run.
 #[cfg(test)]

@@ -9,9 +9,9 @@ use ferry_abi::extension::record::{Kind, Problem};
 
 use crate::arch;
 use crate::gpu::environment::debugs;
-use crate::gpu::libc::c_text;
+use crate::gpu::text::c_text;
 use crate::gpu::ring::Ring;
-use crate::gpu::{Location, kernel};
+use crate::gpu::{Location, mode};
 
 /// What went wrong, and where.
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ impl<'a> Report<'a> {
     #[cold]
     fn send(&self, kind: Kind) {
         Ring::reports().send(kind, |fields| {
-            let (team, thread) = (arch::block().into(), kernel::label().into());
+            let (team, thread) = (arch::block().into(), mode::label().into());
             let [first, second] = self.values;
             for number in [self.problem as u64, team, thread, first, second, self.line.into()] {
                 fields.number(number);
@@ -69,6 +69,12 @@ impl<'a> Report<'a> {
 #[cold]
 pub fn fail(problem: Problem, first: u64, second: u64) -> ! {
     Report::new(problem, [first, second]).fail()
+}
+
+/// Ends the kernel for a `reason` of the program's own making.
+#[cold]
+pub fn stop(reason: &str) -> ! {
+    Report::about(Problem::Stop, reason.as_bytes()).fail()
 }
 
 /// Ends the kernel because it has used `feature`.

@@ -9,7 +9,7 @@ use ferry_abi::extension::record::Kind;
 use super::function_name;
 use crate::arch;
 use crate::gpu::environment::{debugs, resources};
-use crate::gpu::kernel;
+use crate::gpu::mode;
 use crate::gpu::ring::Ring;
 
 /// Records an entry when it is made, and the exit when it is dropped.
@@ -55,7 +55,7 @@ fn record(kind: Kind, site: &AtomicU32) {
         return;
     }
     let ticks = arch::ticks();
-    let caller = u64::from(arch::block()) << 32 | u64::from(arch::thread() << 16 | kernel::label());
+    let caller = u64::from(arch::block()) << 32 | u64::from(arch::thread() << 16 | mode::label());
     Ring::trace().send(kind, |fields| {
         [identifier(site), ticks, caller].into_iter().for_each(|number| fields.number(number));
     });
@@ -63,7 +63,7 @@ fn record(kind: Kind, site: &AtomicU32) {
 
 #[cold]
 fn is_traced() -> bool {
-    let (team, thread) = (arch::block(), kernel::label());
+    let (team, thread) = (arch::block(), mode::label());
     resources().traced.iter().any(|selection| selection.holds(team, thread))
 }
 

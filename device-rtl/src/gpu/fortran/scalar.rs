@@ -7,7 +7,7 @@ use ferry_abi::extension::record::Problem;
 
 use super::File;
 use crate::gpu::debug::report::{self, Report};
-use crate::gpu::libc::c_text;
+use crate::gpu::text::c_text;
 use crate::portable::real::{divide, modulo, power, remainder};
 
 /// `bytes` characters at `start`, which compiled code vouches for.

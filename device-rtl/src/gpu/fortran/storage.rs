@@ -1,12 +1,10 @@
 //! `ALLOCATE` and `DEALLOCATE` where flang does not expand them itself, and inquiries about arrays.
 
-use ferry_abi::extension::record::Problem;
-
 use super::File;
 use super::assign::copy_elements;
 use super::descriptor::{Chore, Descriptor};
 use crate::gpu::Opaque;
-use crate::gpu::debug::report::{self, Report};
+use crate::gpu::debug::report;
 
 /// The values of `STAT=`.
 mod status {
@@ -17,7 +15,7 @@ mod status {
 }
 
 fn refuse(has_status: bool, status: i32, reason: &str) -> i32 {
-    if has_status { status } else { Report::about(Problem::Stop, reason.as_bytes()).fail() }
+    if has_status { status } else { report::stop(reason) }
 }
 
 fn allocate(array: Descriptor, has_status: bool) -> i32 {

@@ -5,42 +5,16 @@ mod printf;
 mod string;
 
 use core::ffi::c_char;
-use core::slice;
 
-use ferry_abi::extension::record::Problem;
 #[cfg(target_arch = "amdgpu")]
 use printf::vprintf;
 
-use super::debug::report::{self, Report};
+use super::debug::report;
+use super::text::c_text;
 
 #[cfg(target_arch = "nvptx64")]
 unsafe extern "C" {
     fn vprintf(format: *const c_char, arguments: *const u8) -> i32;
-}
-
-/// The bytes of a C string; none for null.
-///
-/// # Safety
-/// `text` is null, or a C string that outlives the result.
-#[cold]
-pub unsafe fn c_text<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: passed on from the caller.
-    unsafe { c_text_up_to(text, usize::MAX) }
-}
-
-/// As [`c_text`], but reads at most `limit` bytes.
-unsafe fn c_text_up_to<'a>(text: *const c_char, limit: usize) -> &'a [u8] {
-    if text.is_null() {
-        return b"";
-    }
-    let mut length = 0;
-    // SAFETY: the bytes before the terminator are readable.
-    unsafe {
-        while length < limit && *text.add(length) != 0 {
-            length += 1;
-        }
-        slice::from_raw_parts(text.cast(), length)
-    }
 }
 
 #[unsafe(no_mangle)]
@@ -72,14 +46,9 @@ unsafe extern "C" fn __assert_fail(
     unsafe { report::fail_assertion(c_text(expression), c_text(file), line, c_text(function)) }
 }
 
-#[cold]
-fn stop(reason: &str) -> ! {
-    Report::about(Problem::Stop, reason.as_bytes()).fail()
-}
-
 forward! {
-    fn abort() -> ! = stop("a kernel called `abort`");
-    fn exit(_status: i32) -> ! = stop("a kernel called `exit`");
-    fn __cxa_pure_virtual() -> ! = stop("a kernel called a pure virtual function");
-    fn __cxa_deleted_virtual() -> ! = stop("a kernel called a deleted virtual function");
+    fn abort() -> ! = report::stop("a kernel called `abort`");
+    fn exit(_status: i32) -> ! = report::stop("a kernel called `exit`");
+    fn __cxa_pure_virtual() -> ! = report::stop("a kernel called a pure virtual function");
+    fn __cxa_deleted_virtual() -> ! = report::stop("a kernel called a deleted virtual function");
 }

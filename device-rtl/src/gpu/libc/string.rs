@@ -2,7 +2,7 @@
 
 use core::ffi::c_char;
 
-use super::c_text_up_to;
+use crate::gpu::text::c_text_up_to;
 
 /// Defines functions whose safety rests on their C contract alone.
 macro_rules! c_functions {

@@ -7,8 +7,9 @@
 use core::ptr;
 
 use crate::arch;
-use crate::gpu::kernel::{self, Mode};
-use crate::gpu::nesting::{self, Status};
+use crate::gpu::mode::{self, Mode};
+use crate::gpu::nesting;
+use crate::gpu::status::Status;
 use crate::gpu::storage::{Feature, PerThread, shared};
 
 shared! {
@@ -25,7 +26,7 @@ pub fn start() {
 /// Such a clause shows only in that it allocates outside the parallel region.
 #[inline(always)]
 pub fn note_allocation() {
-    if kernel::mode() == Mode::Spmd && Status::current().level() == 0 {
+    if mode::current() == Mode::Spmd && Status::current().level() == 0 {
         TEAM_VARIABLES.mark_used();
     }
 }
@@ -36,7 +37,7 @@ pub fn note_allocation() {
 /// `flag` is a variable of the caller's.
 #[inline(always)]
 pub unsafe fn set_for_team(flag: *mut i32, has_last: bool) {
-    let defers = TEAM_VARIABLES.is_used() && has_last && kernel::mode() == Mode::Spmd;
+    let defers = TEAM_VARIABLES.is_used() && has_last && mode::current() == Mode::Spmd;
     if defers {
         OUTER_FLAG.mine().set(flag);
     }
@@ -58,7 +59,7 @@ pub unsafe fn set_for_thread(flag: *mut i32, has_last: bool) {
 /// Tells the enclosing `distribute` loop whether this thread has had the last iteration.
 #[inline(always)]
 pub fn pass_on(has_last: bool) {
-    if TEAM_VARIABLES.is_used() && kernel::mode() == Mode::Spmd && !nesting::is_inside(2) {
+    if TEAM_VARIABLES.is_used() && mode::current() == Mode::Spmd && !nesting::is_inside(2) {
         // SAFETY: it is null, or a variable of the function that contains this loop.
         if let Some(flag) = unsafe { OUTER_FLAG.mine().get().as_mut() } {
             *flag = has_last.into();

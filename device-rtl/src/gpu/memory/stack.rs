@@ -8,7 +8,7 @@ use ferry_abi::extension::record::{Problem, Purpose};
 
 use super::ALIGNMENT;
 use crate::gpu::debug::report;
-use crate::gpu::kernel;
+use crate::gpu::mode;
 use crate::gpu::loops::last;
 use crate::gpu::storage::shared;
 
@@ -33,7 +33,7 @@ pub fn start() {
 extern "C" fn __kmpc_alloc_shared(bytes: usize) -> *mut u8 {
     trace!();
     last::note_allocation();
-    if kernel::is_initial_thread() {
+    if mode::is_initial_thread() {
         let used = USED.get() as usize;
         if bytes <= STACK_BYTES - used {
             USED.set((used + bytes.next_multiple_of(ALIGNMENT)) as u32);
@@ -52,7 +52,7 @@ unsafe extern "C" fn __kmpc_free_shared(variable: *mut u8, bytes: usize) {
     trace!();
     if variable.addr().wrapping_sub(STACK.as_ptr().addr()) <= STACK_BYTES {
         let rounded = bytes.next_multiple_of(ALIGNMENT) as u32;
-        check!(kernel::is_initial_thread() && rounded <= USED.get());
+        check!(mode::is_initial_thread() && rounded <= USED.get());
         USED.set(USED.get() - rounded);
     } else {
         // SAFETY: what is not on the stack came from the heap.
