@@ -17,6 +17,7 @@ pub mod vendor;
 mod workspace;
 
 use anyhow::Result;
+pub use device::build as build_device;
 pub use ferry_toolchain::Prefix;
 pub use fingerprint::Fingerprint;
 pub use process::{Run, shell_line, status};
@@ -46,9 +47,4 @@ fn build_for_devices(workspace: &Workspace) -> Result<Prefix> {
     package::install(workspace, &prefix)?;
     build_device(workspace, &prefix)?;
     Ok(prefix)
-}
-
-/// Builds the device runtime for every triple into `prefix`.
-pub fn build_device(workspace: &Workspace, prefix: &Prefix) -> Result<()> {
-    device::build(workspace, prefix)
 }

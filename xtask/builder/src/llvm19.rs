@@ -1,12 +1,11 @@
 //! Clang 19 with LLVM's own host and device runtimes, which Ferry is measured against on GPUs.
 //! It is the last release whose device runtime Debian ships.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
-use ferry_toolchain::{llvm, user_tool};
+use anyhow::Result;
+use ferry_toolchain::llvm;
 
 use crate::setup::{self, Need};
 use crate::{Fingerprint, Run, files, status, vendor};
@@ -37,11 +36,7 @@ impl Llvm19 {
             Need::File("/usr/lib/llvm-19/bin/clang-linker-wrapper", "clang-tools-19"),
             Need::File("/usr/lib/llvm-19/bin/ld.lld", "lld-19"),
         ])?;
-        let root = user_tool("llvm-19").context("there is no folder for tools\nhelp: set HOME")?;
-        files::create_folder(&root)?;
-        // Other checkouts share the folder.
-        let lock = File::create(root.with_added_extension("lock"))?;
-        lock.lock()?;
+        let (root, _lock) = setup::lock_tool("llvm-19")?;
         let lib = root.join("usr/lib/llvm-19/lib");
         let stamp = root.with_added_extension("stamp");
         let mut inputs = Fingerprint::default();

@@ -15,14 +15,23 @@ pub fn command() -> Command {
 
 /// Fails if clang could not read what that compiler writes.
 pub fn check_llvm() -> Result<()> {
-    check_banner(&command().arg("-vV").read()?)
+    check_banner(&banner()?)
+}
+
+/// What that compiler says of its version.
+pub(crate) fn banner() -> Result<String> {
+    command().arg("-vV").read()
+}
+
+pub(crate) fn llvm_major(banner: &str) -> Result<u32> {
+    let version = banner.lines().find_map(|line| line.strip_prefix("LLVM version: "));
+    let major = version.and_then(|version| version.split('.').next()?.parse().ok());
+    major.context("`rustc -vV` names no LLVM version")
 }
 
 fn check_banner(banner: &str) -> Result<()> {
     const SUITABLE: &str = env!("CARGO_PKG_RUST_VERSION");
-    let version = banner.lines().find_map(|line| line.strip_prefix("LLVM version: "));
-    let major = version.and_then(|version| version.split('.').next()?.parse::<u32>().ok());
-    let major = major.context("`rustc -vV` names no LLVM version")?;
+    let major = llvm_major(banner)?;
     ensure!(
         major <= MAJOR_VERSION,
         "this rustc uses LLVM {major}, whose bitcode clang {MAJOR_VERSION} cannot read\n\

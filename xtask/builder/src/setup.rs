@@ -154,12 +154,8 @@ pub fn conda_client() -> Option<PathBuf> {
 
 /// Installs exactly `packages` from conda-forge as the [`user_tool`] `name`, and returns its folder.
 pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    let folder = user_tool(name).context("there is no folder for tools\nhelp: set HOME")?;
+    let (folder, _lock) = lock_tool(name)?;
     let stamp = folder.with_added_extension("stamp");
-    files::create_folder(folder.parent().unwrap_or(&folder))?;
-    // Other checkouts share the folder.
-    let lock = File::create(folder.with_added_extension("lock"))?;
-    lock.lock()?;
     Fingerprint::default().text(packages.join(" ")).refresh(&stamp, &[&folder], || {
         let client = conda_client();
         let mut create = Command::new(client.as_deref().unwrap_or("micromamba".as_ref()));
@@ -178,6 +174,15 @@ pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
         create.run()
     })?;
     Ok(folder)
+}
+
+/// The folder of the [`user_tool`] `name`, and a lock that keeps other checkouts out of it.
+pub(crate) fn lock_tool(name: &str) -> Result<(PathBuf, File)> {
+    let folder = user_tool(name).context("there is no folder for tools\nhelp: set HOME")?;
+    files::create_folder(folder.parent().unwrap_or(&folder))?;
+    let path = folder.with_added_extension("lock");
+    let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));
+    Ok((folder, lock.with_context(|| format!("cannot lock {}", path.display()))?))
 }
 
 fn succeeds(command: &mut Command) -> bool {
