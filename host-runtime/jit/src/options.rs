@@ -1,7 +1,7 @@
 //! The `LIBOMPTARGET_JIT_*` variables, and the steps of a compilation that they change.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ferry_plugin::{Error, Result};
 use ferry_settings::{Setting, read, read_path};
@@ -40,7 +40,7 @@ impl Options {
     /// Reads the variables.
     pub fn from_environment() -> Self {
         Self {
-            opt_level: read("LIBOMPTARGET_JIT_OPT_LEVEL").unwrap_or(OptLevel::O3),
+            opt_level: read("LIBOMPTARGET_JIT_OPT_LEVEL").unwrap_or(Self::default().opt_level),
             skip_opt: read("LIBOMPTARGET_JIT_SKIP_OPT").unwrap_or(false),
             replacement_object: NamedFile::by("LIBOMPTARGET_JIT_REPLACEMENT_OBJECT"),
             replacement_module: NamedFile::by("LIBOMPTARGET_JIT_REPLACEMENT_MODULE"),
@@ -110,7 +110,7 @@ impl NamedFile {
     }
 
     fn failure(&self, verb: &str, error: &std::io::Error) -> Error {
-        let (path, variable) = (Path::display(&self.path), self.variable);
+        let (path, variable) = (self.path.display(), self.variable);
         Error::Image(format!("cannot {verb} `{path}`: {error}\nhelp: correct or unset {variable}"))
     }
 }

@@ -4,25 +4,23 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use ferry_jit::gpu::{CudaVersion, PtxTarget};
+use ferry_plugin::Image;
 use ferry_tests::{Build, Device, Finish, command, ferry, programs_folder};
 use ferry_toolchain::llvm;
 
 const GPUS: [Device; 2] = [Device::Nvptx, Device::Amdgpu];
 
-/// The IR of the image in `program`.
+/// The bitcode of the image in `program`.
+fn image(program: &Path) -> Result<Vec<u8>> {
+    Ok(Image::embedded_in(&fs::read(program)?)[0].bytes.to_vec())
+}
+
+/// The IR of that image.
 fn image_text(program: &Path) -> Result<String> {
-    const MAGIC: &[u8] = b"BC\xc0\xde";
-    const CONTAINER: &[u8] = b"\x10\xff\x10\xad";
-    let bytes = fs::read(program)?;
-    let find = |bytes: &[u8], magic| bytes.windows(4).position(|it| it == magic).unwrap();
-    let container = &bytes[find(&bytes, CONTAINER)..];
-    let word = |at: usize| usize::from_le_bytes(container[at..at + 8].try_into().unwrap());
-    let entry = word(16);
-    let image = &container[word(entry + 24)..][..word(entry + 32)];
-    assert!(image.starts_with(MAGIC));
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("image.bc");
-    fs::write(&path, image)?;
+    fs::write(&path, image(program)?)?;
     Ok(command(llvm::tool("llvm-dis")?).arg(path).args(["-o", "-"]).succeed()?.stdout)
 }
 
@@ -83,6 +81,20 @@ fn openmp_opt_transforms_kernels_that_use_this_runtime() -> Result<()> {
             assert!(!triad.contains(cost), "`{cost}` is in:\n{triad}");
         }
         assert!(kernel(&image, "queries").contains("store i32 1010,"), "{image}");
+    }
+    Ok(())
+}
+
+#[test]
+fn only_images_that_can_use_the_services_ask_for_them() -> Result<()> {
+    let target = PtxTarget::new("sm_90", CudaVersion { major: 12, minor: 0 });
+    for (source, flags, asks) in [
+        ("cases/jacobi.c", &[][..], false),
+        ("debug/levels.c", &["-g", "-fopenmp-target-debug=7"], true),
+    ] {
+        let binary = Build::new(source, Device::Nvptx).flags(flags.iter().copied()).compile()?;
+        let ptx = String::from_utf8(target.compile_ahead(&image(&binary.path)?)?)?;
+        assert_eq!(ptx.contains("__ferry_uses_services"), asks, "{source}");
     }
     Ok(())
 }

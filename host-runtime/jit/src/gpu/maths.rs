@@ -21,6 +21,7 @@ const INSTRUCTIONS: &[(&str, &str, &str)] = &[
     ("nearbyint", "nearbyint", "T"),
     ("rint", "rint", "T"),
     ("round", "round", "T"),
+    ("roundeven", "roundeven", "T"),
     ("sqrt", "sqrt", "T"),
     ("trunc", "trunc", "T"),
 ];

@@ -5,6 +5,7 @@ mod attributes;
 mod composite;
 mod maths;
 mod ptx;
+mod services;
 
 use std::fs;
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use crate::llvm::{Context, FileKind, Module, TargetMachine};
 
 pub use amd::{AmdTarget, TargetId};
 pub use ptx::{Capability, CudaVersion, PtxTarget, PtxVersion};
+pub use services::waive_unused_services;
 
 /// What the steps below need to know of a family of GPUs.
 struct Vendor {
@@ -53,32 +55,37 @@ impl Vendor {
         module.run_passes("globaldce", Some(machine))?;
         composite::link(&context, &mut module, machine)?;
         maths::link_adapters(self, &context, &mut module, machine)?;
-        let needed = module.needed_functions();
-        if let Some(function) = needed.iter().find(|name| name.starts_with(self.maths_prefix)) {
-            let Maths { library: path, settings } = find_maths().map_err(|missing| {
-                Error::Image(format!("a kernel calls `{function}`: {missing}"))
-            })?;
-            let bytes = fs::read(&path).map_err(|error| {
-                Error::Image(format!("cannot read `{}`: {error}", path.display()))
-            })?;
-            link_library(&mut module, context.parse(&bytes, &path.to_string_lossy())?, machine)?;
-            if !settings.is_empty() {
-                link_library(
-                    &mut module,
-                    context.parse(settings.as_bytes(), "settings")?,
-                    machine,
-                )?;
-            }
-        }
+        self.link_maths(&context, &mut module, machine, find_maths)?;
+        module.mend_calls();
         module.forget_processor();
         if options.skip_opt {
             module.run_passes("always-inline,globaldce", Some(machine))?;
         } else {
             module.run_passes(&format!("default<O{}>", options.opt_level as u8), Some(machine))?;
         }
+        waive_unused_services(&module);
         options.dump_optimised(&module)?;
         self.check_complete(&module)?;
         module.emit(machine, self.output)
+    }
+
+    fn link_maths<'c>(
+        &self,
+        context: &'c Context,
+        module: &mut Module<'c>,
+        machine: &TargetMachine,
+        find: impl FnOnce() -> Result<Maths, String>,
+    ) -> Result<()> {
+        let needed = module.needed_functions();
+        let Some(function) = needed.iter().find(|name| name.starts_with(self.maths_prefix)) else {
+            return Ok(());
+        };
+        let Maths { library: path, settings } = find()
+            .map_err(|missing| Error::Image(format!("a kernel calls `{function}`: {missing}")))?;
+        let bytes = fs::read(&path)
+            .map_err(|error| Error::Image(format!("cannot read `{}`: {error}", path.display())))?;
+        link_library(module, context.parse(&bytes, &path.to_string_lossy())?, machine)?;
+        link_library(module, context.parse(settings.as_bytes(), "settings")?, machine)
     }
 
     /// The driver would say only that the image is invalid.

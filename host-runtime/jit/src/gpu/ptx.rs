@@ -103,7 +103,7 @@ impl PtxTarget {
             processors.filter(|processor| *processor <= card).max().ok_or_else(|| {
                 Error::Image(format!(
                     "this GPU is {card}, and the device runtime needs sm_70 or newer\n\
-                 help: choose another GPU with CUDA_VISIBLE_DEVICES, or set FERRY_DEVICE=vgpu"
+                     help: choose another GPU with CUDA_VISIBLE_DEVICES, or set FERRY_DEVICE=vgpu"
                 ))
             })?;
         Ok(Self::new(&processor.to_string(), driver))

@@ -2,12 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
-use std::ptr;
 use std::rc::Rc;
 
 use ferry_plugin::{Error, Result};
 
-use super::Module;
 use super::sys::{self, Ref, api};
 
 /// An `LLVMContext`. Threads that compile at the same time each make their own.
@@ -30,21 +28,6 @@ impl Context {
             raw
         };
         Ok(Self { raw, errors, broken: Cell::new(false) })
-    }
-
-    /// Reads bitcode or IR text. Messages call it `name`.
-    pub fn parse(&self, bytes: &[u8], name: &str) -> Result<Module<'_>> {
-        let (api, name) = (api(), sys::c_string(name));
-        // SAFETY: the buffer is a copy of `bytes`, and the module keeps no reference to it.
-        let raw = self.attempt("read the image", || unsafe {
-            let copy = api.CreateMemoryBufferWithMemoryRangeCopy;
-            let buffer = copy(bytes.as_ptr().cast(), bytes.len(), name.as_ptr());
-            let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
-            let failed = (api.ParseIRInContext2)(self.raw, buffer, &mut module, &mut message);
-            (api.DisposeMemoryBuffer)(buffer);
-            if failed == 0 { Ok(module) } else { Err(sys::take_message(message)) }
-        })?;
-        Ok(Module { raw, context: self })
     }
 
     /// Runs `work`, which fails if it says so, or if LLVM reports an error meanwhile.

@@ -1,9 +1,10 @@
 //! A thin layer over LLVM's C API. Making the first [`Context`] or [`TargetMachine`] opens libLLVM.
 
+mod calls;
 mod context;
 pub mod ir;
 mod module;
-mod symbol;
+mod needs;
 mod sys;
 mod target;
 

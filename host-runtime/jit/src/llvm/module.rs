@@ -1,4 +1,4 @@
-//! Whole-module steps: linking, checking, optimising and generating code.
+//! Whole-module steps: reading, linking, checking, optimising and generating code.
 
 use std::ffi::CStr;
 use std::mem::ManuallyDrop;
@@ -13,6 +13,23 @@ use super::{Context, FileKind, TargetMachine};
 pub struct Module<'c> {
     pub(super) raw: Ref,
     pub(super) context: &'c Context,
+}
+
+impl Context {
+    /// Reads bitcode or IR text. Messages call it `name`.
+    pub fn parse(&self, bytes: &[u8], name: &str) -> Result<Module<'_>> {
+        let (api, name) = (api(), sys::c_string(name));
+        // SAFETY: the buffer is a copy of `bytes`, and the module keeps no reference to it.
+        let raw = self.attempt("read the image", || unsafe {
+            let copy = api.CreateMemoryBufferWithMemoryRangeCopy;
+            let buffer = copy(bytes.as_ptr().cast(), bytes.len(), name.as_ptr());
+            let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
+            let failed = (api.ParseIRInContext2)(self.raw, buffer, &mut module, &mut message);
+            (api.DisposeMemoryBuffer)(buffer);
+            if failed == 0 { Ok(module) } else { Err(sys::take_message(message)) }
+        })?;
+        Ok(Module { raw, context: self })
+    }
 }
 
 impl Module<'_> {

@@ -50,9 +50,7 @@ impl<'m> Instruction<'m> {
 
     /// Whether a node is attached as `!kind`.
     pub fn has_metadata(self, kind: &str) -> bool {
-        let context = llvm!(GetTypeContext(self.ty().0));
-        let kind = llvm!(GetMDKindIDInContext(context, kind.as_ptr().cast(), kind.len() as u32));
-        !llvm!(GetMetadata(self.raw(), kind)).is_null()
+        !llvm!(GetMetadata(self.raw(), self.metadata_kind(kind))).is_null()
     }
 
     /// Whether it is a call with the attribute `"key"`.

@@ -44,10 +44,6 @@ impl<'m> Function<'m> {
     /// The calling convention of C.
     pub const C_CONVENTION: u32 = 0;
 
-    fn context(self) -> Ref {
-        llvm!(GetTypeContext(self.ty().0))
-    }
-
     /// Its parameters.
     pub fn parameters(self) -> Vec<Value<'m>> {
         let parameter = |index| Value::new(llvm!(GetParam(self.raw(), index)));
@@ -136,15 +132,14 @@ impl<'m> Function<'m> {
 
     /// The metadata node attached as `!kind`.
     pub fn metadata(self, kind: &str) -> Option<Value<'m>> {
-        let context = self.context();
-        let kind = llvm!(GetMDKindIDInContext(context, kind.as_ptr().cast(), kind.len() as u32));
+        let kind = self.metadata_kind(kind);
         let mut count = 0;
         let entries = llvm!(GlobalCopyAllMetadata(self.raw(), &raw mut count));
         let node = (0..count as u32)
             .find(|&index| llvm!(ValueMetadataEntriesGetKind(entries, index)) == kind)
             .map(|index| llvm!(ValueMetadataEntriesGetMetadata(entries, index)));
         llvm!(DisposeValueMetadataEntries(entries));
-        node.map(|node| Value::new(llvm!(MetadataAsValue(context, node))))
+        node.map(|node| Value::new(llvm!(MetadataAsValue(self.context(), node))))
     }
 
     /// Deletes it, and makes its users use poison.

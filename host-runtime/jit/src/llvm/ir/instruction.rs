@@ -153,8 +153,7 @@ impl<'m> Instruction<'m> {
         if !self.is_atomic() && !synchronises.into_iter().any(|opcode| self.is(opcode)) {
             return false;
         }
-        let context = llvm!(GetTypeContext(self.ty().0));
-        let scope = llvm!(GetSyncScopeID(context, scope.as_ptr().cast(), scope.len()));
+        let scope = llvm!(GetSyncScopeID(self.context(), scope.as_ptr().cast(), scope.len()));
         llvm!(GetAtomicSyncScopeID(self.raw())) == scope
     }
 

@@ -42,6 +42,15 @@ impl<'m> Value<'m> {
         Type::new(llvm!(TypeOf(self.0)))
     }
 
+    pub(super) fn context(self) -> Ref {
+        llvm!(GetTypeContext(self.ty().0))
+    }
+
+    /// The number by which its context knows the metadata `!name`.
+    pub(super) fn metadata_kind(self, name: &str) -> u32 {
+        llvm!(GetMDKindIDInContext(self.context(), name.as_ptr().cast(), name.len() as u32))
+    }
+
     /// Its name, which may be empty.
     pub fn name(self) -> String {
         let mut length = 0;

@@ -1,0 +1,146 @@
+//! Calls whose caller and callee disagree.
+
+use super::Module;
+use super::ir::{Builder, Function, Instruction, Opcode, Place, Type, TypeKind, Value};
+
+impl Module<'_> {
+    /// Converts the arguments and results of each such call, where their meaning is plain.
+    ///
+    /// flang passes private pointers to `__atomic_load`, and a pair of floats where clang passes
+    /// their bits. Left alone, the callee would read other registers than the caller wrote.
+    pub fn mend_calls(&self) {
+        self.mend_atomic_sizes();
+        for callee in self.functions().into_iter().filter(|it| !it.is_declaration()) {
+            let mut seen = std::collections::HashSet::new();
+            let calls = callee.users().into_iter().filter_map(Value::as_instruction);
+            for call in calls
+                .filter(|&call| seen.insert(call) && can_mend(call, callee))
+                .collect::<Vec<_>>()
+            {
+                mend(&Builder::before(self, call), call, callee);
+            }
+        }
+    }
+
+    /// flang 22 gives every complex number the size of a pointer, and so would update half of one.
+    /// Its temporary for the value has the right type.
+    fn mend_atomic_sizes(&self) {
+        let names = ["load", "store", "exchange", "compare_exchange"];
+        let functions = names.iter().filter_map(|name| self.function(&format!("__atomic_{name}")));
+        for call in functions.flat_map(|it| it.users()).filter_map(Value::as_instruction) {
+            if let [size, _object, temporary, ..] = call.arguments()[..]
+                && size.as_integer() == Some(8)
+                && allocated_type(temporary).and_then(pair) == Some([self.double_type(); 2])
+            {
+                call.set_operand(0, size.ty().integer(16));
+            }
+        }
+    }
+}
+
+/// The type of the local variable at `address`, if it is one.
+fn allocated_type(address: Value<'_>) -> Option<Type<'_>> {
+    let instruction = address.as_instruction()?;
+    if instruction.is(Opcode::ADDRSPACE_CAST) {
+        allocated_type(instruction.operands()[0])
+    } else {
+        instruction.allocated_type()
+    }
+}
+
+fn can_mend<'m>(call: Instruction<'m>, callee: Function<'m>) -> bool {
+    let is_mismatched = call.is(Opcode::CALL)
+        && call.callee() == Some(callee.value())
+        && call.called_type() != Some(callee.content_type());
+    is_mismatched && {
+        let (arguments, parameters) = (call.arguments(), callee.parameters());
+        let is_in_memory = |index| {
+            ["byval", "byref", "sret"]
+                .iter()
+                .any(|it| callee.has_attribute(Place::Parameter(index), it))
+        };
+        arguments.len() == parameters.len()
+            && !(0..parameters.len()).any(is_in_memory)
+            && arguments.iter().zip(parameters).all(|(from, to)| converts(from.ty(), to.ty()))
+            && (!call.is_used() || converts(callee.result_type(), call.ty()))
+    }
+}
+
+fn mend<'m>(builder: &Builder<'m>, call: Instruction<'m>, callee: Function<'m>) {
+    let pairs = call.arguments().into_iter().zip(callee.parameters());
+    let arguments = Vec::from_iter(pairs.map(|(from, to)| convert(builder, from, to.ty())));
+    let result = builder.call(callee, &arguments);
+    result.as_instruction().inspect(|mended| mended.set_convention(callee.convention()));
+    if call.is_used() {
+        call.replace_uses_with(convert(builder, result, call.ty()));
+    }
+    call.erase();
+}
+
+/// The members of a pair, of whichever kind.
+fn pair(ty: Type<'_>) -> Option<[Type<'_>; 2]> {
+    match ty.kind() {
+        TypeKind::Structure => ty.parts().try_into().ok(),
+        TypeKind::Array(2) | TypeKind::Vector(2) => Some([ty.parts()[0]; 2]),
+        _ => None,
+    }
+}
+
+fn converts<'m>(from: Type<'m>, to: Type<'m>) -> bool {
+    use TypeKind::{Float, Integer, Pointer};
+    match (from.kind(), to.kind()) {
+        _ if from == to => true,
+        (Pointer(_), Pointer(0)) => true,
+        (Integer(wide), Integer(narrow)) => wide > narrow,
+        (Integer(a), Float(b)) | (Float(a), Integer(b)) => a == b,
+        _ => pair(from)
+            .zip(pair(to))
+            .is_some_and(|([a, b], [c, d])| converts(a, c) && converts(b, d)),
+    }
+}
+
+fn convert<'m>(builder: &Builder<'m>, value: Value<'m>, to: Type<'m>) -> Value<'m> {
+    use TypeKind::{Float, Integer};
+    match (value.ty().kind(), to.kind(), pair(to)) {
+        _ if value.ty() == to => value,
+        (_, _, Some(members)) => {
+            let member = |index: u32| {
+                convert(builder, builder.extract(value, index), members[index as usize])
+            };
+            builder.assemble(to, &[member(0), member(1)])
+        }
+        (Integer(_), Float(_), _) | (Float(_), Integer(_), _) => {
+            builder.cast(Opcode::BITCAST, value, to)
+        }
+        _ => builder.resize(value, to),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::llvm::Context;
+
+    #[test]
+    fn only_calls_with_a_plain_meaning_are_mended() {
+        let text = "
+            define [2 x i32] @callee(ptr %p, i32 %n) { ret [2 x i32] zeroinitializer }
+            define [2 x float] @caller(ptr addrspace(5) %p, i64 %n) {
+              call void @callee(double 1.0)
+              %pair = call [2 x float] @callee(ptr addrspace(5) %p, i64 %n)
+              ret [2 x float] %pair
+            }";
+        let context = Context::new().unwrap();
+        let module = context.parse(text.as_bytes(), "test").unwrap();
+        module.mend_calls();
+        module.verify().unwrap();
+        let text = module.to_text();
+        for expected in [
+            "addrspacecast",
+            "trunc i64",
+            "call [2 x i32] @callee(ptr %",
+            "call void @callee(double",
+        ] {
+            assert!(text.contains(expected), "`{expected}` is not in:\n{text}");
+        }
+    }
+}
