@@ -17,7 +17,7 @@ use crate::environment::DebugKind;
 pub const EXTENSION_SYMBOL: &CStr = c"__ferry_extension";
 
 /// Present in images whose program may print, fail or allocate with no debug feature on. The device
-/// runtime defines it in all of them.
+/// runtime defines it in all of them, and the JIT takes it from those that never read [`Resources`].
 pub const USES_SERVICES_SYMBOL: &CStr = c"__ferry_uses_services";
 
 /// The layout that this crate describes.

@@ -113,3 +113,9 @@ codes! {
         Complex = 6,
     }
 }
+
+/// Added to the unit of a Fortran output statement that has `ADVANCE='NO'`.
+pub const NO_ADVANCE: u64 = 1 << 32;
+
+/// From this bit up, the number that holds an [`Item::Integer`] has its size in bytes, or else zero.
+pub const ITEM_BYTES_SHIFT: u32 = 32;

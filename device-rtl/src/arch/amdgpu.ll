@@ -4,12 +4,6 @@
 @__omp_rtl_debug_kind = weak hidden addrspace(1) constant i32 0
 @__omp_rtl_assume_no_nested_parallelism = weak hidden addrspace(1) constant i32 0
 
-@__ferry_dynamic_shared = external addrspace(3) global [0 x i8], align 16
-
-define linkonce_odr hidden ptr @__ferry_dynamic_shared_memory() alwaysinline nounwind {
-  ret ptr addrspacecast (ptr addrspace(3) @__ferry_dynamic_shared to ptr)
-}
-
 ; From code object version 5 on, the implicit arguments begin with three u32 block counts and three
 ; u16 block sizes.
 define linkonce_odr hidden i32 @__ferry_grid_size(i32 %axis) alwaysinline nounwind {
@@ -54,34 +48,6 @@ define linkonce_odr hidden void @__kmpc_ferry_aligned_barrier() convergent noinl
   ret void
 }
 
-define linkonce_odr hidden i32 @__ferry_arrive(ptr %arrivals, i32 %weight) alwaysinline nounwind {
-  %before = atomicrmw add ptr %arrivals, i32 %weight monotonic, align 4, !ferry.arrival !{}
-  ret i32 %before
-}
-
-define linkonce_odr hidden ptr @__ferry_malloc_own(i64 %bytes) alwaysinline convergent nounwind {
-  %block = call ptr @malloc(i64 %bytes) "ferry.own"
-  ret ptr %block
-}
-
-; flang passes the argument as a structure, which ROCm's own function does not take.
-define weak hidden double @__ocml_cabs_f64({ double, double } %z) alwaysinline nounwind {
-  %real = extractvalue { double, double } %z, 0
-  %imaginary = extractvalue { double, double } %z, 1
-  %size = call double @__ferry_magnitude(double %real, double %imaginary)
-  ret double %size
-}
-
-define weak hidden float @__ocml_cabs_f32({ float, float } %z) alwaysinline nounwind {
-  %real = extractvalue { float, float } %z, 0
-  %imaginary = extractvalue { float, float } %z, 1
-  %wide_real = fpext float %real to double
-  %wide_imaginary = fpext float %imaginary to double
-  %wide = call double @__ferry_magnitude(double %wide_real, double %wide_imaginary)
-  %size = fptrunc double %wide to float
-  ret float %size
-}
-
 ; A `va_list` is the address of the packed arguments.
 define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
   %slot = alloca ptr, addrspace(5)
@@ -92,6 +58,3 @@ define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
   call void @llvm.va_end.p0(ptr %list)
   ret i32 %result
 }
-
-declare i32 @vprintf(ptr, ptr)
-declare ptr @malloc(i64)

@@ -111,9 +111,27 @@ pub fn ballot(lanes: u64, vote: bool) -> u64 {
     lanes & wave_ballot(vote)
 }
 
+fn lane() -> u32 {
+    mbcnt_hi(u32::MAX, mbcnt_lo(u32::MAX, 0))
+}
+
+/// Runs `work`, in which no lane then waits for another of its wave. The barrier keeps the optimiser
+/// from merging the turns.
+#[inline(always)]
+pub fn one_lane_at_a_time(mut work: impl FnMut()) {
+    let mut waiting = active_lanes();
+    while waiting != 0 {
+        if waiting.trailing_zeros() == lane() {
+            work();
+        }
+        wave_barrier();
+        waiting &= waiting - 1;
+    }
+}
+
 /// The `value` of the lane that is `distance` higher in this group of `width`, or else our own.
 pub fn shuffle_down(_lanes: u64, value: u32, distance: u32, width: u32) -> u32 {
-    let lane = mbcnt_hi(u32::MAX, mbcnt_lo(u32::MAX, 0));
+    let lane = lane();
     let source = if (lane & (width - 1)) + distance < width { lane + distance } else { lane };
     ds_bpermute(source * 4, value)
 }

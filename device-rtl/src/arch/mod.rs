@@ -1,4 +1,4 @@
-//! The hardware. Each architecture's module has the same items, and its `.ll` file the few that
+//! The hardware. Each architecture's module has the same items, and the `.ll` files the few that
 //! Rust cannot say. There is no inline assembly, so that the virtual GPU can run all of it.
 //!
 //! One build serves every model of an architecture, so nothing here may assume a wave size.

@@ -128,6 +128,12 @@ pub fn ballot(lanes: u64, vote: bool) -> u64 {
     vote_ballot(lanes as u32, vote).into()
 }
 
+/// Runs `work`. Here lanes can wait for each other, so they need not take turns.
+#[inline(always)]
+pub fn one_lane_at_a_time(mut work: impl FnMut()) {
+    work();
+}
+
 /// The `value` of the lane that is `distance` higher in this group of `width`, or else our own.
 pub fn shuffle_down(lanes: u64, value: u32, distance: u32, width: u32) -> u32 {
     shfl_down(lanes as u32, value, distance, (warp_size() - width) << 8 | (warp_size() - 1))

@@ -19,11 +19,17 @@ const FREE: u32 = 0;
 /// They take several seconds on a GPU.
 const PATIENCE: u32 = 1 << 23;
 
-/// `omp_lock_t`, `omp_nest_lock_t`, and the start of a critical section's name.
-#[repr(C)]
-struct Lock {
+/// A spin lock that knows its holder. Zeroed memory is a free one.
+#[repr(transparent)]
+pub struct Mutex {
     holder: AtomicU32,
-    /// How often the holder has set a nestable lock.
+}
+
+/// `omp_nest_lock_t`. `omp_lock_t` and a critical section's name start with just the mutex.
+#[repr(C)]
+struct NestLock {
+    mutex: Mutex,
+    /// How often the holder has set it.
     depth: AtomicU32,
 }
 
@@ -32,10 +38,17 @@ fn me() -> u32 {
     1 << 31 | arch::block().wrapping_mul(MAX_THREADS as u32) | arch::thread()
 }
 
-impl Lock {
+impl Mutex {
+    pub const fn new() -> Self {
+        Self { holder: AtomicU32::new(FREE) }
+    }
+
     fn reset(&self) {
         self.holder.store(FREE, Relaxed);
-        self.depth.store(0, Relaxed);
+    }
+
+    fn is_free(&self) -> bool {
+        self.holder.load(Relaxed) == FREE
     }
 
     fn is_mine(&self) -> bool {
@@ -49,7 +62,7 @@ impl Lock {
         Ok(())
     }
 
-    fn acquire(&self) {
+    pub fn acquire(&self) {
         check!(!self.is_mine());
         let (mut blocker, mut attempts) = (FREE, 0);
         while let Err(holder) = self.try_acquire() {
@@ -64,10 +77,17 @@ impl Lock {
         }
     }
 
-    fn release(&self) {
+    pub fn release(&self) {
         check!(self.is_mine());
         arch::fence_device();
         self.holder.store(FREE, Relaxed);
+    }
+}
+
+impl NestLock {
+    fn reset(&self) {
+        self.mutex.reset();
+        self.depth.store(0, Relaxed);
     }
 
     /// Changes the depth of a lock that we hold, and returns the new one.
@@ -79,42 +99,42 @@ impl Lock {
 }
 
 forward! {
-    fn __kmpc_critical(_: Location, _: i32, name: &Lock) = name.acquire();
-    fn __kmpc_critical_with_hint(_: Location, _: i32, name: &Lock, _hint: i32) = name.acquire();
-    fn __kmpc_end_critical(_: Location, _: i32, name: &Lock) = name.release();
+    fn __kmpc_critical(_: Location, _: i32, name: &Mutex) = name.acquire();
+    fn __kmpc_critical_with_hint(_: Location, _: i32, name: &Mutex, _hint: i32) = name.acquire();
+    fn __kmpc_end_critical(_: Location, _: i32, name: &Mutex) = name.release();
 
-    fn omp_init_lock(lock: &Lock) = lock.reset();
-    fn omp_init_lock_with_hint(lock: &Lock, _hint: i32) = lock.reset();
-    fn omp_destroy_lock(lock: &Lock) = check!(lock.holder.load(Relaxed) == FREE);
-    fn omp_set_lock(lock: &Lock) = lock.acquire();
-    fn omp_unset_lock(lock: &Lock) = lock.release();
-    fn omp_test_lock(lock: &Lock) -> i32 = lock.try_acquire().is_ok().into();
+    fn omp_init_lock(lock: &Mutex) = lock.reset();
+    fn omp_init_lock_with_hint(lock: &Mutex, _hint: i32) = lock.reset();
+    fn omp_destroy_lock(lock: &Mutex) = check!(lock.is_free());
+    fn omp_set_lock(lock: &Mutex) = lock.acquire();
+    fn omp_unset_lock(lock: &Mutex) = lock.release();
+    fn omp_test_lock(lock: &Mutex) -> i32 = lock.try_acquire().is_ok().into();
 
-    fn omp_init_nest_lock(lock: &Lock) = lock.reset();
-    fn omp_init_nest_lock_with_hint(lock: &Lock, _hint: i32) = lock.reset();
-    fn omp_destroy_nest_lock(lock: &Lock) = check!(lock.holder.load(Relaxed) == FREE);
+    fn omp_init_nest_lock(lock: &NestLock) = lock.reset();
+    fn omp_init_nest_lock_with_hint(lock: &NestLock, _hint: i32) = lock.reset();
+    fn omp_destroy_nest_lock(lock: &NestLock) = check!(lock.mutex.is_free());
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn omp_set_nest_lock(lock: &Lock) {
+extern "C" fn omp_set_nest_lock(lock: &NestLock) {
     trace!();
-    if !lock.is_mine() {
-        lock.acquire();
+    if !lock.mutex.is_mine() {
+        lock.mutex.acquire();
     }
     lock.nest(1);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn omp_unset_nest_lock(lock: &Lock) {
+extern "C" fn omp_unset_nest_lock(lock: &NestLock) {
     trace!();
-    check!(lock.is_mine());
+    check!(lock.mutex.is_mine());
     if lock.nest(-1) == 0 {
-        lock.release();
+        lock.mutex.release();
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn omp_test_nest_lock(lock: &Lock) -> u32 {
+extern "C" fn omp_test_nest_lock(lock: &NestLock) -> u32 {
     trace!();
-    if lock.is_mine() || lock.try_acquire().is_ok() { lock.nest(1) } else { 0 }
+    if lock.mutex.is_mine() || lock.mutex.try_acquire().is_ok() { lock.nest(1) } else { 0 }
 }

@@ -49,6 +49,7 @@ mod nesting;
 mod parallel;
 mod query;
 mod reduction;
+mod replica;
 mod ring;
 mod rust;
 mod status;

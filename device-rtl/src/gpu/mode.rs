@@ -85,4 +85,3 @@ pub fn start(configuration: &KernelConfiguration) {
 pub fn start_bare() {
     MODE.set(ExecutionMode::SPMD);
 }
-

@@ -70,6 +70,16 @@ forward! {
     fn omp_get_wtick() -> f64 = 1.0 / device().clock_hz as f64;
 }
 
+// The names that Fortran gives these if it declares them `external`, rather than use `omp_lib`.
+forward! {
+    fn omp_get_thread_num_() -> u32 = omp_get_thread_num();
+    fn omp_get_num_threads_() -> u32 = omp_get_num_threads();
+    fn omp_get_team_num_() -> u32 = omp_get_team_num();
+    fn omp_get_num_teams_() -> u32 = omp_get_num_teams();
+    fn omp_is_initial_device_() -> i32 = omp_is_initial_device();
+    fn omp_get_wtime_() -> f64 = omp_get_wtime();
+}
+
 /// The device's version of a `declare target indirect` function. Any other pointer is left as it is.
 #[unsafe(no_mangle)]
 extern "C" fn __llvm_omp_indirect_call_lookup(function: Opaque) -> Opaque {

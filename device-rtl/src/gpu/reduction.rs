@@ -14,7 +14,7 @@ use super::hardware::shuffle_down_wide;
 use super::mode::{self, Mode};
 use super::storage::shared;
 use super::team::Width;
-use super::{Location, Opaque, nesting};
+use super::{Location, Opaque, nesting, replica};
 use crate::arch;
 use crate::portable::fold::{Lanes, fold};
 use crate::portable::schedule::Member;
@@ -37,6 +37,19 @@ struct Values {
     list: Opaque,
     shuffle: Shuffle,
     gather: Gather,
+}
+
+/// The distance by which a shuffle asks for the value of the team's first thread.
+const FROM_FIRST_THREAD: i16 = 0;
+
+impl Values {
+    #[inline(always)]
+    fn broadcast(&self) {
+        // This algorithm overwrites the values of each lane that is not below the distance.
+        const CONTIGUOUS_LANES: i16 = 1;
+        // SAFETY: the compiler made the function for this list.
+        unsafe { (self.shuffle)(self.list, 0, FROM_FIRST_THREAD, CONTIGUOUS_LANES) }
+    }
 }
 
 impl Lanes for Values {
@@ -96,7 +109,12 @@ unsafe extern "C" fn __kmpc_nvptx_parallel_reduce_nowait_v2(
         return 1;
     }
     let member = Width::outermost().member();
-    fold(&Values { list, shuffle, gather }, member.rank, member.size);
+    let values = Values { list, shuffle, gather };
+    fold(&values, member.rank, member.size);
+    if replica::are_in_use() {
+        values.broadcast();
+        return 1;
+    }
     (member.rank == 0).into()
 }
 
@@ -252,9 +270,20 @@ impl Progress<'_> {
     }
 }
 
-forward! {
-    fn __kmpc_shuffle_int32(value: u32, distance: i16, width: i16) -> u32 =
-        arch::shuffle_down(Width::outermost().lanes(), value, distance as u32, width as u32);
-    fn __kmpc_shuffle_int64(value: u64, distance: i16, width: i16) -> u64 =
-        shuffle_down_wide(Width::outermost().lanes(), value, distance as u32, width as u32);
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_shuffle_int32(value: u32, distance: i16, width: i16) -> u32 {
+    trace!();
+    if replica::are_in_use() && distance == FROM_FIRST_THREAD {
+        return replica::of_first_thread(value.into()) as u32;
+    }
+    arch::shuffle_down(Width::outermost().lanes(), value, distance as u32, width as u32)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_shuffle_int64(value: u64, distance: i16, width: i16) -> u64 {
+    trace!();
+    if replica::are_in_use() && distance == FROM_FIRST_THREAD {
+        return replica::of_first_thread(value);
+    }
+    shuffle_down_wide(Width::outermost().lanes(), value, distance as u32, width as u32)
 }

@@ -59,4 +59,3 @@ impl Status {
         Self(Self::current().0 | flags).install();
     }
 }
-

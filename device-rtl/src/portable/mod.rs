@@ -1,5 +1,6 @@
 //! What needs no GPU.
 
+pub mod complex;
 pub mod count;
 pub mod fold;
 #[cfg(not(target_arch = "nvptx64"))]

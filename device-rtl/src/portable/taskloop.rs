@@ -52,6 +52,9 @@ mod tests {
 
     #[test]
     fn loops_run_in_either_direction() {
-        assert_eq!([trips(0, 9, 3), trips(9, 1, -3), trips(1, 0, 1), trips(0, 1, -1)], [4, 3, 0, 0]);
+        assert_eq!(
+            [trips(0, 9, 3), trips(9, 1, -3), trips(1, 0, 1), trips(0, 1, -1)],
+            [4, 3, 0, 0]
+        );
     }
 }

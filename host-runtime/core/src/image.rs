@@ -232,8 +232,12 @@ impl LoadedImage {
         if is_gone || self.services.is_none() && outcome.is_ok() {
             return outcome;
         }
-        let Drained { failure, spans, .. } =
-            self.services.as_ref().map(Services::drain).unwrap_or_default();
+        let Drained { failure, spans } = match &self.services {
+            Some(services) if outcome.is_ok() => {
+                Drained { failure: None, spans: services.drain_after_success() }
+            }
+            services => services.as_ref().map(Services::drain).unwrap_or_default(),
+        };
         if !spans.is_empty() {
             observer::notify(context, || Event::DeviceTrace(&spans));
         }

@@ -14,7 +14,7 @@ use ferry_settings::stderr;
 use crate::memory::{Allocation, Transfers};
 use crate::ring::Ring;
 use crate::trace::Tracer;
-use crate::{Rings, Services, Settings, settings};
+use crate::{Reader, Services, Settings, settings};
 
 /// As in CUDA.
 const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
@@ -48,16 +48,16 @@ impl Services {
         let mut resources = Resources { traced: settings.selections(), ..Resources::NONE };
         let reports = Ring::new(device, REPORT_BYTES, "reports")?;
         resources.reports = reports.address().0;
-        let (mut output, mut tracer, mut heap) = (None, None, None);
+        let (mut output, mut trace, mut heap, mut reader) = (None, None, None, Reader::default());
         if uses_services {
             let ring = Ring::new(device, settings.output_bytes, settings::OUTPUT_SIZE_VARIABLE)?;
             resources.output = output.insert(ring).address().0;
         }
         if enabled.contains(DebugKind::TRACING) {
             let ring = Ring::new(device, settings.trace_bytes, settings::TRACE_SIZE_VARIABLE)?;
-            resources.trace = ring.address().0;
+            resources.trace = trace.insert(ring).address().0;
             let clock_hz = clock_hz(&mut transfers, module)?;
-            tracer = Some(Tracer::new(ring, clock_hz, settings.traced.is_some()));
+            reader.tracer = Tracer::new(clock_hz, settings.traced.is_some());
         }
         if uses_services && extension.needs_heap != 0 {
             let bytes = heap_bytes.unwrap_or(DEFAULT_HEAP_BYTES);
@@ -65,7 +65,14 @@ impl Services {
         }
         // SAFETY: `read_extension` checked that the global is an `Extension`, and no kernel has run.
         unsafe { transfers.write(global.address + offset_of!(Extension, resources), &resources)? };
-        Ok(Some(Self { rings: Mutex::new(Rings { output, reports, tracer }), _heap: heap }))
+        Ok(Some(Self {
+            output,
+            reports,
+            trace,
+            handled: 0.into(),
+            reader: Mutex::new(reader),
+            _heap: heap,
+        }))
     }
 }
 

@@ -3,47 +3,33 @@
 mod edit;
 mod format;
 
-use ferry_abi::extension::record::Item;
+use ferry_abi::extension::record::{ITEM_BYTES_SHIFT, Item, NO_ADVANCE};
 
+use self::edit::{Real, Value};
 use crate::ring::Fields;
 
 /// Where list-directed output starts a new line.
 const LINE_WIDTH: usize = 79;
 
-/// One item of a statement.
-#[derive(Clone, Debug, PartialEq)]
-enum Value {
-    Integer(i64),
-    Real(Real),
-    Complex(Real, Real),
-    Logical(bool),
-    Character(Vec<u8>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Real {
-    Single(f32),
-    Double(f64),
-}
-
 /// The unit and the text of one statement.
 pub fn render(mut fields: Fields<'_>) -> (i32, Vec<u8>) {
-    let (unit, format) = (fields.number() as i32, fields.bytes());
+    let (unit, format) = (fields.number(), fields.bytes());
     let values: Vec<_> = std::iter::from_fn(|| value(&mut fields)).collect();
-    let formatted = (!format.is_empty()).then(|| format::apply(&format, &values));
+    let formatted =
+        (!format.is_empty()).then(|| format::apply(&format, &values, unit & NO_ADVANCE == 0));
     let text = match formatted {
         Some(Some(text)) => text,
         Some(None) => {
             ferry_settings::stderr::warn(format_args!(
                 "a kernel's format {} cannot be applied, so its items are shown list-directed\n\
-                 help: kernels have A, B, D, E, ES, F, G, I, L, O, T, X and Z, each for its own type",
+                 help: kernels have A, B, D, E, ES, F, G, I, L, O, P, T, X and Z, each for its own type",
                 String::from_utf8_lossy(&format)
             ));
             list_directed(&values)
         }
         None => list_directed(&values),
     };
-    (unit, text)
+    (unit as i32, text)
 }
 
 fn value(fields: &mut Fields<'_>) -> Option<Value> {
@@ -51,8 +37,15 @@ fn value(fields: &mut Fields<'_>) -> Option<Value> {
         Item::Real32 => Real::Single(f32::from_bits(bits as u32)),
         _ => Real::Double(f64::from_bits(bits)),
     };
-    Some(match Item::from_code(fields.number())? {
-        Item::Integer => Value::Integer(fields.number().cast_signed()),
+    let word = fields.number();
+    Some(match Item::from_code(word & ((1 << ITEM_BYTES_SHIFT) - 1))? {
+        Item::Integer => {
+            let bytes = Some(word >> ITEM_BYTES_SHIFT).filter(|bytes| (1..8).contains(bytes));
+            Value::Integer {
+                number: fields.number().cast_signed(),
+                bits: 8 * bytes.unwrap_or(8) as u32,
+            }
+        }
         item @ (Item::Real32 | Item::Real64) => Value::Real(real(item, fields.number())),
         Item::Logical => Value::Logical(fields.number() != 0),
         Item::Character => Value::Character(fields.bytes()),

@@ -3,41 +3,50 @@
 //!
 //! - It knows only the plugin traits, so it serves every GPU alike.
 //! - Rings are in pinned host memory, which stays readable after a kernel has trapped.
-//! - An image without our device runtime gets no buffer, and its launches are never drained.
+//! - An image that cannot print, fail or allocate gets no buffer, and its launches are never drained.
 
 mod attach;
 mod fortran;
 mod memory;
+mod output;
 mod printf;
 mod report;
 mod ring;
 mod settings;
 mod trace;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ferry_abi::extension::record::Kind;
 use ferry_settings::stderr;
+pub use output::write_stdout;
 pub use printf::{PrintfArguments, format_printf};
 pub use settings::Settings;
 pub use trace::TraceSpan;
 
 use crate::memory::Allocation;
-use crate::ring::{Record, Ring};
+use crate::ring::Ring;
 use crate::trace::Tracer;
-
-const FORTRAN_ERROR_UNIT: i32 = 0;
 
 /// The buffers of one loaded image. Dropping it frees them, so none of its kernels may be running.
 pub struct Services {
-    rings: Mutex<Rings>,
+    output: Option<Ring>,
+    reports: Ring,
+    trace: Option<Ring>,
+    /// The words of all rings that have been read and printed.
+    handled: AtomicU64,
+    /// Held while the rings are read.
+    reader: Mutex<Reader>,
     _heap: Option<Allocation>,
 }
 
-struct Rings {
-    output: Option<Ring>,
-    reports: Ring,
-    tracer: Option<Tracer>,
+#[derive(Default)]
+struct Reader {
+    tracer: Tracer,
+    /// Any thread may come across it, so it waits here for the one whose kernel has failed.
+    failure: Option<String>,
 }
 
 /// What [`Services::drain`] found, beside what it printed.
@@ -51,74 +60,51 @@ pub struct Drained {
 
 impl Services {
     /// Prints what kernels have sent: output to C's `stdout`, traces and warnings to stderr.
-    /// Call it after each kernel has finished or faulted; others may still be running.
+    /// Call it after a kernel has faulted; others may still be running.
     pub fn drain(&self) -> Drained {
-        let mut rings = self.rings.lock().unwrap_or_else(PoisonError::into_inner);
-        let Rings { output, reports, tracer } = &mut *rings;
-        let mut drained = Drained::default();
-        if let Some(output) = output {
-            print_output(output);
+        let mut reader = self.lock();
+        let spans = self.read(&mut reader);
+        Drained { failure: reader.failure.take(), spans }
+    }
+
+    /// As [`Self::drain`], after a kernel that has finished well. If nothing has been sent, this
+    /// takes no lock and writes no memory.
+    #[inline]
+    pub fn drain_after_success(&self) -> Vec<TraceSpan> {
+        if self.rings().map(Ring::reserved).fold(0, u64::wrapping_add) == self.handled.load(Acquire)
+        {
+            return Vec::new();
         }
+        self.read(&mut self.lock())
+    }
+
+    #[inline]
+    fn rings(&self) -> impl Iterator<Item = &Ring> {
+        [Some(&self.reports), self.output.as_ref(), self.trace.as_ref()].into_iter().flatten()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Reader> {
+        self.reader.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn read(&self, reader: &mut Reader) -> Vec<TraceSpan> {
+        self.output.iter().for_each(output::print);
         // A site is sent before its events, so taking the events first leaves none without a name.
-        let events = tracer.as_mut().map(Tracer::take_events);
+        let events = self.trace.as_ref().map(|ring| (ring.take(), ring.bytes()));
         let mut warnings = Vec::new();
-        for record in reports.take().records {
-            match (record.kind, tracer.as_mut()) {
-                (Some(Kind::TraceSite), Some(tracer)) => tracer.learn_site(&record),
-                (Some(Kind::Warning), _) => warnings.push(report::describe(&record)),
-                (Some(Kind::Failure), _) => {
-                    drained.failure.get_or_insert_with(|| report::describe(&record));
+        for record in self.reports.take().records {
+            match record.kind {
+                Some(Kind::TraceSite) => reader.tracer.learn_site(&record),
+                Some(Kind::Warning) => warnings.push(report::describe(&record)),
+                Some(Kind::Failure) if reader.failure.is_none() => {
+                    reader.failure = Some(report::describe(&record))
                 }
                 _ => {}
             }
         }
-        if let Some((tracer, events)) = tracer.as_mut().zip(events) {
-            drained.spans = tracer.print(&events);
-        }
+        let spans = events.map(|(events, bytes)| reader.tracer.print(&events, bytes));
         warnings.iter().for_each(stderr::warn);
-        drained
-    }
-}
-
-fn print_output(ring: &mut Ring) {
-    let batch = ring.take();
-    if !batch.records.is_empty() {
-        write_stdout(&batch.records.iter().flat_map(render_output).collect::<Vec<_>>());
-    }
-    if batch.dropped > 0 {
-        stderr::warn(format_args!(
-            "a kernel's output did not fit its buffer of {} bytes: {} lines were dropped\n\
-             help: set {} to a larger size, such as 64M",
-            ring.bytes(),
-            batch.dropped,
-            settings::OUTPUT_SIZE_VARIABLE
-        ));
-    }
-}
-
-fn render_output(record: &Record) -> Vec<u8> {
-    match record.kind {
-        Some(Kind::Printf) => printf::render(record.fields()),
-        Some(Kind::FortranOutput) => match fortran::render(record.fields()) {
-            (FORTRAN_ERROR_UNIT, text) => {
-                stderr::write(&String::from_utf8_lossy(&text));
-                Vec::new()
-            }
-            (_, text) => text,
-        },
-        _ => Vec::new(),
-    }
-}
-
-/// Prints a kernel's output. It goes through C's stream to keep the order of the program's own
-/// `printf`s, and flushes it because a failure may end the program next.
-pub fn write_stdout(text: &[u8]) {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
-    // SAFETY: `text` is readable for its length, and the C library locks its own stream.
-    unsafe {
-        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
-        libc::fflush(stdout);
+        self.handled.store(self.rings().map(Ring::consumed).fold(0, u64::wrapping_add), Release);
+        spans.unwrap_or_default()
     }
 }

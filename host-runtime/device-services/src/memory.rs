@@ -27,6 +27,7 @@ impl Allocation {
         Ok(Self { device: Arc::clone(device), address, bytes, kind })
     }
 
+    #[inline]
     pub fn address(&self) -> DeviceAddr {
         self.address
     }

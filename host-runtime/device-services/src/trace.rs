@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ferry_abi::extension::record::Kind;
 use ferry_settings::stderr;
 
-use crate::ring::{Batch, Record, Ring};
+use crate::ring::{Batch, Record};
 use crate::settings::TRACE_SIZE_VARIABLE;
 
 /// One call of a traced function.
@@ -43,8 +43,8 @@ struct Call {
 }
 
 /// The trace of one image.
+#[derive(Default)]
 pub struct Tracer {
-    ring: Ring,
     sites: HashMap<u64, Site>,
     clock_hz: u64,
     /// Whether lines give team and times too, rather than keep to LLVM's form.
@@ -52,12 +52,8 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn new(ring: Ring, clock_hz: u64, detailed: bool) -> Self {
-        Self { ring, sites: HashMap::new(), clock_hz, detailed }
-    }
-
-    pub fn take_events(&mut self) -> Batch {
-        self.ring.take()
+    pub fn new(clock_hz: u64, detailed: bool) -> Self {
+        Self { sites: HashMap::new(), clock_hz, detailed }
     }
 
     pub fn learn_site(&mut self, record: &Record) {
@@ -69,7 +65,7 @@ impl Tracer {
     }
 
     /// Prints the calls thread by thread, and returns those that have returned.
-    pub fn print(&self, events: &Batch) -> Vec<TraceSpan> {
+    pub fn print(&self, events: &Batch, ring_bytes: usize) -> Vec<TraceSpan> {
         let mut calls = pair(&events.records);
         calls.sort_by_key(|call| (call.team, call.thread));
         let origin = calls.iter().map(|call| call.entry_ticks).min().unwrap_or(0);
@@ -91,9 +87,8 @@ impl Tracer {
         stderr::write(&text);
         if events.dropped > 0 {
             stderr::warn(format_args!(
-                "the trace buffer of {} bytes was full: {} events were dropped\n\
+                "the trace buffer of {ring_bytes} bytes was full: {} events were dropped\n\
                  help: set {TRACE_SIZE_VARIABLE} to a larger size, or FERRY_TRACE to fewer threads",
-                self.ring.bytes(),
                 events.dropped
             ));
         }

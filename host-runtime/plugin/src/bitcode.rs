@@ -52,9 +52,14 @@ pub fn records(
     is_wanted: impl Fn(u64) -> bool,
 ) -> impl Iterator<Item = Result<Record<'_>, Damaged>> {
     let bits = Bits { bytes: bitcode, position: MAGIC.len() * 8 };
-    let mut reader = Some(Reader { bits, open: Vec::new(), shared: HashMap::new(), described: None });
+    let mut reader =
+        Some(Reader { bits, open: Vec::new(), shared: HashMap::new(), described: None });
     std::iter::from_fn(move || {
-        let next = if bitcode.starts_with(MAGIC) { reader.as_mut()?.next(&is_wanted) } else { Err(Damaged) };
+        let next = if bitcode.starts_with(MAGIC) {
+            reader.as_mut()?.next(&is_wanted)
+        } else {
+            Err(Damaged)
+        };
         if next.is_err() {
             reader.take()?;
         }
@@ -112,7 +117,9 @@ impl<'a> Reader<'a> {
                 DEFINE_ABBREVIATION => self.define_abbreviation()?,
                 number => match self.record(number)? {
                     record if record.block != INFO_BLOCK => return Ok(Some(record)),
-                    Record { code: SET_BLOCK_RECORD, fields, .. } => self.described = fields.first().copied(),
+                    Record { code: SET_BLOCK_RECORD, fields, .. } => {
+                        self.described = fields.first().copied()
+                    }
                     _ => {}
                 },
             }
@@ -128,7 +135,8 @@ impl<'a> Reader<'a> {
             return self.bits.skip(length);
         }
         ensure(self.open.len() < MAX_DEPTH)?;
-        let (end, inherited) = (self.bits.position + length, self.shared.get(&kind).map_or(0, Vec::len));
+        let (end, inherited) =
+            (self.bits.position + length, self.shared.get(&kind).map_or(0, Vec::len));
         self.open.push(Block { kind, width, end, inherited, abbreviations: Vec::new() });
         Ok(())
     }
@@ -153,7 +161,8 @@ impl<'a> Reader<'a> {
 
     /// The record in the form that `number` stands for.
     fn record(&mut self, number: u64) -> Result<Record<'a>, Damaged> {
-        const UNABBREVIATED: &[Operand] = &[Operand::Variable(6), Operand::Array, Operand::Variable(6)];
+        const UNABBREVIATED: &[Operand] =
+            &[Operand::Variable(6), Operand::Array, Operand::Variable(6)];
         const FIRST_ABBREVIATION: usize = 4;
         let block = self.open.last().ok_or(Damaged)?;
         let operands = match (number as usize).checked_sub(FIRST_ABBREVIATION) {

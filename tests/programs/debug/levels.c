@@ -3,6 +3,7 @@
 // FLAGS: -g -fopenmp-target-debug=7
 //
 // RUN: off-at-run-time
+// ENV: LIBOMPTARGET_HEAP_SIZE=16M
 // ARGS: spill nest
 //
 // RUN: trace
@@ -41,7 +42,7 @@
 // ARGS: spill
 // ENV: LIBOMPTARGET_DEVICE_RTL_DEBUG=1 LIBOMPTARGET_HEAP_SIZE=4096
 // STATUS: failure
-// STDERR: malloc returned null for 80000 bytes of a local variable .* \(team 0, thread 0\)
+// STDERR: malloc returned null for 9600000 bytes of a local variable .* \(team 0, thread 0\)
 // STDERR: LIBOMPTARGET_HEAP_SIZE
 // STDERR-NOT: Entering|spills
 //
@@ -60,8 +61,8 @@
 //
 // RUN: warnings
 // ARGS: spill nest
-// ENV: LIBOMPTARGET_DEVICE_RTL_DEBUG=4
-// STDERR: warning: the shared stack .* 80000 bytes, which spills
+// ENV: LIBOMPTARGET_DEVICE_RTL_DEBUG=4 LIBOMPTARGET_HEAP_SIZE=16M
+// STDERR: warning: the shared stack .* 9600000 bytes, which spills
 // STDERR: warning: \S*levels.c:\d+: nest: a parallel region asked for 2000 threads
 // STDERR: warning: \S*levels.c:\d+: nest: a nested parallel region runs on one thread
 // STDERR-COUNT: 3 warning
@@ -76,9 +77,10 @@ static void loop(void) {
   CHECK_EQ(teams[191], 2);
 }
 
-// Every thread may call this, so its array cannot have one place in shared memory.
+// Every thread may call this, so its array cannot have one place in shared memory. It is larger than
+// any heap that a driver may round a small one up to.
 static double last_of_many(void) {
-  double scratch[10000];
+  double scratch[1200000];
 #pragma omp parallel for if (0)
   for (int i = 0; i < 10000; i++)
     scratch[i] = i;

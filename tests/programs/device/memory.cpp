@@ -53,7 +53,7 @@ static void heap() {
 
 #pragma omp target
   {
-    void *volatile too_large = malloc(2 << 20), *volatile absurd = malloc(-1);
+    void *volatile too_large = malloc(64 << 20), *volatile absurd = malloc(-1);
     assert(!too_large && !absurd);
     volatile char *most = (char *)calloc(700, 1024);
     assert(most && most[700 * 1024 - 1] == 0);

@@ -1,5 +1,6 @@
 ! Allocatables, derived types, collapse, reductions, array intrinsics and maths in kernels.
 ! OPT: -O0 -O2
+! FLAGS: -latomic
 module particles
   implicit none
   type :: particle
@@ -53,6 +54,7 @@ contains
     real(8) :: total, rows(n)
     integer :: i, j, largest, threads
     integer(8) :: k, odd
+    complex(8) :: pair
     allocate (a(0:m - 1, n))
     total = 1
     largest = 0
@@ -95,6 +97,27 @@ contains
       rows(j) = sum(a(:, j))
     end do
     call expect(all(rows == sum(a, dim=1)), 'rows')
+
+    !$omp target teams distribute private(total, largest) map(to:a) map(from:rows)
+    do j = 1, n
+      total = 1
+      largest = 0
+      !$omp parallel do reduction(+:total) reduction(max:largest)
+      do i = 0, m - 1
+        total = total + a(i, j)
+        largest = max(largest, i)
+      end do
+      rows(j) = total + largest
+    end do
+    call expect(all(rows == sum(a, dim=1) + m), 'a reduction for each row')
+
+    pair = 0
+    !$omp target teams distribute parallel do map(pair)
+    do j = 1, 100
+      !$omp atomic
+      pair = pair + cmplx(1, j, 8)
+    end do
+    call expect(pair == (100, 5050), 'a complex atomic')
   end subroutine
 
   subroutine derived_types(n)

@@ -30,5 +30,11 @@ program output
   print '("v", (2i3))', 1, 2, 3, 4, 5
   print '(*(i0, :, ", "))', 1, 2, 3
   print '(z4, z4.4, b5, o3, t20, a, 2f5.1)', 255, 255, 5, 8, 'tab', (1.0, 2.0)
+  print '(1pe12.4, 1p, g12.3, g12.3, 2pe12.4, -1pe12.4, 2pf8.2, 0pf8.2, es8.0)', d(2), d(3), d(1), d(2), d(2), d(1), d(1), d(2)
+  print '(z8, z3, o12, i3.0, "abcdef", tl4, "X", tr5, g0.4, 1x, g0.3)', -1, -2_1, -1, 0, d(1), d(2)
+  write (*, '(a, 2x)', advance='no') 'no'
+  write (*, '(a, $)') 'break'
+  flush (6)
+  write (*, '(i2)', iostat=i) 1
   !$omp end target
 end program

@@ -9,8 +9,8 @@ use ferry_abi::extension::record::{Kind, Problem};
 
 use crate::arch;
 use crate::gpu::environment::debugs;
-use crate::gpu::text::c_text;
 use crate::gpu::ring::Ring;
+use crate::gpu::text::c_text;
 use crate::gpu::{Location, mode};
 
 /// What went wrong, and where.

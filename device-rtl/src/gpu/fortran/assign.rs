@@ -1,83 +1,96 @@
-//! Array assignment, and array constructors whose length is not known in advance.
+//! Assignment of arrays, characters and derived types, and the copies that arguments need.
 
 use core::mem::MaybeUninit;
 
-use ferry_abi::extension::record::Purpose;
-
-use super::File;
-use super::descriptor::{Category, Chore, Descriptor};
+use super::descriptor::{Category, Descriptor};
+use super::types::DerivedType;
+use super::{File, components};
 use crate::gpu::debug::report;
-use crate::gpu::memory;
 
-/// Copies one element; a character is cut short or padded with blanks.
-fn copy_element(to: *mut u8, to_bytes: usize, from: &[u8]) {
-    let bytes = to_bytes.min(from.len());
-    // SAFETY: every caller passes an element of `to_bytes`.
-    unsafe {
-        to.copy_from(from.as_ptr(), bytes);
-        to.add(bytes).write_bytes(b' ', to_bytes - bytes);
-    }
+type Derived = Option<&'static DerivedType>;
+
+/// What is on the left of an assignment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Target {
+    Variable,
+    /// A character that keeps its length, even if it is allocated anew.
+    FixedLength,
+    /// The compiler's own memory, which holds no value yet.
+    Temporary,
 }
 
-/// `from` is a scalar or has the shape of `to`, and the two do not overlap.
-#[cold]
-pub fn copy_elements(to: Descriptor, from: Descriptor) {
-    check!(from.rank() == 0 || from.len() == to.len());
-    let bytes = to.element_bytes();
-    // GPUs copy a run of unknown length one byte at a time.
-    let is_word =
-        |size| bytes == size && from.element_bytes() == size && to.category() == Category::Real;
-    let (is_wide, is_narrow) = (is_word(8), is_word(4));
-    for position in 0..to.len() {
-        let (to_element, from_element) = (to.element(position), from.bytes_at(position));
-        // SAFETY: a real is aligned to its size.
-        unsafe {
-            if is_wide {
-                *to_element.cast::<u64>() = *from_element.as_ptr().cast();
-            } else if is_narrow {
-                *to_element.cast::<u32>() = *from_element.as_ptr().cast();
-            } else {
-                copy_element(to_element, bytes, from_element);
-            }
-        }
-    }
-}
-
-/// Gives `to` fresh memory that holds `from`.
+/// Gives `to` fresh memory that holds the bytes of `from`.
 fn allocate_copy(to: Descriptor, from: Descriptor) {
     to.shape_like(from);
     to.allocate();
-    copy_elements(to, from);
+    to.copy_elements(from);
 }
 
-fn assign(to: Descriptor, from: Descriptor, takes_length: bool) {
-    if to.rank() == 0 && to.is_plain() && !to.type_is_free_of(Chore::Destruction) {
-        report::unsupported("assigning a derived type that has allocatable components");
+fn discard(of: Derived, array: Descriptor) {
+    components::release(of, array);
+    array.deallocate();
+}
+
+#[cold]
+fn assign(to: Descriptor, from: Descriptor, target: Target) {
+    let of = DerivedType::of(from);
+    if target != Target::Temporary {
+        refuse_procedures(of);
     }
-    let takes_length = takes_length && to.category() == Category::Character;
-    let has_other_shape = from.dimensions().zip(to.dimensions()).any(|(a, b)| a.extent != b.extent)
-        || (takes_length && to.element_bytes() != from.element_bytes());
-    if to.is_allocatable() && (to.base().is_null() || has_other_shape) {
-        let old = to.base();
-        let mut spare = MaybeUninit::uninit();
-        // The two may be one descriptor, or describe the same memory.
-        let from = from.copy_into(spare.as_mut_ptr());
-        if takes_length {
-            to.set_element_bytes(from.element_bytes());
-        }
-        allocate_copy(to, from);
-        // SAFETY: a program may reallocate only what it allocated on this device.
-        return unsafe { memory::free(old) };
-    }
-    let ((to_start, to_end), (from_start, from_end)) = (to.footprint(), from.footprint());
-    if to_start >= from_end || from_start >= to_end {
-        return copy_elements(to, from);
-    }
+    let takes_length = target != Target::FixedLength && to.category() == Category::Character;
+    let bytes = if takes_length { from.element_bytes() } else { to.element_bytes() };
+    let fits = !to.base().is_null() && to.conforms_to(from) && to.element_bytes() == bytes;
     let mut spare = MaybeUninit::uninit();
-    let staged = from.copy_into(spare.as_mut_ptr());
-    allocate_copy(staged, from);
-    copy_elements(to, staged);
-    staged.deallocate();
+    if to.is_allocatable() && !fits {
+        // `from` may describe the old memory, so that goes last.
+        let old = to.copy_into(&mut spare);
+        to.set_element_bytes(bytes);
+        allocate_copy(to, from);
+        components::duplicate(of, to);
+        discard(of, old);
+    } else if may_overlap(of, to, from) {
+        let staged = from.copy_into(&mut spare);
+        allocate_copy(staged, from);
+        components::duplicate(of, staged);
+        store(of, to, staged, target);
+        discard(of, staged);
+    } else {
+        store(of, to, from, target);
+    }
+}
+
+fn store(of: Derived, to: Descriptor, from: Descriptor, target: Target) {
+    if target == Target::Temporary {
+        to.copy_elements(from);
+        components::duplicate(of, to);
+    } else {
+        components::assign(of, to, from);
+    }
+}
+
+/// Ends the kernel if assigning this type would have to call procedures of the program.
+fn refuse_procedures(of: Derived) {
+    components::refuse_finaliser(of);
+    if of.is_some_and(|of| {
+        of.has_defined_assignment() && has_part(of, DerivedType::has_defined_assignment)
+    }) {
+        report::unsupported("assigning a derived type whose component has a defined assignment");
+    }
+}
+
+/// Whether it owns a component of a derived type that passes `test`.
+fn has_part(of: &DerivedType, test: impl Fn(&DerivedType) -> bool) -> bool {
+    let mut owned = of.parts().filter(|part| part.declared.is_none() || part.is_allocatable());
+    owned.any(|part| part.derived.is_some_and(&test))
+}
+
+fn may_overlap(of: Derived, to: Descriptor, from: Descriptor) -> bool {
+    let ((to_start, to_end), (from_start, from_end)) = (to.footprint(), from.footprint());
+    // In a recursive type, either side can lie in memory that the other owns.
+    (to_start < from_end && from_start < to_end)
+        || of.is_some_and(|of| {
+            of.needs_destruction() && has_part(of, DerivedType::needs_destruction)
+        })
 }
 
 /// Makes the contiguous copy that a procedure needs of its argument.
@@ -88,73 +101,20 @@ fn copy_in(temporary: Descriptor, variable: Descriptor) {
 
 fn copy_out(variable: Descriptor, temporary: Descriptor) {
     if let Some(variable) = variable.if_present() {
-        copy_elements(variable, temporary);
+        variable.copy_elements(temporary);
     }
     temporary.deallocate();
 }
 
-/// An array constructor in progress, in a buffer that the compiler leaves to us.
-#[repr(C)]
-struct Constructor {
-    result: Descriptor,
-    len: usize,
-    capacity: usize,
-}
-
-impl Constructor {
-    fn new(result: Descriptor) -> Self {
-        let capacity = if result.base().is_null() { 0 } else { result.len() };
-        Self { result, len: 0, capacity }
-    }
-
-    fn push(&mut self, element: &[u8]) {
-        let (result, bytes) = (self.result, self.result.element_bytes());
-        if self.len == self.capacity {
-            self.capacity = (2 * self.capacity).max(8);
-            let (old, new) =
-                (result.base(), memory::allocate(self.capacity * bytes, Purpose::Fortran));
-            // SAFETY: the old block is null or ours, and holds `len` elements.
-            unsafe {
-                new.copy_from_nonoverlapping(old, self.len * bytes);
-                memory::free(old);
-            }
-            result.set_base(new);
-        }
-        self.len += 1;
-        result.set_bounds(0, 1, self.len as i64);
-        result.pack();
-        copy_element(result.element(self.len - 1), bytes, element);
-    }
-
-    fn push_all(&mut self, values: Descriptor) {
-        if self.len == 0 && self.result.element_bytes() == 0 {
-            self.result.set_element_bytes(values.element_bytes());
-        }
-        (0..values.len()).for_each(|position| self.push(values.bytes_at(position)));
-    }
-
-    fn push_scalar(&mut self, value: *const u8) {
-        // SAFETY: the compiler passes one element.
-        self.push(unsafe { core::slice::from_raw_parts(value, self.result.element_bytes()) });
-    }
-}
-
 fortran! {
-    fn Assign(to: Descriptor, from: Descriptor, _: File, _: i32) = assign(to, from, true);
-    fn AssignTemporary(to: Descriptor, from: Descriptor, _: File, _: i32) = assign(to, from, true);
+    fn Assign(to: Descriptor, from: Descriptor, _: File, _: i32) = assign(to, from, Target::Variable);
+    fn AssignTemporary(to: Descriptor, from: Descriptor, _: File, _: i32) =
+        assign(to, from, Target::Temporary);
     fn AssignExplicitLengthCharacter(to: Descriptor, from: Descriptor, _: File, _: i32) =
-        assign(to, from, false);
+        assign(to, from, Target::FixedLength);
     fn CopyInAssign(temporary: Descriptor, variable: Descriptor, _: File, _: i32) =
         copy_in(temporary, variable);
     fn CopyOutAssign(variable: Descriptor, temporary: Descriptor, _: File, _: i32) =
         copy_out(variable, temporary);
-    fn ShallowCopyDirect(to: Descriptor, from: Descriptor, _: File, _: i32) = copy_elements(to, from);
-
-    fn InitArrayConstructorVector(
-        buffer: &mut MaybeUninit<Constructor>, result: Descriptor, _: bool, _: File, _: i32
-    ) = *buffer = MaybeUninit::new(Constructor::new(result));
-    fn PushArrayConstructorValue(constructor: &mut Constructor, values: Descriptor) =
-        constructor.push_all(values);
-    fn PushArrayConstructorSimpleScalar(constructor: &mut Constructor, value: *const u8) =
-        constructor.push_scalar(value);
+    fn ShallowCopyDirect(to: Descriptor, from: Descriptor, _: File, _: i32) = to.copy_elements(from);
 }

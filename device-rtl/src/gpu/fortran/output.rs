@@ -2,11 +2,10 @@
 
 use core::{ptr, slice};
 
-use ferry_abi::extension::record::{Item, Kind, Purpose};
+use ferry_abi::extension::record::{ITEM_BYTES_SHIFT, Item, Kind, NO_ADVANCE};
 
-use super::File;
 use super::descriptor::{Category, Descriptor};
-use super::scalar::characters;
+use super::{File, characters, regrow};
 use crate::gpu::debug::report;
 use crate::gpu::memory;
 use crate::gpu::ring::{Ring, words_of};
@@ -31,7 +30,8 @@ impl Statement {
         let mut statement = Self { words: ptr::null_mut(), len: 0, capacity: 0 };
         statement.push(unit as u64);
         statement.push_text(format);
-        let cookie = memory::allocate(size_of::<Self>(), Purpose::Fortran).cast::<Self>();
+        // SAFETY: there is no old block.
+        let cookie = unsafe { regrow(ptr::null_mut(), 0, size_of::<Self>()) }.cast::<Self>();
         // SAFETY: the block is large and aligned enough.
         unsafe { cookie.write(statement) };
         cookie
@@ -39,18 +39,15 @@ impl Statement {
 
     #[cold]
     fn push(&mut self, word: u64) {
-        // SAFETY: `words` is null or our block, with `capacity` words of which `len` are set.
-        unsafe {
-            if self.len == self.capacity {
-                self.capacity = (2 * self.capacity).max(16);
-                let grown = memory::allocate(self.capacity * size_of::<u64>(), Purpose::Fortran)
-                    .cast::<u64>();
-                (0..self.len).for_each(|index| *grown.add(index) = *self.words.add(index));
-                memory::free(self.words.cast());
-                self.words = grown;
-            }
-            *self.words.add(self.len) = word;
+        const WORD: usize = size_of::<u64>();
+        if self.len == self.capacity {
+            self.capacity = (2 * self.capacity).max(16);
+            // SAFETY: `words` is null or our block, in which `len` words are set.
+            self.words =
+                unsafe { regrow(self.words.cast(), self.len * WORD, self.capacity * WORD) }.cast();
         }
+        // SAFETY: the block has `capacity` words.
+        unsafe { *self.words.add(self.len) = word };
         self.len += 1;
     }
 
@@ -63,6 +60,20 @@ impl Statement {
     fn item(&mut self, item: Item, value: u64) -> bool {
         self.push(item as u64);
         self.push(value);
+        true
+    }
+
+    fn integer(&mut self, value: i64, bytes: usize) -> bool {
+        self.push(Item::Integer as u64 | (bytes as u64) << ITEM_BYTES_SHIFT);
+        self.push(value.cast_unsigned());
+        true
+    }
+
+    fn set_advance(&mut self, answer: &[u8]) -> bool {
+        if matches!(answer.first(), Some(b'n' | b'N')) {
+            // SAFETY: `begin` has made the unit the first word.
+            unsafe { *self.words |= NO_ADVANCE };
+        }
         true
     }
 
@@ -83,7 +94,7 @@ impl Statement {
             let real = |bytes: &[u8]| words_of(bytes).nth(1).unwrap_or(0);
             let item = |bytes: usize| if bytes == 4 { Item::Real32 } else { Item::Real64 };
             match array.category() {
-                Category::Integer => self.item(Item::Integer, array.integer_at(position) as u64),
+                Category::Integer => self.integer(array.integer_at(position), bytes.len()),
                 Category::Logical => self.item(Item::Logical, array.integer_at(position) as u64),
                 Category::Character => self.text(bytes),
                 Category::Real => self.item(item(bytes.len()), real(bytes)),
@@ -122,12 +133,18 @@ fortran! {
     fn ioBeginExternalFormattedOutput(
         format: *const u8, bytes: usize, array: Descriptor, unit: i32, _: File, _: i32
     ) -> *mut Statement = Statement::begin(unit, format_of(format, bytes, array));
+    /// A kernel's output appears when it ends, so `FLUSH` is a statement that writes nothing.
+    fn ioBeginFlush(unit: i32, _: File, _: i32) -> *mut Statement = Statement::begin(unit, b"($)");
+    fn ioSetAdvance(to: &mut Statement, answer: *const u8, bytes: usize) -> bool =
+        to.set_advance(characters(answer, bytes));
+    /// No statement fails in a way that `IOSTAT=` or `ERR=` could see.
+    fn ioEnableHandlers(_: &mut Statement, _: bool, _: bool, _: bool, _: bool, _: bool) = ();
     fn ioEndIoStatement(cookie: *mut Statement) -> i32 = end(cookie);
 
-    fn ioOutputInteger8(to: &mut Statement, value: i8) -> bool = to.item(Item::Integer, value as u64);
-    fn ioOutputInteger16(to: &mut Statement, value: i16) -> bool = to.item(Item::Integer, value as u64);
-    fn ioOutputInteger32(to: &mut Statement, value: i32) -> bool = to.item(Item::Integer, value as u64);
-    fn ioOutputInteger64(to: &mut Statement, value: i64) -> bool = to.item(Item::Integer, value as u64);
+    fn ioOutputInteger8(to: &mut Statement, value: i8) -> bool = to.integer(value.into(), 1);
+    fn ioOutputInteger16(to: &mut Statement, value: i16) -> bool = to.integer(value.into(), 2);
+    fn ioOutputInteger32(to: &mut Statement, value: i32) -> bool = to.integer(value.into(), 4);
+    fn ioOutputInteger64(to: &mut Statement, value: i64) -> bool = to.integer(value, 8);
     fn ioOutputReal32(to: &mut Statement, value: f32) -> bool = to.item(Item::Real32, value.to_bits().into());
     fn ioOutputReal64(to: &mut Statement, value: f64) -> bool = to.item(Item::Real64, value.to_bits());
     fn ioOutputComplex32(to: &mut Statement, real: f32, imaginary: f32) -> bool =

@@ -1,8 +1,9 @@
-//! `ALLOCATE` and `DEALLOCATE` where flang does not expand them itself, and inquiries about arrays.
+//! `ALLOCATE` and `DEALLOCATE` where flang does not expand them itself, and the start and end of a
+//! variable of derived type.
 
-use super::File;
-use super::assign::copy_elements;
-use super::descriptor::{Chore, Descriptor};
+use super::descriptor::Descriptor;
+use super::types::DerivedType;
+use super::{File, components};
 use crate::gpu::Opaque;
 use crate::gpu::debug::report;
 
@@ -31,14 +32,18 @@ fn allocate(array: Descriptor, has_status: bool) -> i32 {
 }
 
 fn allocate_initialised(array: Descriptor, has_status: bool) -> i32 {
-    initialise(array);
-    allocate(array, has_status)
+    let status = allocate(array, has_status);
+    if status == status::OK {
+        components::initialise(DerivedType::of(array), array);
+    }
+    status
 }
 
 fn allocate_from(array: Descriptor, source: Descriptor, has_status: bool) -> i32 {
     let status = allocate(array, has_status);
     if status == status::OK {
-        copy_elements(array, source);
+        array.copy_elements(source);
+        components::duplicate(DerivedType::of(source), array);
     }
     status
 }
@@ -57,27 +62,19 @@ fn apply_mold(array: Descriptor, mold: Descriptor) {
     array.shape_like(mold);
 }
 
-fn initialise(variable: Descriptor) {
-    if !variable.type_is_free_of(Chore::Initialisation) {
-        report::unsupported("default initialisation of this derived-type variable");
-    }
-}
-
 fn destroy(variable: Descriptor) {
-    if !variable.type_is_free_of(Chore::Destruction) {
-        report::unsupported("a derived type with allocatable components or a finaliser");
-    }
+    let of = DerivedType::of(variable);
+    components::refuse_finaliser(of);
+    components::release(of, variable);
 }
 
-fn is_associated_with(pointer: Descriptor, target: Descriptor) -> bool {
-    let Some(target) = target.if_present() else { return !pointer.base().is_null() };
-    let mut pairs = pointer.dimensions().zip(target.dimensions());
-    !pointer.base().is_null()
-        && pointer.base() == target.base()
-        && target.len() > 0
-        && pairs.all(|(a, b)| {
-            a.extent == b.extent && (a.extent == 1 || a.stride_bytes == b.stride_bytes)
-        })
+fn move_allocation(to: Descriptor, from: Descriptor) -> i32 {
+    if !to.base().is_null() {
+        destroy(to);
+        to.deallocate();
+    }
+    to.take_from(from);
+    status::OK
 }
 
 fortran! {
@@ -93,6 +90,10 @@ fortran! {
     ) -> i32 = allocate_from(array, source, has_status);
     fn AllocatableDeallocate(array: Descriptor, has_status: bool, _: Opaque, _: File, _: i32) -> i32 =
         deallocate(array, has_status);
+    fn AllocatableInitCharacterForAllocate(array: Descriptor, length: i64, kind: u32, _rank: i32, _: i32) =
+        if array.base().is_null() { array.set_element_bytes(length.max(0) as usize * kind as usize) };
+    fn MoveAlloc(to: Descriptor, from: Descriptor, _: Opaque, _: bool, _: Opaque, _: File, _: i32) -> i32 =
+        move_allocation(to, from);
 
     fn PointerSetBounds(array: Descriptor, index: u32, lower: i64, upper: i64) =
         array.set_bounds(index as usize, lower, upper - lower + 1);
@@ -105,17 +106,12 @@ fortran! {
     ) -> i32 = allocate_from(array, source, has_status);
     fn PointerDeallocate(array: Descriptor, has_status: bool, _: Opaque, _: File, _: i32) -> i32 =
         deallocate(array, has_status);
-    fn PointerIsAssociatedWith(pointer: Descriptor, target: Descriptor) -> bool =
-        is_associated_with(pointer, target);
 
-    fn Initialize(variable: Descriptor, _: File, _: i32) = initialise(variable);
+    fn Initialize(variable: Descriptor, _: File, _: i32) =
+        components::initialise(DerivedType::of(variable), variable);
+    fn InitializeClone(clone: Descriptor, original: Descriptor, _: File, _: i32) =
+        components::allocate_like(DerivedType::of(clone), clone, original);
     fn Destroy(variable: Descriptor) = destroy(variable);
-    fn DestroyWithoutFinalization(variable: Descriptor) = destroy(variable);
-
-    fn IsContiguous(array: Descriptor) -> bool = array.is_contiguous();
-    fn Size(array: Descriptor, _: File, _: i32) -> usize = array.len();
-    fn SizeDim(array: Descriptor, dimension: u32, _: File, _: i32) -> i64 =
-        array.dimension(dimension as usize - 1).extent;
-    fn LboundDim(array: Descriptor, dimension: u32, _: File, _: i32) -> i64 =
-        array.dimension(dimension as usize - 1).lower;
+    fn DestroyWithoutFinalization(variable: Descriptor) =
+        components::release(DerivedType::of(variable), variable);
 }

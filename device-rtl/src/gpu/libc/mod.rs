@@ -1,5 +1,21 @@
 //! The little of C's and C++'s libraries that kernels commonly use.
 
+/// Defines functions whose safety rests on their C contract alone.
+macro_rules! c_functions {
+    ($($(#[$attribute:meta])* fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)*) => {$(
+        $(#[$attribute])*
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name $parameters $(-> $result)? {
+            trace!();
+            // SAFETY: C requires the caller to pass memory of the sizes that are touched here.
+            unsafe { $body }
+        }
+    )*};
+}
+
+mod atomic;
+mod complex;
+mod cxx;
 #[cfg(target_arch = "amdgpu")]
 mod printf;
 mod string;
@@ -49,6 +65,11 @@ unsafe extern "C" fn __assert_fail(
 forward! {
     fn abort() -> ! = report::stop("a kernel called `abort`");
     fn exit(_status: i32) -> ! = report::stop("a kernel called `exit`");
-    fn __cxa_pure_virtual() -> ! = report::stop("a kernel called a pure virtual function");
-    fn __cxa_deleted_virtual() -> ! = report::stop("a kernel called a deleted virtual function");
+
+    fn abs(number: i32) -> i32 = number.wrapping_abs();
+    fn labs(number: i64) -> i64 = number.wrapping_abs();
+    fn llabs(number: i64) -> i64 = number.wrapping_abs();
+    /// C leaves the meaning of the tag to the implementation.
+    fn nan(_tag: *const c_char) -> f64 = f64::NAN;
+    fn nanf(_tag: *const c_char) -> f32 = f32::NAN;
 }

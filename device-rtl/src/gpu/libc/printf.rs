@@ -5,8 +5,8 @@ use core::ffi::c_char;
 use ferry_abi::extension::printf::{Argument, Precision, conversions};
 use ferry_abi::extension::record::Kind;
 
-use crate::gpu::text::{c_text, c_text_up_to};
 use crate::gpu::ring::{Fields, Ring};
+use crate::gpu::text::{c_text, c_text_up_to};
 
 /// What a `va_list` points to on AMDGPU: values of 4 or 8 bytes, with no padding.
 struct Arguments(*const u32);

@@ -4,18 +4,6 @@ use core::ffi::c_char;
 
 use crate::gpu::text::c_text_up_to;
 
-/// Defines functions whose safety rests on their C contract alone.
-macro_rules! c_functions {
-    ($(fn $name:ident $parameters:tt -> $result:ty $body:block)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name $parameters -> $result {
-            trace!();
-            // SAFETY: C requires the caller to pass memory of the sizes that are touched here.
-            unsafe { $body }
-        }
-    )*};
-}
-
 /// # Safety
 /// Both are readable for `limit` bytes, or up to a zero if they are `text`.
 unsafe fn compare(left: *const u8, right: *const u8, limit: usize, text: bool) -> i32 {
@@ -59,6 +47,23 @@ c_functions! {
 
     fn strlen(text: *const c_char) -> usize {
         c_text_up_to(text, usize::MAX).len()
+    }
+
+    fn strnlen(text: *const c_char, limit: usize) -> usize {
+        c_text_up_to(text, limit).len()
+    }
+
+    fn memchr(start: *const u8, wanted: i32, bytes: usize) -> *const u8 {
+        (0..bytes).map(|index| start.add(index)).find(|&at| *at == wanted as u8).unwrap_or_default()
+    }
+
+    fn strchr(text: *const c_char, wanted: i32) -> *const u8 {
+        memchr(text.cast(), wanted, strlen(text) + 1)
+    }
+
+    fn strcat(to: *mut c_char, from: *const c_char) -> *mut c_char {
+        strcpy(to.add(strlen(to)), from);
+        to
     }
 
     fn strcpy(to: *mut c_char, from: *const c_char) -> *mut c_char {

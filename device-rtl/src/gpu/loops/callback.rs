@@ -5,7 +5,7 @@
 
 use super::{across_teams, league};
 use crate::gpu::team::Width;
-use crate::gpu::{Location, Opaque};
+use crate::gpu::{Location, Opaque, replica};
 use crate::portable::count::Count;
 use crate::portable::schedule::{Member, Span};
 
@@ -52,6 +52,7 @@ impl<N: Count> Loop<N> {
     /// With no chunk size each team gets one block, as `dist_schedule(static)` requires.
     #[inline(always)]
     fn run_on_teams(&self, chunk: N) {
+        replica::note_distribute_loop();
         if chunk != N::ZERO || self.trips == N::ZERO {
             return self.run(league(), chunk);
         }

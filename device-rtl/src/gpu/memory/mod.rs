@@ -1,6 +1,6 @@
 //! The device heap, and what is built on it.
 
-mod allocator;
+pub mod allocator;
 #[cfg(target_arch = "amdgpu")]
 mod heap;
 pub mod stack;
@@ -51,47 +51,4 @@ extern "C" fn calloc(count: usize, size: usize) -> *mut u8 {
         unsafe { block.write_bytes(0, bytes) };
     }
     block
-}
-
-/// Defines C++'s `new` and `delete`, under their mangled names.
-macro_rules! operators {
-    ($($symbol:literal: fn $name:ident $parameters:tt $(-> $result:ty)? = $value:expr;)*) => {$(
-        #[unsafe(export_name = $symbol)]
-        unsafe extern "C" fn $name $parameters $(-> $result)? {
-            trace!();
-            $value
-        }
-    )*};
-}
-
-fn delete(block: *mut u8) {
-    // SAFETY: C++ lets a program delete only null, or what `new` gave it.
-    unsafe { free(block) }
-}
-
-operators! {
-    "_Znwm": fn operator_new(bytes: usize) -> *mut u8 = allocate(bytes, Purpose::New);
-    "_Znam": fn operator_new_array(bytes: usize) -> *mut u8 = allocate(bytes, Purpose::New);
-    "_ZnwmRKSt9nothrow_t": fn operator_try_new(bytes: usize, _: *const u8) -> *mut u8 =
-        malloc(bytes.max(1));
-    "_ZnamRKSt9nothrow_t": fn operator_try_new_array(bytes: usize, _: *const u8) -> *mut u8 =
-        malloc(bytes.max(1));
-    "_ZdlPv": fn operator_delete(block: *mut u8) = delete(block);
-    "_ZdaPv": fn operator_delete_array(block: *mut u8) = delete(block);
-    "_ZdlPvm": fn operator_delete_sized(block: *mut u8, _: usize) = delete(block);
-    "_ZdaPvm": fn operator_delete_array_sized(block: *mut u8, _: usize) = delete(block);
-
-    "_ZnwmSt11align_val_t": fn operator_new_aligned(bytes: usize, alignment: usize) -> *mut u8 =
-        allocator::new_aligned(bytes, alignment);
-    "_ZnamSt11align_val_t": fn operator_new_array_aligned(bytes: usize, alignment: usize) -> *mut u8 =
-        allocator::new_aligned(bytes, alignment);
-    "_ZdlPvSt11align_val_t": fn operator_delete_aligned(block: allocator::Block, _: usize) =
-        block.release();
-    "_ZdaPvSt11align_val_t": fn operator_delete_array_aligned(block: allocator::Block, _: usize) =
-        block.release();
-    "_ZdlPvmSt11align_val_t":
-        fn operator_delete_sized_aligned(block: allocator::Block, _: usize, _: usize) = block.release();
-    "_ZdaPvmSt11align_val_t":
-        fn operator_delete_array_sized_aligned(block: allocator::Block, _: usize, _: usize) =
-        block.release();
 }

@@ -8,8 +8,8 @@ use ferry_abi::extension::record::{Problem, Purpose};
 
 use super::ALIGNMENT;
 use crate::gpu::debug::report;
-use crate::gpu::mode;
 use crate::gpu::loops::last;
+use crate::gpu::mode;
 use crate::gpu::storage::shared;
 
 const STACK_BYTES: usize = 512;

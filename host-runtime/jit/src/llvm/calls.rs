@@ -30,7 +30,9 @@ impl Module<'_> {
         for call in functions.flat_map(|it| it.users()).filter_map(Value::as_instruction) {
             if let [size, _object, temporary, ..] = call.arguments()[..]
                 && size.as_integer() == Some(8)
-                && allocated_type(temporary).and_then(pair) == Some([self.double_type(); 2])
+                && types_at(temporary)
+                    .into_iter()
+                    .any(|ty| pair(ty) == Some([self.double_type(); 2]))
             {
                 call.set_operand(0, size.ty().integer(16));
             }
@@ -38,14 +40,17 @@ impl Module<'_> {
     }
 }
 
-/// The type of the local variable at `address`, if it is one.
-fn allocated_type(address: Value<'_>) -> Option<Type<'_>> {
-    let instruction = address.as_instruction()?;
-    if instruction.is(Opcode::ADDRSPACE_CAST) {
-        allocated_type(instruction.operands()[0])
-    } else {
-        instruction.allocated_type()
-    }
+/// The types with which `address` is allocated, loaded or stored.
+fn types_at(address: Value<'_>) -> Vec<Type<'_>> {
+    let users = address.users().into_iter().filter_map(Value::as_instruction);
+    let accessed = users.filter_map(|user| match user.opcode()? {
+        Opcode::LOAD => Some(user.ty()),
+        Opcode::STORE => Some(user.operands()[0].ty()),
+        _ => None,
+    });
+    let is_cast = address.opcode() == Some(Opcode::ADDRSPACE_CAST);
+    let origin = if is_cast { address.operands()[0] } else { address };
+    accessed.chain(origin.as_instruction().and_then(Instruction::allocated_type)).collect()
 }
 
 fn can_mend<'m>(call: Instruction<'m>, callee: Function<'m>) -> bool {

@@ -20,7 +20,8 @@ pub fn names(image: &[u8]) -> Vec<String> {
     let mut places = Vec::new();
     for record in bitcode::records(image, is_wanted).flatten() {
         if record.block == STRING_TABLE_BLOCK {
-            let name = |&(start, length)| str::from_utf8(record.blob.get(start..)?.get(..length)?).ok();
+            let name =
+                |&(start, length)| str::from_utf8(record.blob.get(start..)?.get(..length)?).ok();
             let is_own = |name: &&str| !NOT_THE_PROGRAMS.iter().any(|it| name.starts_with(it));
             return places.iter().filter_map(name).filter(is_own).map(String::from).collect();
         }

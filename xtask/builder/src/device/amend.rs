@@ -18,23 +18,19 @@ const SHARED_SPACE: u32 = 3;
 const CONSTANT_SPACE: u32 = 4;
 const KERNEL_SECTION: &str = " section \"ferry.kernel\"";
 
-/// The module of the device runtime, from rustc's part and the part written by hand.
+/// The module of the device runtime, from rustc's part and the part written by hand, which may use
+/// whatever rustc's declares.
 pub fn library(from_rustc: &str, by_hand: &str) -> String {
     let defined: HashSet<_> = by_hand.lines().filter_map(definition).collect();
     let kept =
         from_rustc.lines().filter(|line| !declaration(line).is_some_and(|it| defined.contains(it)));
-    let named: HashSet<_> =
-        from_rustc.lines().filter_map(|it| definition(it).or(declaration(it))).collect();
-    let added = by_hand.lines().filter(|line| {
-        !declaration(line).is_some_and(|name| named.contains(name) && line.starts_with("declare"))
-    });
 
     let mut module = Module::survey(from_rustc);
     // These would clash with the program's own flags, or tie the output to this checkout.
     let dropped = ["!llvm.module.flags", "!llvm.ident", "source_filename", ";"];
     let kept = kept.filter(|line| !dropped.iter().any(|start| line.starts_with(start)));
     let mut lines: Vec<String> = kept.map(|line| module.amend(line)).collect();
-    lines.extend(added.map(String::from));
+    lines.extend(by_hand.lines().map(String::from));
     lines.push(module.retained_list());
     lines.join("\n")
 }

@@ -3,18 +3,20 @@
 //! rustc must not optimise it, because it does not know that threads have to reach barriers together.
 
 mod amend;
+mod complex;
 mod kernels;
 mod sysroot;
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use ferry_toolchain::llvm;
 pub use kernels::Kernels;
 
+use self::complex::{Form, Passing};
 use crate::{Fingerprint, Prefix, Run, Workspace, files, status};
 
 const PACKAGE: &str = "ferry-device-rtl";
@@ -28,6 +30,8 @@ struct Gpu {
     model: &'static str,
     /// What the driver supplies.
     imports: &'static [&'static str],
+    /// How its compilers call the functions of complex numbers.
+    complex_forms: &'static [Form],
 }
 
 const NVPTX: Gpu = Gpu {
@@ -35,9 +39,28 @@ const NVPTX: Gpu = Gpu {
     triple: "nvptx64-nvidia-cuda",
     model: "sm_70",
     imports: &["free", "malloc", "vprintf"],
+    complex_forms: &[
+        Form { affixes: ["", ""], real: "double", passing: Passing::ByAddress },
+        Form { affixes: ["", "f"], real: "float", passing: Passing::ByAddress },
+    ],
 };
-const AMDGPU: Gpu =
-    Gpu { name: "amdgpu", triple: "amdgcn-amd-amdhsa", model: "gfx900", imports: &[] };
+const AMDGPU: Gpu = Gpu {
+    name: "amdgpu",
+    triple: "amdgcn-amd-amdhsa",
+    model: "gfx900",
+    imports: &[],
+    complex_forms: &[
+        Form { affixes: ["", ""], real: "double", passing: Passing::Parts },
+        Form { affixes: ["", "f"], real: "float", passing: Passing::Words },
+        // flang calls these of ROCm's library, but not as that defines them.
+        Form { affixes: ["__ocml_", "_f64"], real: "double", passing: Passing::Structure },
+        Form { affixes: ["__ocml_", "_f32"], real: "float", passing: Passing::Structure },
+    ],
+};
+
+/// What every image is left to find: dynamic shared memory, and the maths that the JIT supplies.
+const COMMON_IMPORTS: &str =
+    "__ferry_dynamic_shared asinh atan2 cos cosh exp log log1p sin sinh tan";
 
 impl Gpu {
     /// The flags for every crate. Nothing is left to link, because each crate gets its own copy of
@@ -103,7 +126,7 @@ pub fn lint(workspace: &Workspace) -> Result<()> {
     })
 }
 
-fn bitcode_path(gpu: Gpu, workspace: &Workspace) -> std::path::PathBuf {
+fn bitcode_path(gpu: Gpu, workspace: &Workspace) -> PathBuf {
     workspace.target().join(format!("device/libomptarget-{}.bc", gpu.name))
 }
 
@@ -136,8 +159,11 @@ fn compile(gpu: Gpu, workspace: &Workspace, bitcode: &Path) -> Result<()> {
         .arg(emit("llvm-ir", &from_rustc))
         .run()?;
 
-    let by_hand = read(&workspace.root().join(format!("device-rtl/src/arch/{}.ll", gpu.name)))?;
-    files::write(&amended, amend::library(&read(&from_rustc)?, &by_hand))?;
+    let from_rustc = read(&from_rustc)?;
+    let part = |name| read(&workspace.root().join(format!("device-rtl/src/arch/{name}.ll")));
+    let added =
+        part("common")? + &part(gpu.name)? + &complex::entry_points(&from_rustc, gpu.complex_forms);
+    files::write(&amended, amend::library(&from_rustc, &added))?;
     // Vectors of state would hide its fields from OpenMPOpt, and unrolling is for the final link.
     let mut opt = Command::new(llvm::tool("opt")?);
     opt.args(["-passes=thinlto-pre-link<O2>,strip-dead-prototypes", "-vectorize-slp=false"]);
@@ -158,7 +184,8 @@ fn read(path: &Path) -> Result<String> {
 fn check_imports(gpu: Gpu, bitcode: &Path) -> Result<()> {
     let mut nm = Command::new(llvm::tool("llvm-nm")?);
     let undefined = nm.args(["--undefined-only", "--just-symbol-name"]).arg(bitcode).read()?;
-    let is_expected = |name: &&str| gpu.imports.contains(name) || *name == "__ferry_dynamic_shared";
+    let is_expected =
+        |name: &&str| gpu.imports.contains(name) || COMMON_IMPORTS.split(' ').any(|it| it == *name);
     let missing: Vec<_> = undefined.lines().filter(|name| !is_expected(name)).collect();
     ensure!(
         missing.is_empty(),

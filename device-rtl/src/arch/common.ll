@@ -1,0 +1,23 @@
+; What Rust cannot say on any GPU.
+
+@__ferry_dynamic_shared = external addrspace(3) global [0 x i8], align 16
+
+define linkonce_odr hidden ptr @__ferry_dynamic_shared_memory() alwaysinline nounwind {
+  ret ptr addrspacecast (ptr addrspace(3) @__ferry_dynamic_shared to ptr)
+}
+
+define linkonce_odr hidden i32 @__ferry_arrive(ptr %arrivals, i32 %weight) alwaysinline nounwind {
+  %before = atomicrmw add ptr %arrivals, i32 %weight monotonic, align 4, !ferry.arrival !{}
+  ret i32 %before
+}
+
+define linkonce_odr hidden ptr @__ferry_malloc_own(i64 %bytes) alwaysinline convergent nounwind {
+  %block = call ptr @malloc(i64 %bytes) "ferry.own"
+  ret ptr %block
+}
+
+; libstdc++'s `at`, whose message is a format.
+define weak hidden void @_ZSt24__throw_out_of_range_fmtPKcz(ptr %format, ...) convergent noreturn nounwind {
+  call void @_ZSt20__throw_out_of_rangePKc(ptr %format)
+  unreachable
+}
