@@ -119,3 +119,7 @@ pub const NO_ADVANCE: u64 = 1 << 32;
 
 /// From this bit up, the number that holds an [`Item::Integer`] has its size in bytes, or else zero.
 pub const ITEM_BYTES_SHIFT: u32 = 32;
+
+/// The detail of the warning, of [`Problem::Unsupported`], that a kernel has met `cancel`. It matters
+/// only to a user who has turned cancellation on.
+pub const CANCELLATION: &str = "cancellation";

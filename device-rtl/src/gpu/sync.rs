@@ -27,7 +27,11 @@ forward! {
 // The device's `cancel-var` is false, so by the specification a request to cancel is ignored.
 forward! {
     fn omp_get_cancellation() -> i32 = 0;
-    fn __kmpc_cancel(_: Location, _: i32, _construct: i32) -> i32 = 0;
+    fn __kmpc_cancel(location: Location, _: i32, _construct: i32) -> i32 = {
+        // SAFETY: the location is the compiler's.
+        unsafe { report::ignored_cancellation(location) };
+        0
+    };
     fn __kmpc_cancellationpoint(_: Location, _: i32, _construct: i32) -> i32 = 0;
     fn __kmpc_cancel_barrier(_: Location, _: i32) -> i32 = {
         Width::current().barrier();

@@ -95,7 +95,9 @@ impl Services {
         for record in self.reports.take().records {
             match record.kind {
                 Some(Kind::TraceSite) => reader.tracer.learn_site(&record),
-                Some(Kind::Warning) => warnings.push(report::describe(&record)),
+                Some(Kind::Warning) if report::matters(&record) => {
+                    warnings.push(report::describe(&record))
+                }
                 Some(Kind::Failure) if reader.failure.is_none() => {
                     reader.failure = Some(report::describe(&record))
                 }

@@ -1,14 +1,24 @@
 //! The wording of failures and warnings.
 
-use ferry_abi::extension::record::{Problem, Purpose};
+use ferry_abi::extension::record::{CANCELLATION, Problem, Purpose};
 
 use crate::ring::Record;
 
+fn fields(record: &Record) -> ([u64; 6], [String; 3]) {
+    let mut fields = record.fields();
+    ([(); 6].map(|()| fields.number()), [(); 3].map(|()| fields.text()))
+}
+
+/// Whether a warning is worth giving. With cancellation off, the host ignores `cancel` too.
+pub fn matters(record: &Record) -> bool {
+    let ([code, ..], [detail, ..]) = fields(record);
+    let is_cancellation = code == Problem::Unsupported as u64 && detail == CANCELLATION;
+    !is_cancellation || ferry_settings::read("OMP_CANCELLATION") == Some(true)
+}
+
 /// A failure or warning: where, what, and then any remedy on a `help:` line.
 pub fn describe(record: &Record) -> String {
-    let mut fields = record.fields();
-    let [code, team, thread, first, second, line] = [(); 6].map(|()| fields.number());
-    let [detail, file, function] = [(); 3].map(|()| fields.text());
+    let ([code, team, thread, first, second, line], [detail, file, function]) = fields(record);
     let (what, help) = match Problem::from_code(code) {
         Some(problem) => explain(problem, first, second, &detail),
         None => (format!("the device runtime reported problem {code}"), "use a later Ferry"),
@@ -57,6 +67,10 @@ fn explain(problem: Problem, first: u64, second: u64, detail: &str) -> (String, 
              cannot overtake each other"
                 .to_owned(),
             "use `atomic`, or do the guarded work inside a loop on `omp_test_lock`",
+        ),
+        Problem::Unsupported if detail == CANCELLATION => (
+            "a kernel ignores `cancel`, because OMP_CANCELLATION holds only on the host".to_owned(),
+            "have the threads test a shared flag instead",
         ),
         Problem::Unsupported => (format!("{detail} is not supported in kernels"), ""),
         Problem::Stop => (detail.to_owned(), ""),

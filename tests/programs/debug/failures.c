@@ -8,6 +8,14 @@
 // STDERR: bits \(0x7\) that the program was built without\nhelp: build it with -fopenmp-target-debug=7
 // STDERR-NOT: Entering
 //
+// RUN: cancellation-off
+// ARGS: 7
+//
+// RUN: cancellation-on
+// ARGS: 7
+// ENV: OMP_CANCELLATION=true
+// STDERR-COUNT: 1 warning: \S*failures.c:\d+: main: a kernel ignores `cancel`.*\nhelp:
+//
 // RUN: assert
 // ARGS: 1
 // STATUS: failure
@@ -54,7 +62,12 @@ int main(int argc, char **argv) {
 #pragma omp single copyprivate(large)
       large[0] = 1;
     }
-    if (which && omp_get_team_num() == 2 && omp_get_thread_num() == 5) {
+    if (which == 7) {
+#pragma omp for
+      for (int i = 0; i < 20; i++) {
+#pragma omp cancel for
+      }
+    } else if (which && omp_get_team_num() == 2 && omp_get_thread_num() == 5) {
       printf("about to fail\n");
       assert(which != 1);
       if (which == 2)

@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use ferry_abi::environment::DebugKind;
-use ferry_abi::extension::record::{Kind, Problem};
+use ferry_abi::extension::record::{CANCELLATION, Kind, Problem};
 
 use crate::arch;
 use crate::gpu::environment::debugs;
@@ -58,6 +58,19 @@ impl<'a> Report<'a> {
         });
     }
 
+    /// Warns, unless any thread has had this kind of problem before.
+    ///
+    /// # Safety
+    /// `location` is null, or comes from the compiler.
+    unsafe fn warn_once(self, location: Location) {
+        static SENT: AtomicU32 = AtomicU32::new(0);
+        let bit = 1 << self.problem as u32;
+        if SENT.fetch_or(bit, Relaxed) & bit == 0 {
+            // SAFETY: passed on from the caller.
+            unsafe { self.at(location) }.send(Kind::Warning);
+        }
+    }
+
     /// Tells the host, and ends the kernel.
     pub fn fail(self) -> ! {
         self.send(Kind::Failure);
@@ -94,19 +107,26 @@ pub fn fail_assertion(expression: &[u8], file: &[u8], line: u32, function: &[u8]
 /// `location` is null, or comes from the compiler.
 #[inline(always)]
 pub unsafe fn warn(problem: Problem, location: Location, first: u64, second: u64) {
+    /// Keeps the report off its caller's stack.
     #[cold]
-    unsafe fn send_once(problem: Problem, location: Location, first: u64, second: u64) {
-        static SENT: AtomicU32 = AtomicU32::new(0);
-        let bit = 1 << problem as u32;
-        if SENT.fetch_or(bit, Relaxed) & bit == 0 {
-            // SAFETY: passed on from the caller.
-            unsafe { Report::new(problem, [first, second]).at(location) }.send(Kind::Warning);
-        }
+    unsafe fn send(problem: Problem, location: Location, first: u64, second: u64) {
+        // SAFETY: passed on from the caller.
+        unsafe { Report::new(problem, [first, second]).warn_once(location) }
     }
     if debugs(DebugKind::COMMON_ISSUES) {
         // SAFETY: passed on from the caller.
-        unsafe { send_once(problem, location, first, second) }
+        unsafe { send(problem, location, first, second) }
     }
+}
+
+/// Tells the host, the first time, that a request to cancel has been ignored.
+///
+/// # Safety
+/// `location` is null, or comes from the compiler.
+#[cold]
+pub unsafe fn ignored_cancellation(location: Location) {
+    // SAFETY: passed on from the caller.
+    unsafe { Report::about(Problem::Unsupported, CANCELLATION.as_bytes()).warn_once(location) }
 }
 
 /// The `error` directive with `at(execution)`.
