@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use ferry_builder::setup::{self, Need};
 use ferry_builder::{Run, files, status};
 
-use super::measure::{alternate, milliseconds, peak_kib};
+use super::measure::{alternate, figure, milliseconds, peak_kib};
 use super::report::{Goal, Table, number};
 use super::{Bench, GPUS, host_target, offloaded};
 
@@ -17,8 +17,6 @@ struct Program {
     source: &'static str,
     /// Pieces of its text, and what takes their place.
     edits: &'static [[&'static str; 2]],
-    /// Whether it is quick enough to run under Valgrind.
-    has_peer: bool,
     /// Each maps three arrays of this many doubles.
     elements: usize,
 }
@@ -26,66 +24,72 @@ struct Program {
 /// Fewer launches keep the run short, and only add weight to the cost of setting up.
 const ONE_LAUNCH: [&str; 2] = ["LAUNCHES = 20", "LAUNCHES = 1"];
 
-const KERNELS: Program = Program {
-    name: "kernels",
-    source: "bench/kernels.c",
-    edits: &[ONE_LAUNCH],
-    has_peer: true,
-    elements: 1 << 22,
-};
-const JACOBI: Program = Program {
-    name: "jacobi",
-    source: "examples/jacobi.c",
-    edits: &[],
-    has_peer: true,
-    elements: 128 * 128,
-};
+const KERNELS: Program =
+    Program { name: "kernels", source: "bench/kernels.c", edits: &[ONE_LAUNCH], elements: 1 << 22 };
+const JACOBI: Program =
+    Program { name: "jacobi", source: "examples/jacobi.c", edits: &[], elements: 128 * 128 };
 
 const PROGRAMS: [Program; 4] = [
     KERNELS,
     Program {
         name: "kernels x10",
         edits: &[ONE_LAUNCH, ["n = 1 <<", "n = 10 <<"]],
-        has_peer: false,
         elements: 10 << 22,
         ..KERNELS
     },
     JACOBI,
-    Program {
-        name: "jacobi x10",
-        edits: &[["N = 128", "N = 405"]],
-        has_peer: false,
-        elements: 405 * 405,
-        ..JACOBI
-    },
+    Program { name: "jacobi x10", edits: &[["N = 128", "N = 405"]], elements: 405 * 405, ..JACOBI },
 ];
 
+/// At full size, Valgrind needs many minutes for kernels.c.
+const UNDER_VALGRIND: [Program; 2] = [
+    Program {
+        name: "kernels / 16",
+        edits: &[ONE_LAUNCH, [": 22)", ": 18)"]],
+        elements: 1 << 18,
+        ..KERNELS
+    },
+    JACOBI,
+];
+
+/// The kernel that checking slows the most. It times its own launches.
+const TRIAD: Program = Program { name: "triad", edits: &[], ..KERNELS };
+
+const MOST_SLOWDOWN: Goal = Goal::AtMost(5.0);
+
 pub fn run(bench: &Bench) -> Result<()> {
-    setup::packages(&[Need::Program("valgrind", "valgrind")])?;
     let heading =
         ["Program", "Plain (ms)", "Checked (ms)", "Slowdown", "Mapped (MiB)", "Extra (MiB)"];
     let mut figures = Table::new("Checking: `ferry check` on the virtual GPU", &heading);
+    let mut launches = Table::new("Checking: one launch", &heading[..4]);
     let mut peer = Table::new("Checking: Valgrind on the host device", &heading);
     let mut goals = Table::of_goals("Checking: goals");
-    for program in &PROGRAMS {
-        for gpu in GPUS {
-            let row = format!("{} {gpu}", program.name);
-            if bench.wants(&row) {
-                let binary = compile(bench, program, &row, &format!("--offload-arch={gpu}"))?;
-                let cost = of_checking(bench, &binary)?;
-                figures.row(&row, cost.cells(program));
-                goals.goal(&format!("{row}: time"), cost.slowdown(), "x", Goal::AtMost(5.0));
-                let share = cost.extra_bytes / program.mapped_bytes();
-                goals.goal(&format!("{row}: extra memory / mapped"), share, "x", Goal::AtMost(3.0));
-            }
-        }
+    for (program, gpu) in PROGRAMS.iter().flat_map(|it| GPUS.map(|gpu| (it, gpu))) {
+        let Some((row, binary)) = compile_for_gpu(bench, program, gpu)? else { continue };
+        let cost = of_checking(bench, &binary)?;
+        figures.row(&row, cost.cells(program));
+        goals.goal(&format!("{row}: time"), cost.slowdown(), "x", MOST_SLOWDOWN);
+        let share = cost.extra_bytes / program.mapped_bytes();
+        goals.goal(&format!("{row}: extra memory / mapped"), share, "x", Goal::AtMost(3.0));
+    }
+    for gpu in GPUS {
+        let Some((row, binary)) = compile_for_gpu(bench, &TRIAD, gpu)? else { continue };
+        let mut commands = plain_and_checked(bench, &binary)?;
+        commands.iter_mut().for_each(|command| _ = command.args(["22", TRIAD.name]));
+        let [plain, checked] = alternate(bench.rounds, commands, |it| figure(it, TRIAD.name))?;
+        launches
+            .row(&row, [number(plain / 1e3), number(checked / 1e3), number(checked / plain) + "x"]);
+        goals.goal(&format!("{row}: time"), checked / plain, "x", MOST_SLOWDOWN);
+    }
+    for program in &UNDER_VALGRIND {
         let row = format!("{} valgrind", program.name);
-        if program.has_peer && bench.wants(&row) {
+        if bench.wants(&row) {
+            setup::packages(&[Need::Program("valgrind", "valgrind")])?;
             let binary = compile(bench, program, &row, &host_target())?;
             peer.row(program.name, of_valgrind(&binary)?.cells(program));
         }
     }
-    [figures, peer, goals].into_iter().for_each(Table::print);
+    [figures, launches, peer, goals].into_iter().for_each(Table::print);
     Ok(())
 }
 
@@ -95,13 +99,25 @@ impl Program {
     }
 }
 
+/// The name of the row and the binary, if the user wants that row.
+fn compile_for_gpu(
+    bench: &Bench,
+    program: &Program,
+    gpu: &str,
+) -> Result<Option<(String, PathBuf)>> {
+    let row = format!("{} {gpu}", program.name);
+    let binary =
+        bench.wants(&row).then(|| compile(bench, program, &row, &format!("--offload-arch={gpu}")));
+    Ok(binary.transpose()?.map(|binary| (row, binary)))
+}
+
 fn compile(bench: &Bench, program: &Program, row: &str, target: &str) -> Result<PathBuf> {
     let mut text = fs::read_to_string(bench.workspace.root().join(program.source))?;
     for &[old, new] in program.edits {
         ensure!(text.contains(old), "{} no longer has `{old}`", program.source);
         text = text.replace(old, new);
     }
-    let name = format!("check-{}", row.replace(' ', "-"));
+    let name = format!("check-{}", row.replace([' ', '/'], "-"));
     let source = bench.workspace.target().join("bench").join(&name).with_extension("c");
     files::write(&source, text)?;
     let source = source.to_str().context("the path of the checkout is not text")?;
@@ -146,21 +162,26 @@ fn under(words: &[&str], binary: &Path, device: &str) -> Command {
     command
 }
 
-/// A finding would fail the run, so this also shows that there is none.
-fn of_checking(bench: &Bench, binary: &Path) -> Result<Cost> {
+/// A finding would fail the second, so this also shows that there is none.
+fn plain_and_checked(bench: &Bench, binary: &Path) -> Result<[Command; 2]> {
     let ferry = bench.prefix.ferry();
     let ferry = ferry.to_str().context("the path of the checkout is not text")?;
+    Ok(["run", "check"].map(|it| under(&[ferry, it, "--"], binary, "vgpu")))
+}
+
+fn of_checking(bench: &Bench, binary: &Path) -> Result<Cost> {
     // A small run of kernels.c is enough to fill the cache of compiled images.
-    let commands = || ["run", "check"].map(|it| under(&[ferry, it, "--"], binary, "vgpu"));
-    commands().iter_mut().try_for_each(|command| command.arg("10").read().map(drop))?;
-    let milliseconds = alternate(bench.rounds, commands(), milliseconds)?;
+    plain_and_checked(bench, binary)?
+        .iter_mut()
+        .try_for_each(|it| it.arg("10").read().map(drop))?;
+    let milliseconds = alternate(bench.rounds, plain_and_checked(bench, binary)?, milliseconds)?;
     let [plain, checked] = alternate(1, ["0", "1"], |checks| {
         peak_bytes(&["env", &format!("FERRY_CHECK={checks}")], binary, "vgpu")
     })?;
     Ok(Cost { milliseconds, extra_bytes: checked - plain })
 }
 
-/// One round, since it takes minutes.
+/// One round, since it is slow.
 fn of_valgrind(binary: &Path) -> Result<Cost> {
     let wrappers = [&["env"][..], &["valgrind", "--quiet"]];
     let commands = wrappers.map(|words| under(words, binary, "host"));
