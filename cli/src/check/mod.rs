@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use ferry_check::{JsonFile, Report, Suppression, variables};
 use ferry_settings::{read_path, read_text};
@@ -43,6 +43,14 @@ pub fn check(options: &Options) -> Result<ExitCode> {
     // A mistake in these should show before the run, which may be long.
     let suppressions = options.suppressions().map_err(|why| anyhow!(why))?;
     let json = options.json.clone().or_else(|| read_path(variables::JSON));
+    if let Some(real) = json.as_ref().and_then(|it| it.canonicalize().ok()) {
+        let is_it = |word| Path::new(word).canonicalize().is_ok_and(|it| it == real);
+        ensure!(
+            !options.launch.words.iter().any(is_it),
+            "{} is both read and written\nhelp: give the report another name",
+            real.display()
+        );
+    }
     let mut json = json.as_deref().map(JsonFile::new);
     json.as_mut().map(JsonFile::open).transpose()?;
 

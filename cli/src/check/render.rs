@@ -7,6 +7,8 @@ use std::{fs, iter};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use ferry_check::{Finding, Kind, Location, Report};
 
+use crate::units::counted;
+
 /// Each source file that could be read, by its path.
 type Sources<'a> = HashMap<&'a str, String>;
 
@@ -33,10 +35,6 @@ pub fn report(report: &Report, is_coloured: bool) -> String {
         text += "ferry check: build with -g to see variable names and source lines\n";
     }
     text + &summary(report)
-}
-
-fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 fn summary(report: &Report) -> String {

@@ -120,7 +120,7 @@ fn a_report_has_the_range_the_thread_both_lines_and_the_fix() -> Result<()> {
         r"\^\^\^\^ reads elements 7 to 9 \(bytes 28 to 39\)$",
         r"note: 6 times, first seen in team 0, thread 7$",
         r"help: add `target update to\(a\[0:N\]\)`",
-        r"^ferry check: 18 findings, 2 notes in \d+ kernel launches$",
+        r"^ferry check: 19 findings, 2 notes in \d+ kernel launches$",
     ])?;
     Ok(())
 }
@@ -214,6 +214,9 @@ fn an_earlier_report_stays_until_there_is_a_new_one() -> Result<()> {
     let check =
         |program| ferry("check").arg("--json").arg(file.path()).args(["--", program]).finish();
     check("./absent")?.ended(Status::Failure)?;
+    let as_input =
+        ferry("check").arg("--json").arg(file.path()).arg("cat").arg(file.path()).finish()?;
+    as_input.ended(Status::Failure)?.stderr_has(&["both read and written"])?;
     assert_eq!(fs::read_to_string(&file)?, earlier);
     check("true")?.success()?;
     assert_eq!(serde_json::from_slice::<Value>(&fs::read(&file)?)?["launches"], 0);

@@ -88,7 +88,7 @@ impl Ledger {
         let device = context.device.number();
         let is_kernel = context.construct.is_some_and(|it| it.kind == ConstructKind::Target);
         match *event {
-            Event::Submitted(_, Operation::Allocate(block)) => self.allocate(device, &block),
+            Event::Submitted(_, Operation::Allocate(block)) => self.allocate(device, block),
             Event::Submitting(_, Operation::Free(block)) if block.purpose == Purpose::Explicit => {
                 let place = self.latest_call.insert(Place::caller()).clone();
                 self.blocks.entry((device, block.address)).and_modify(|it| it.freed = Some(place));

@@ -173,8 +173,36 @@ impl<'m> Guard<'_, 'm> {
             self.span(b, call, Some(arguments[1]));
         } else {
             self.use_value(b, callee, None);
-            arguments.into_iter().for_each(|argument| self.hand_over(b, argument, None));
+            for (index, argument) in arguments.into_iter().enumerate() {
+                self.hand_over(b, argument, None);
+                let by_value =
+                    |it: Function<'m>| it.type_attribute(Place::Parameter(index), "byval");
+                if let Some(ty) = callee.as_function().and_then(by_value) {
+                    self.copy_for_callee(b, argument, self.layout.size(ty));
+                }
+            }
         }
+    }
+
+    /// A call itself copies the `bytes` of a structure that is passed by value.
+    fn copy_for_callee(&mut self, b: &Builder<'m>, from: Value<'m>, bytes: u64) {
+        if let Some(label) = self.check(b, Direction::Load, from, b.i64(bytes), Site::default()) {
+            self.copied(b, label, self.module.pointer_type(0).zero(), from, b.i64(bytes));
+        }
+    }
+
+    /// The `bytes` whose load gave `label` go straight `to` memory, or to a callee if that is null.
+    fn copied(
+        &self,
+        b: &Builder<'m>,
+        label: Value<'m>,
+        to: Value<'m>,
+        from: Value<'m>,
+        bytes: Value<'m>,
+    ) {
+        let [to, from] = [to, from].map(|it| self.generic(b, it));
+        let arguments = [label, b.i64(u64::MAX), to, from, bytes];
+        helpers::inline(b, "move", self.module.void_type(), &arguments);
     }
 
     /// A `memset`, or a copy `from` somewhere.
@@ -194,9 +222,7 @@ impl<'m> Guard<'_, 'm> {
             call.set_operand(2, b.select(is_wanted, length, length.ty().zero()));
         }
         if let Some((label, from)) = label.zip(from) {
-            let [to, from] = [to, from].map(|it| self.generic(b, it));
-            let arguments = [label, b.i64(u64::MAX), to, from, bytes];
-            helpers::inline(b, "move", self.module.void_type(), &arguments);
+            self.copied(b, label, to, from, bytes);
         }
     }
 

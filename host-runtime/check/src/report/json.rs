@@ -31,7 +31,7 @@ impl JsonFile {
         if let (Some(path), None) = (&self.path, &self.file) {
             // If this fails, so does the opening, which says why.
             path.parent().map(fs::create_dir_all);
-            let file = File::options().write(true).create(true).truncate(false).open(path);
+            let file = File::options().append(true).create(true).open(path);
             self.file = Some(file.map_err(|cause| self.failure(&cause))?);
         }
         Ok(())
@@ -42,10 +42,18 @@ impl JsonFile {
         self.open()?;
         let json = report.to_json();
         let written = match &self.file {
+            Some(file) if self.is_stream() => (&*file).write_all(json.as_bytes()),
             Some(file) => replace(file, &json),
             None => io::stdout().write_all(json.as_bytes()),
         };
         written.map_err(|cause| self.failure(&cause))
+    }
+
+    /// Such a name may lead to a file, which then holds other output too.
+    fn is_stream(&self) -> bool {
+        self.path
+            .as_ref()
+            .is_some_and(|path| ["/dev/stderr", "/dev/fd"].iter().any(|it| path.starts_with(it)))
     }
 
     fn failure(&self, cause: &io::Error) -> io::Error {

@@ -120,6 +120,27 @@ static void unset_in_branch_and_address(int bug) {
   }
 }
 
+typedef struct {
+  double cells[16];
+} Row;
+
+__attribute__((noinline)) static double cell_of(Row row, int index) {
+  return row.cells[index];
+}
+
+// The call reads all of `rows[1]`, so what the kernel wrote there is not lost.
+static void unset_in_argument(int bug) {
+  Row rows[2] = {0}, blank[2] = {0};
+  double sum = 0;
+#pragma omp target data map(to : blank) if (!bug)
+#pragma omp target map(to : rows) map(alloc : blank) map(sum)
+  {
+    rows[1].cells[bug] = 3;
+    sum = cell_of(rows[1], bug);
+    sum += cell_of(blank[1], bug); // FINDS[all]: uninitialized-read blank
+  }
+}
+
 static void lost(int bug) {
   int *doubled = counting(N);
 #pragma omp target data map(tofrom : doubled[0 : N]) if (!bug)
@@ -303,7 +324,7 @@ MAIN({"all", stale_in_region}, {"all", stale_after_kernel_wrote},
      {"all", stale_globals}, {"all", reused_while_mapped}, {"all", unset_from},
      {"all", unset_after_partial_upload}, {"all", unset_in_branch_and_address},
      {"all", unset_in_block_copy}, {"all", stale_in_large_array},
-     {"all", lost}, {"all", lost_under_outer_region}, {"all", clobbered},
+     {"all", unset_in_argument}, {"all", lost}, {"all", lost_under_outer_region}, {"all", clobbered},
      {"all", shallow_copy}, {"all", pointer_never_mapped},
      {"all", skipped_updates}, {"all", padding}, {"all", speculation},
      {"all", changes_that_no_kernel_reads}, {"all", private_copies},
