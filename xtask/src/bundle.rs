@@ -29,5 +29,6 @@ pub fn make(workspace: &Workspace, options: &Options) -> Result<()> {
     let output = options.output.clone().unwrap_or(workspace.target().join("gpu-bundle"));
     let mut cargo = workspace.cargo("run");
     cargo.env("FERRY_TEST_PREFIX", prefix.root()).args(["--package", "ferry-bundle", "--", "make"]);
+    cargo.args(options.profile.dev.then_some("--any-size"));
     cargo.arg(path::absolute(output)?).arg(&options.offload_arch).args(&options.filter).run()
 }

@@ -19,7 +19,6 @@ mod plan;
 mod report;
 mod run;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -28,16 +27,14 @@ use clap::Parser;
 #[derive(Parser)]
 enum Task {
     /// Make a bundle; `cargo xtask gpu-bundle` calls this
-    Make { output: PathBuf, gpus: String, filter: Option<String> },
+    Make(make::Options),
     /// Run Ferry's tests and benchmarks on this machine's GPU, and print one table
     Run(run::Options),
 }
 
 fn main() -> Result<ExitCode> {
     match Task::parse() {
-        Task::Make { output, gpus, filter } => {
-            make::make(&output, &gpus, &filter.unwrap_or_default()).map(|()| ExitCode::SUCCESS)
-        }
+        Task::Make(options) => make::make(&options).map(|()| ExitCode::SUCCESS),
         Task::Run(options) => run::run(&options),
     }
 }

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use anyhow::{Result, ensure};
+use clap::Args;
 use ferry_builder::{Profile, Run, Workspace, files, status};
 use ferry_plugin::Image;
 use ferry_tests::{Build, Case, Device, prefix, programs_folder, source_path};
@@ -16,7 +17,18 @@ use crate::plan::{self, Contender, Plan, Program, Test};
 
 const MAX_BYTES: u64 = 50 << 20;
 
-pub fn make(root: &Path, gpus: &str, filter: &str) -> Result<()> {
+#[derive(Args)]
+pub struct Options {
+    output: PathBuf,
+    gpus: String,
+    #[arg(default_value = "")]
+    filter: String,
+    /// Allow any size, as an unoptimised Ferry alone nearly fills a bundle
+    #[arg(long)]
+    any_size: bool,
+}
+
+pub fn make(Options { output: root, gpus, filter, any_size }: &Options) -> Result<()> {
     let bundle = Bundle::new(root, gpus)?;
     let mut cases = ferry_tests::cases()?;
     cases.retain(|case| case.suits_hardware(bundle.device) && case.name.contains(filter));
@@ -37,7 +49,7 @@ pub fn make(root: &Path, gpus: &str, filter: &str) -> Result<()> {
     }
     files::write(&root.join(plan::FILE), serde_json::to_vec_pretty(&plan)?)?;
     pack_programs(&bundle)?;
-    announce(root)
+    announce(root, *any_size)
 }
 
 /// Empties the folder, and puts in what every bundle has.
@@ -109,11 +121,14 @@ fn pack_programs(bundle: &Bundle<'_>) -> Result<()> {
     tar.current_dir(bundle.root).args(["--remove-files", "-czf", plan::PACKED]).args(folders).run()
 }
 
-fn announce(root: &Path) -> Result<()> {
+fn announce(root: &Path, any_size: bool) -> Result<()> {
     let sizes = files::walk(root)?.into_iter().map(|file| Ok(fs::symlink_metadata(file)?.len()));
     let bytes = sizes.sum::<Result<u64>>()?;
     let size = format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
-    ensure!(bytes < MAX_BYTES, "the bundle takes {size}\nhelp: build for fewer GPUs or tests");
+    ensure!(
+        any_size || bytes < MAX_BYTES,
+        "the bundle takes {size}\nhelp: build for fewer GPUs or tests"
+    );
     let root = root.display();
     status("Bundled", format!("{root} ({size}); copy it to the GPU's machine and start `run`"));
     Ok(())
