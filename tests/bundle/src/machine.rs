@@ -61,6 +61,8 @@ impl Machine {
             ("LD_LIBRARY_PATH", env::join_paths(folders)?),
             ("FERRY_DEVICE", self.plugin.as_str().into()),
             ("FERRY_CACHE_DIR", env::temp_dir().join("ferry-bundle-cache").into()),
+            // NVIDIA's driver keeps what it makes of PTX under HOME, which a batch job may lack.
+            ("CUDA_CACHE_PATH", env::temp_dir().join("ferry-bundle-driver-cache").into()),
         ];
         let compiled = program.compiled.iter().map(|path| self.root.join(path).into());
         variables.extend(compiled.map(|path| ("LIBOMPTARGET_JIT_REPLACEMENT_OBJECT", path)));

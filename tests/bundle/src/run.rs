@@ -28,7 +28,7 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", default_value_t = 460)]
     limit: u32,
     /// Seconds after which one program counts as hung
-    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
     timeout: u32,
     /// Tests to run at once; a GPU in exclusive mode takes only 1
     #[arg(long, short, value_name = "COUNT", default_value = "4")]
