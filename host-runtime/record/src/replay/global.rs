@@ -26,8 +26,13 @@ struct InitialAddress {
 impl<'r> LiveGlobal<'r> {
     /// All globals, and the statics that this device can find. `image` was made from `record`, and
     /// nothing but its constructors has run.
-    pub fn find(record: &'r Record, image: &LoadedImage, memory: &mut Memory) -> Result<Vec<Self>> {
-        let (mut globals, statics) = (image.globals().iter(), Finder::new(image));
+    pub fn find(
+        record: &'r Record,
+        image: &LoadedImage,
+        statics: &Finder<'_>,
+        memory: &mut Memory,
+    ) -> Result<Vec<Self>> {
+        let mut globals = image.globals().iter();
         let mut found = Vec::new();
         for saved in record.saved() {
             let Global { name, bytes, .. } = saved.about;

@@ -18,7 +18,7 @@ use difference::Allowance;
 pub use difference::{Comparison, Difference};
 use ferry_runtime::mapping::SourceLocation;
 use ferry_runtime::plugin::{DeviceAddr, Grid};
-use ferry_runtime::{Device, Kernel};
+use ferry_runtime::{Device, Kernel, PluginKind};
 use global::LiveGlobal;
 use load::Loaded;
 use stage::{Call, Stage};
@@ -27,6 +27,7 @@ pub use tolerance::{FloatType, Tolerance};
 use crate::arena::{announce, backed_bytes};
 use crate::format::{Part, write_snapshot};
 use crate::memory::WORD_BYTES;
+use crate::statics::Finder;
 use crate::unsaved::Unsaved;
 use crate::{Error, Outcome, Record, Result, Source, spans};
 
@@ -80,14 +81,19 @@ impl<'r> Replay<'r> {
         let image = spans::image(device, kernel.image(), None)
             .or_else(|| spans::image(device, kernel.image(), Some(&kernel)));
         let heap = spans::heap(kernel.image(), &mut stage.memory)?;
-        let globals = LiveGlobal::find(record, kernel.image(), &mut stage.memory)?;
+        let finder = Finder::new(kernel.image());
+        let globals = LiveGlobal::find(record, kernel.image(), &finder, &mut stage.memory)?;
+        // The virtual GPU finds every static but those that it has dropped, as no kernel uses them.
+        let may_be_used =
+            |name: &str| device.kind() != PluginKind::Vgpu || finder.find(name).is_some();
+        let unrestored = warnings::of_statics(about, loaded.statics(), &globals, may_be_used);
         let mut replay = Self {
             record,
             stage,
             location: about.source.as_ref().map_or(SourceLocation::UNKNOWN, location),
             arguments: about.arguments.clone(),
             unsaved: image.into_iter().chain(heap).collect(),
-            warnings: Vec::from_iter(warnings::of_statics(about, loaded.statics(), &globals)),
+            warnings: Vec::from_iter(unrestored),
             globals,
             kernel,
             loaded,

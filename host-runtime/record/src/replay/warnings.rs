@@ -14,10 +14,12 @@ pub fn of_statics(
     about: &Description,
     in_code: Vec<String>,
     live: &[LiveGlobal<'_>],
+    may_be_used: impl Fn(&str) -> bool,
 ) -> Option<String> {
     let mut names = BTreeSet::from_iter(in_code);
     names.extend(about.statics.iter().map(|it| it.name.clone()));
     live.iter().for_each(|it| _ = names.remove(&it.saved.about.name));
+    names.retain(|name| may_be_used(name));
     (!names.is_empty()).then(|| {
         format!(
             "`static` variables are not recorded, and have their initial values: {}\n\

@@ -7,6 +7,10 @@
 
 enum { N = 1000 };
 
+// No kernel uses it, so replay has no reason to warn of it.
+static int unused;
+#pragma omp declare target to(unused)
+
 int main(void) {
   static int squares[N];
   for (int round = 0; round < 3; round++) {
