@@ -18,8 +18,10 @@ module types
     type(cell) :: corners(2)
     character(:), allocatable :: label
     real, pointer :: link(:, :) => null()
-    type(patch), allocatable :: children(:)
     logical(2) :: flag = .true.
+  end type
+  type :: tree
+    type(patch), allocatable :: children(:)
   end type
   type :: guarded
     integer :: n = 0
@@ -40,13 +42,20 @@ contains
     if (.not. holds) error stop what
   end subroutine
 
+  subroutine take_cell(to, from)
+    !$omp declare target
+    type(cell), intent(inout) :: to
+    class(cell), intent(in) :: from
+    to = from
+  end subroutine
+
   ! Its callers take the heap many times over, unless all of this is freed.
   subroutine locals(n)
     !$omp declare target
     integer, intent(in) :: n
     type(cell) :: a(n), b(n)
     type(cell), allocatable :: grown(:), moved(:)
-    type(patch) :: root, copy
+    type(tree) :: root, copy
     call expect(all(a%tag == 7) .and. .not. allocated(a(n)%v), 'defaults')
     a(1)%v = [1, 2, 3]
     allocate (b(2)%v(100))
@@ -68,11 +77,13 @@ contains
     root%children(2)%label = 'leaf'
     root%children(2)%corners(2) = b(1)
     allocate (root%children(2)%v(-1:50), source=4d0)
+    call take_cell(a(1), root%children(2))
+    call expect(a(1)%v(50) == 4 .and. a(2)%tag == 7 .and. .not. allocated(a(2)%v), 'of an extension')
     copy = root
     root%children(2)%corners(2)%v = 0
-    copy = copy%children(2)
-    call expect(copy%label == 'leaf' .and. copy%corners(2)%v(3) == 3, 'a tree')
-    call expect(lbound(copy%v, 1) == -1 .and. .not. allocated(copy%children), 'its own child')
+    associate (leaf => copy%children(2))
+      call expect(leaf%label == 'leaf' .and. leaf%corners(2)%v(3) == 3 .and. lbound(leaf%v, 1) == -1, 'a tree')
+    end associate
   end subroutine
 
   subroutine copy_guarded(to, from)

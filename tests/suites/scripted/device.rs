@@ -89,7 +89,7 @@ fn openmp_opt_transforms_kernels_that_use_this_runtime() -> Result<()> {
 fn only_images_that_can_use_the_services_ask_for_them() -> Result<()> {
     let target = PtxTarget::new("sm_90", CudaVersion { major: 12, minor: 0 });
     for (source, flags, asks) in [
-        ("cases/jacobi.c", &[][..], false),
+        ("device/support/optimised.c", &[][..], false),
         ("debug/levels.c", &["-g", "-fopenmp-target-debug=7"], true),
     ] {
         let binary = Build::new(source, Device::Nvptx).flags(flags.iter().copied()).compile()?;

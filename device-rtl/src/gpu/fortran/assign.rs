@@ -33,7 +33,7 @@ fn discard(of: Derived, array: Descriptor) {
 
 #[cold]
 fn assign(to: Descriptor, from: Descriptor, target: Target) {
-    let of = DerivedType::of(from);
+    let of = DerivedType::of_stored(from, to);
     if target != Target::Temporary {
         refuse_procedures(of);
     }

@@ -43,7 +43,7 @@ fn allocate_from(array: Descriptor, source: Descriptor, has_status: bool) -> i32
     let status = allocate(array, has_status);
     if status == status::OK {
         array.copy_elements(source);
-        components::duplicate(DerivedType::of(source), array);
+        components::duplicate(DerivedType::of_stored(source, array), array);
     }
     status
 }

@@ -105,6 +105,17 @@ impl DerivedType {
         unsafe { descriptor.derived_type().cast::<Self>().as_ref() }
     }
 
+    /// The type of as much of `value` as `variable` can hold: a polymorphic value may be of an
+    /// extension of the variable's type. Only the value's descriptor has to be the kernel's own.
+    pub fn of_stored(value: Descriptor, variable: Descriptor) -> Option<&'static Self> {
+        let mut ancestors = core::iter::successors(Self::of(value), |child| child.parent());
+        ancestors.find(|ancestor| ancestor.bytes <= variable.element_bytes())
+    }
+
+    fn parent(&self) -> Option<&'static Self> {
+        self.components.get(0).filter(|_| self.has_parent != 0)?.derived
+    }
+
     pub fn needs_initialisation(&self) -> bool {
         self.no_initialisation == 0
     }

@@ -135,16 +135,36 @@ impl PtxTarget {
             &language,
             options.opt_level,
         )?;
-        NVIDIA.compile(options, bitcode, &machine, || {
-            let library = ferry_toolchain::cuda::libdevice().map_err(|it| it.to_string())?;
-            Ok(Maths { library, settings: String::new() })
-        })
+        NVIDIA
+            .compile(options, bitcode, &machine, || {
+                let library = ferry_toolchain::cuda::libdevice().map_err(|it| it.to_string())?;
+                Ok(Maths { library, settings: String::new() })
+            })
+            .map_err(explain_cycle)
+    }
+}
+
+/// LLVM's own words name neither the variables nor a remedy.
+fn explain_cycle(error: Error) -> Error {
+    match error {
+        Error::Image(text) if text.contains("Circular dependency") => Error::Image(format!(
+            "{text}\nhelp: PTX cannot hold variables whose initial values point at each other; set \
+             such pointers in a kernel, and keep Fortran types that refer to themselves out of kernels"
+        )),
+        other => other,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn variables_that_point_at_each_other_are_explained() {
+        let target = PtxTarget::new("sm_90", CudaVersion { major: 12, minor: 0 });
+        let error = target.compile_ahead(b"@a = global ptr @b\n@b = global ptr @a").unwrap_err();
+        assert!(error.to_string().contains("help: PTX cannot hold"), "{error}");
+    }
 
     #[test]
     fn the_target_suits_card_and_driver() {
