@@ -105,6 +105,16 @@ fn a_wave_of_32_lanes_and_code_object_version_5_run() -> Result<()> {
         .map(drop)
 }
 
+/// With debug records, and with the longer loops that checking makes of a spin lock.
+#[test]
+fn waves_converge_in_checked_code_with_debug_information() -> Result<()> {
+    let build = Build::new("vgpu/threads.c", Device::Amdgpu).flags(["-g", "-fopenmp-extensions"]);
+    let binary = build.compile()?;
+    let mut run = binary.run()?;
+    run.env("FERRY_CHECK", "1").env("FERRY_CHECK_SUPPRESS", "divergent-barrier");
+    run.succeed()?.quiet().map(drop)
+}
+
 #[test]
 fn native_code_is_refused_with_the_way_to_rebuild_it() -> Result<()> {
     let binary = Build::new("vgpu/support/order.c", Device::Amdgpu).flags(["--aot"]).compile()?;

@@ -242,6 +242,7 @@ functions! {
     CreateBuilderInContext(Ref) -> Ref;
     DisposeBuilder(Ref);
     PositionBuilderBefore(Ref, Ref);
+    PositionBuilderBeforeInstrAndDbgRecords(Ref, Ref);
     PositionBuilderAtEnd(Ref, Ref);
     GetInsertBlock(Ref) -> Ref;
     SetCurrentDebugLocation2(Ref, Ref);

@@ -81,6 +81,14 @@ impl<'m> Builder<'m> {
         builder
     }
 
+    /// Builds at the start of `block`, which is not empty. That is before any debug record, as a
+    /// `phi` must be.
+    pub fn at_start(module: &'m Module<'m>, block: Block<'m>) -> Self {
+        let (builder, first) = (Self::new(module), block.instructions()[0]);
+        llvm!(PositionBuilderBeforeInstrAndDbgRecords(builder.raw, first.raw()));
+        builder
+    }
+
     /// Builds after `instruction`, with its source location. It is no `phi` and ends no block.
     pub fn after(module: &'m Module<'m>, instruction: Instruction<'m>) -> Self {
         let builder = Self::before(module, instruction.next().expect("it ends no block"));

@@ -86,7 +86,7 @@ fn count_iterations<'m>(
     first: u64,
 ) -> (Builder<'m>, Value<'m>) {
     let instructions = flow.blocks[header].instructions();
-    let key = Builder::before(module, instructions[0]).phi(module.integer_type(64));
+    let key = Builder::at_start(module, flow.blocks[header]).phi(module.integer_type(64));
     let body = instructions.into_iter().find(|it| !it.is(Opcode::PHI));
     let b = Builder::before(module, body.expect("a block ends in a branch"));
     let next = b.with_constant(Opcode::ADD, key.value(), 1);

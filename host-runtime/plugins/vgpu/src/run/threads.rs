@@ -153,13 +153,10 @@ pub unsafe fn wait(request: Request) -> u64 {
     }
     // SAFETY: the caller's promise.
     let thread = unsafe { worker.suspend(request) };
-    // Threads share the counts, so the next would otherwise give way at once.
-    worker.renew_patience(request);
     // SAFETY: the caller's promise, and the team knows that `thread` waits.
     unsafe { hand_over(worker, thread) };
     // SAFETY: the caller's promise.
     let worker = unsafe { current() };
-    worker.renew_patience(request);
     match request {
         Request::Barrier(_) => worker.team.tally(thread),
         Request::Masked(..) | Request::Converge(_) => worker.team.result(thread),

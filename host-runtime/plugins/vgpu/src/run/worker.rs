@@ -37,6 +37,9 @@ pub struct Fiber {
     pub stack: u16,
     /// Spares each switch a look at the stacks, which are all of one size.
     stack_start: usize,
+    /// What is left of its polls and iterations. Were threads to share those counts, some would get
+    /// shorter turns, and lanes that spin on a lock would drift ever further apart.
+    counts: [i32; 2],
 }
 
 /// Its address is its processor's.
@@ -140,6 +143,7 @@ impl Worker {
         let (fiber, processor) = (&self.fibers[usize::from(thread)], &mut self.processor);
         (processor.stack, processor.registers.thread) = (fiber.stack, fiber.thread);
         processor.registers.stack.start = fiber.stack_start;
+        [processor.registers.patience, processor.registers.iterations] = fiber.counts;
         fiber.suspended
     }
 
@@ -181,7 +185,9 @@ impl Worker {
     pub unsafe fn suspend(&mut self, request: Request) -> u16 {
         let Registers { thread: ThreadId { index: thread, .. }, frame, position, .. } =
             self.processor.registers;
-        self.fibers[usize::from(thread)].frame = frame;
+        self.renew_patience(request);
+        let (fiber, registers) = (&mut self.fibers[usize::from(thread)], &self.processor.registers);
+        (fiber.frame, fiber.counts) = (frame, [registers.patience, registers.iterations]);
         if self.fresh {
             self.become_fiber(thread);
         }
@@ -207,7 +213,7 @@ impl Worker {
 
     /// Refills the count whose end made `request`.
     #[inline(always)]
-    pub fn renew_patience(&mut self, request: Request) {
+    fn renew_patience(&mut self, request: Request) {
         match request {
             Request::Poll => self.processor.registers.patience = self.team.patience(),
             Request::Turn => self.processor.registers.iterations = self.team.patience(),
