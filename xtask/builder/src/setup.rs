@@ -116,6 +116,7 @@ fn become_root() -> Option<&'static [&'static str]> {
 
 /// Installs the rustup component that gives `cargo <subcommand>`.
 pub fn cargo_subcommand(subcommand: &str, component: &str) -> Result<()> {
+    let _turn = lock_rustup()?;
     if succeeds(Command::new("cargo").args([subcommand, "--version"])) {
         return Ok(());
     }
@@ -125,6 +126,7 @@ pub fn cargo_subcommand(subcommand: &str, component: &str) -> Result<()> {
 /// The folder with the source of Rust's `core`, installed if need be.
 pub fn rust_src() -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let _turn = lock_rustup()?;
     let in_sysroot =
         PathBuf::from(rustc::command().args(["--print", "sysroot"]).read()?).join(LIBRARY);
     if in_sysroot.exists() {
@@ -140,6 +142,12 @@ pub fn rust_src() -> Result<PathBuf> {
     let folder = conda(&name, &[&format!("rust-src={version}")])
         .context("cannot install Rust's source\nhelp: run `rustup component add rust-src`")?;
     Ok(folder.join(LIBRARY))
+}
+
+/// rustup has no lock of its own: of two that install at once, one fails. Looking for a component
+/// needs the lock too, as it may be half unpacked.
+fn lock_rustup() -> Result<File> {
+    Ok(lock_tool("rustup")?.1)
 }
 
 fn add_component(component: &str) -> Result<()> {
