@@ -4,6 +4,8 @@
 //! itself, the rest is up to the caller: operands must have the types that their instruction asks
 //! for, and no copy of a handle may be used once it is erased. [`Module::verify`] checks the result.
 //!
+//! Values, types, instructions, functions and symbols lead to each other, as LLVM's classes do.
+//!
 //! [`Module::verify`]: super::Module::verify
 
 /// Calls a function of LLVM's C API.

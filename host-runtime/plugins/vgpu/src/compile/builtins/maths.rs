@@ -1,9 +1,9 @@
-//! Maths by the names of NVIDIA's libdevice, AMD's OCML and C. The work is done by LLVM, the host's
-//! C library, or a service, so the last bit can differ from a card's.
+//! Real functions. The work is done by LLVM, the host's C library, or a service, so the last bit can
+//! differ from a card's.
 
 use ferry_jit::llvm::ir::{Comparison, Opcode, Type, TypeKind, Value};
 
-use super::{Body, complex, integers, rounding};
+use super::{Body, complex};
 use crate::compile::emit;
 use crate::services;
 
@@ -55,26 +55,6 @@ pub fn is_library_function(name: &str) -> bool {
     ["memcpy", "memmove", "memset", "fesetround"].contains(&name)
         || complex::is_library_function(name)
         || signature(name).or_else(|| signature(name.strip_suffix('f')?)).is_some()
-}
-
-pub fn lower<'m>(b: &Body<'m>, name: &str) -> Option<Value<'m>> {
-    let vendor = name
-        .strip_prefix("__nv_")
-        .or_else(|| Some(name.strip_prefix("__ocml_")?.rsplit_once("_f")?.0));
-    let base = vendor.unwrap_or(name).trim_start_matches("fast_").trim_start_matches("native_");
-    if vendor.is_some() || ["abs", "labs", "llabs"].contains(&name) {
-        let directed = base
-            .rsplit_once('_')
-            .and_then(|(it, mode)| Some((it, rounding::Mode::of_function(mode)?)));
-        if let Some((operation, mode)) = directed {
-            return rounding::lower(b, operation, mode);
-        }
-        if let Some(value) = integers::lower(b, base) {
-            return Some(value);
-        }
-    }
-    function(b, base, &b.arguments)
-        .or_else(|| function(b, base.strip_suffix(['f', 'd'])?, &b.arguments))
 }
 
 /// The function `name`, in the precision of its arguments.

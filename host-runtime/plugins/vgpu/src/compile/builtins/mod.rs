@@ -7,6 +7,7 @@ mod assembly;
 mod complex;
 mod driver;
 mod integers;
+mod library;
 mod maths;
 mod nvptx;
 mod rounding;
@@ -149,7 +150,7 @@ impl<'m> Body<'m> {
         } else {
             driver::lower(self, name)
                 .or_else(|| complex::lower(self, name))
-                .or_else(|| maths::lower(self, name))
+                .or_else(|| library::lower(self, name))
         }
     }
 
