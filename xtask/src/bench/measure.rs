@@ -1,9 +1,9 @@
 //! Taking figures from programs.
 
-use std::process::Command;
+use std::process::{Command, Output};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ferry_builder::setup::{self, Need};
 use ferry_builder::{Run, shell_line};
 
@@ -30,11 +30,18 @@ pub fn figure(command: &mut Command, name: &str) -> Result<f64> {
     value.with_context(|| format!("`{}` printed no figure for {name}", shell_line(command)))
 }
 
-/// Runs `command`, and returns how long it took from start to exit.
+/// Runs `command`, and returns how long it took from start to exit. Its stderr shows only on failure.
 pub fn milliseconds(command: &mut Command) -> Result<f64> {
     let start = Instant::now();
-    command.read()?;
-    Ok(start.elapsed().as_secs_f64() * 1e3)
+    let output = command.output();
+    let (took, line) = (start.elapsed(), shell_line(command));
+    let Output { status, stderr, .. } = output.with_context(|| format!("cannot start `{line}`"))?;
+    ensure!(
+        status.success(),
+        "`{line}` failed with {status}\n{}",
+        String::from_utf8_lossy(&stderr)
+    );
+    Ok(took.as_secs_f64() * 1e3)
 }
 
 /// Runs the program of `command` with its arguments and variables, and returns the most memory

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -94,7 +94,7 @@ impl Costs<'_> {
         for (kib, steps) in SOLVERS {
             let contenders = ["run", "profile"].map(|subcommand| {
                 let mut ferry = offloaded(&self.bench.prefix.ferry(), [subcommand, "--"]);
-                ferry.arg(&self.program).args(["solver", steps, kib]).stderr(Stdio::null());
+                ferry.arg(&self.program).args(["solver", steps, kib]);
                 ferry
             });
             let [without, with] = alternate(self.bench.rounds, contenders, milliseconds)?;
