@@ -9,6 +9,7 @@ use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Construct, ConstructKind, Result};
 
 use crate::compiler::{self, Clauses};
+use crate::constants;
 use crate::directive::Directive;
 
 /// Carries out `target enter data`, `exit data` or `update`.
@@ -22,6 +23,7 @@ pub unsafe fn carry_out(directive: Directive, clauses: Clauses) {
         directive.carry_out(|construct| {
             clauses.read_into(construct.items())?;
             compiler::flang::complete(construct, HostAddr::NULL);
+            constants::spare(construct.items());
             match directive.kind {
                 ConstructKind::EnterData => enter(construct, clauses),
                 ConstructKind::ExitData => construct.exit(),

@@ -7,9 +7,9 @@ use ferry_runtime::abi::launch::KernelArguments;
 use ferry_runtime::abi::source::Ident;
 use ferry_runtime::plugin::HostAddr;
 
-use crate::compiler;
 use crate::directive::Directive;
 use crate::fatal::{FAILURE, SUCCESS};
+use crate::{compiler, constants};
 
 /// Anything but `SUCCESS` makes the program run the region on the host.
 #[unsafe(no_mangle)]
@@ -31,6 +31,7 @@ pub unsafe extern "C" fn __tgt_target_kernel(
                 compiler::read_launch(arguments, [teams, threads], HostAddr::of(key))?;
             clauses.read_into(construct.items())?;
             compiler::flang::complete(construct, request.key);
+            constants::spare(construct.items());
             construct.launch(&request)
         })
     };

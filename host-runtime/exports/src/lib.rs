@@ -10,6 +10,7 @@
 //! are null where that allows it, and otherwise valid for what the call describes.
 
 mod compiler;
+mod constants;
 mod copy;
 mod data;
 mod devices;

@@ -9,7 +9,7 @@ use ferry_runtime::plugin::HostAddr;
 use ferry_settings::stderr;
 
 use crate::libomp::{self, Policy};
-use crate::{compiler, ending, fatal, fork, gate, registrations, tools};
+use crate::{compiler, constants, ending, fatal, fork, gate, registrations, tools};
 
 /// Time for threads that are in a call to libomp to leave it, before its destructor runs.
 const EXIT_PATIENCE: Duration = Duration::from_millis(100);
@@ -37,6 +37,7 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: *const BinaryDescriptor) {
         // SAFETY: the library stays mapped until it has unregistered.
         let library = unsafe { compiler::read_library(contents) };
         let library = Arc::new(library.unwrap_or_else(|error| fatal::abort(error)));
+        constants::note_new_library();
         registrations::add(HostAddr::of(descriptor), Arc::clone(&library));
         let runtime = Runtime::get();
         // SAFETY: the entries are the program's own, and are unloaded once it lets go of them.

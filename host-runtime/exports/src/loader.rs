@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use ferry_runtime::plugin::HostAddr;
 
@@ -15,37 +16,59 @@ pub struct Object {
     pub is_program: bool,
 }
 
+/// A range of an object's memory.
+pub struct Segment {
+    pub object: Object,
+    pub addresses: Range<HostAddr>,
+    /// Whether the program cannot write to it. Such a segment may lie inside another.
+    pub is_read_only: bool,
+}
+
 impl Object {
     pub fn holding(address: HostAddr) -> Option<Self> {
-        struct Search(u64, Option<Object>);
-
-        unsafe extern "C" fn visit(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            data: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the loader describes one object, and `data` is the search below.
-            let (info, Search(address, found)) = unsafe { (&*info, &mut *data.cast::<Search>()) };
-            // SAFETY: it has that many program headers, and its name is a C string.
-            let (segments, name) = unsafe {
-                (
-                    compiler::slice(info.dlpi_phdr, info.dlpi_phnum.into()),
-                    CStr::from_ptr(info.dlpi_name),
-                )
-            };
-            let offset = address.wrapping_sub(info.dlpi_addr);
-            let holds = |it: &libc::Elf64_Phdr| offset.wrapping_sub(it.p_vaddr) < it.p_memsz;
-            if segments.iter().filter(|it| it.p_type == libc::PT_LOAD).any(holds) {
-                let name_hash = rustc_hash::FxBuildHasher.hash_one(name);
-                *found =
-                    Some(Object { base: info.dlpi_addr, name_hash, is_program: name.is_empty() });
-            }
-            found.is_some().into()
-        }
-
-        let mut search = Search(address.0 as u64, None);
-        // SAFETY: `visit` expects just this.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        search.1
+        let mut found = None;
+        for_each_segment(|it| {
+            found = found.or(it.addresses.contains(&address).then_some(it.object))
+        });
+        found
     }
+}
+
+/// `visit` runs under the loader's lock.
+pub fn for_each_segment<F: FnMut(Segment)>(mut visit: F) {
+    unsafe extern "C" fn on_object<F: FnMut(Segment)>(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        data: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes one object, and `data` is the closure below.
+        let (info, visit) = unsafe { (&*info, &mut *data.cast::<F>()) };
+        // SAFETY: it has that many program headers, and its name is a C string.
+        let (headers, name) = unsafe {
+            (
+                compiler::slice(info.dlpi_phdr, info.dlpi_phnum.into()),
+                CStr::from_ptr(info.dlpi_name),
+            )
+        };
+        let name_hash = rustc_hash::FxBuildHasher.hash_one(name);
+        let object = Object { base: info.dlpi_addr, name_hash, is_program: name.is_empty() };
+        for header in headers {
+            let is_read_only = match header.p_type {
+                libc::PT_LOAD => header.p_flags & libc::PF_W == 0,
+                // Constants that hold addresses, which the loader protects once it has set them.
+                libc::PT_GNU_RELRO => true,
+                _ => continue,
+            };
+            let start = HostAddr(info.dlpi_addr.wrapping_add(header.p_vaddr) as usize);
+            visit(Segment {
+                object,
+                addresses: start..start + header.p_memsz as usize,
+                is_read_only,
+            });
+        }
+        0
+    }
+
+    // SAFETY: `on_object` expects just this.
+    unsafe { libc::dl_iterate_phdr(Some(on_object::<F>), (&raw mut visit).cast()) };
 }
