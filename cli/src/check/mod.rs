@@ -5,6 +5,7 @@ mod render;
 
 use std::env;
 use std::io::{self, IsTerminal};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -65,6 +66,11 @@ pub fn check(options: &Options) -> Result<ExitCode> {
 
     let is_coloured = io::stderr().is_terminal() && read_text("NO_COLOR").is_none();
     ferry_settings::stderr::write(&render::report(&report, is_coloured));
+    if let Some(signal) = status.signal() {
+        ferry_settings::stderr::write(&format!(
+            "ferry check: signal {signal} ended the program, so the rest of it was not checked\n"
+        ));
+    }
     json.map(|file| file.write(&report)).transpose()?;
     Ok(if report.findings.is_empty() { child::pass_on(status) } else { ExitCode::FAILURE })
 }

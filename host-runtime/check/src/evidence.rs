@@ -104,6 +104,8 @@ pub struct Launch {
     pub kernel: Arc<KernelName>,
     /// Whether the kernel is written like CUDA's, and so has no parallel regions.
     pub is_bare: bool,
+    /// Whether it has `nowait`, and so may have started long after its directive.
+    pub is_deferred: bool,
     pub items: Vec<Item>,
     /// The blocks that it was given, and those that they point to.
     pub blocks: Vec<usize>,
@@ -117,7 +119,7 @@ impl Launch {
         items: Vec<Item>,
         blocks: Vec<usize>,
     ) -> Self {
-        Self { kernel, is_bare, items, blocks, evidence: Mutex::default() }
+        Self { kernel, is_bare, is_deferred: false, items, blocks, evidence: Mutex::default() }
     }
 
     /// The host runtime does not speak of the kernels that run constructors and destructors.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use ferry_tests::{
-    Binary, Build, Device, Finish, Outcome, Status, ferry, programs_folder, source_path,
+    Binary, Build, Device, Finish, Launches, Outcome, Status, ferry, programs_folder, source_path,
 };
 use regex_lite::Regex;
 use serde_json::{Value, json};
@@ -288,5 +288,31 @@ fn a_record_is_checked_as_it_is_replayed() -> Result<()> {
 fn with_no_findings_the_status_is_the_programs() -> Result<()> {
     let outcome = ferry("check").args(["--", "sh", "-c", "exit 7"]).finish()?;
     outcome.ended(Status::Code(7))?.stderr_has(&["no findings, but no kernel ran"])?;
+    Ok(())
+}
+
+#[test]
+fn a_run_that_is_cut_short_says_so() -> Result<()> {
+    let outcome = ferry("check").args(["--", "sh", "-c", "kill -9 $$"]).finish()?;
+    outcome.ended(Status::Signal(9))?.stderr_has(&["signal 9 ended the program"])?;
+    Ok(())
+}
+
+#[test]
+fn a_kernel_that_outlives_its_data_region_is_told_to_be_waited_for() -> Result<()> {
+    let binary = build("deferred.c", Device::Nvptx, "-O2", &["-g"])?;
+    check(&binary, &[], ["", ""])?.0.stderr_has(&["host pointer `p`", "add `taskwait`"])?;
+    Ok(())
+}
+
+#[test]
+fn the_limit_that_stops_checking_is_named() -> Result<()> {
+    let binary = build("deferred.c", Device::Nvptx, "-O2", &["-g"])?;
+    for limit in ["-d", "-v"] {
+        let mut limited = ferry("check");
+        limited.args(["--", "sh", "-c", &format!(r#"ulimit {limit} 4000000 && exec "$0""#)]);
+        let outcome = binary.run_under(limited)?.launches(Launches::None).finish()?;
+        outcome.stderr_has(&[&format!("the limit with `ulimit {limit} unlimited`")])?;
+    }
     Ok(())
 }

@@ -36,7 +36,10 @@ impl Checker {
             let Some(block) = memory.find_mut(key) else { continue };
             (block.kernel, block.subject.ordinal) = (Some(Arc::clone(&kernel)), ordinal);
         }
-        kernel::announce(Launch::new(kernel, mode.is_empty(), construct.items.clone(), blocks));
+        kernel::announce(Launch {
+            is_deferred: context.construct.is_some_and(|it| it.nowait),
+            ..Launch::new(kernel, mode.is_empty(), construct.items.clone(), blocks)
+        });
     }
 }
 

@@ -91,7 +91,7 @@ fn last_name(text: &str) -> Option<String> {
     let is_part = |&(at, c): &(usize, char)| {
         depth += i32::from(c == ']') - i32::from(c == '[');
         let is_arrow = text[at..].starts_with("->") || c == '>' && text[..at].ends_with('-');
-        depth > 0 || is_word(c) || matches!(c, '[' | '.' | '%') || is_arrow
+        depth > 0 || (depth == 0 && (is_word(c) || matches!(c, '[' | '.' | '%') || is_arrow))
     };
     let (start, _) = text.char_indices().rev().take_while(is_part).last()?;
     Some(bare(&text[start..]))
@@ -136,6 +136,8 @@ mod tests {
             ("  tile[t + row[1]] |= x;", "tile"),
             ("sum += |s->data[i];", "s->data"),
             ("sum += node->|value;", "node->value"),
+            ("sum += table[|counts[k][i]];", "counts"),
+            ("table[rows[i].|first] = 0;", "rows.first"),
             ("x = 2 * |*p;", "p"),
             ("if (c) *out |= 1;", "out"),
         ];

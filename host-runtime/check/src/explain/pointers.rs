@@ -92,8 +92,11 @@ fn never_mapped(entry: &mut Entry, suspect: &Suspect, launch: &Launch) -> (Strin
     let name = entry.finding.variable.clone();
     entry.relate(&Place::directive(launch.kernel.location), "nothing here maps what it points to");
     entry.cause = format!("{name:?} {:?}", name.is_none().then_some(suspect.base));
-    let help =
+    let mut help =
         format!("map its target, as in `{}`", clause_for(entry, name.as_deref().unwrap_or("p")));
+    if launch.is_deferred {
+        help += "; if it was mapped, `nowait` let the kernel start after that ended: add `taskwait` first";
+    }
     (name.map_or("a host pointer".to_owned(), |name| format!("the host pointer `{name}`")), help)
 }
 

@@ -24,6 +24,22 @@ pub fn reserve(bytes: usize) -> io::Result<usize> {
     Ok(start as usize)
 }
 
+/// What would let a failed [`reserve`] succeed.
+pub fn remedy() -> &'static str {
+    let is_limited = |resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: `limit` is writable.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        limit.rlim_cur != libc::RLIM_INFINITY
+    };
+    match (is_limited(libc::RLIMIT_AS), is_limited(libc::RLIMIT_DATA)) {
+        (true, true) => "lift the limits with `ulimit -v unlimited; ulimit -d unlimited`",
+        (true, false) => "lift the limit with `ulimit -v unlimited`",
+        (false, true) => "lift the limit with `ulimit -d unlimited`",
+        (false, false) => "use a machine whose `vm.overcommit_memory` is not 2",
+    }
+}
+
 /// The part of `range` that whole units cover.
 fn inner(range: &Range<usize>, unit: usize) -> Range<usize> {
     let start = range.start.next_multiple_of(unit).min(range.end);

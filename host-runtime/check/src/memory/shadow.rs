@@ -41,7 +41,8 @@ fn reserve(bytes: usize) -> usize {
     pages::reserve(bytes).unwrap_or_else(|error: io::Error| {
         stderr::write(&format!(
             "ferry: error: cannot reserve addresses for checking: {error}\n\
-             help: they cost no memory, so lift the limit with `ulimit -v unlimited`\n"
+             help: they cost no memory, so {}\n",
+            pages::remedy()
         ));
         process::abort()
     })

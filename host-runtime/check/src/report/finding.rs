@@ -31,6 +31,10 @@ impl Location {
     pub(super) fn has_line_of(&self, other: &Self) -> bool {
         self.line.is_some() && (&self.file, self.line) == (&other.file, other.line)
     }
+
+    fn has_place_of(&self, other: &Self) -> bool {
+        self.has_line_of(other) && self.column == other.column
+    }
 }
 
 impl fmt::Display for Location {
@@ -142,8 +146,37 @@ impl Finding {
         }
         let also = Related { location: other.location.clone(), label: other.label.clone() };
         let is_known = also.label == self.label && also.location.has_line_of(&self.location);
-        if also.location.file.is_some() && !is_known && !self.related.contains(&also) {
+        // Each instance of a template or an inlined function has its own range at one place.
+        let is_shown = self.location.has_place_of(&also.location)
+            || self
+                .related
+                .iter()
+                .any(|it| *it == also || it.location.has_place_of(&also.location));
+        if also.location.file.is_some() && !is_known && !is_shown {
             self.related.push(also);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_is_labelled_once() {
+        let at = |column: u32, function: &str| -> Finding {
+            let finding = serde_json::json!({
+                "kind": "stale-data", "file": "a.cpp", "line": 3, "column": column, "count": 1,
+                "function": function, "label": format!("reads in {function}"),
+                "message": "", "help": "", "related": []
+            });
+            serde_json::from_value(finding).unwrap()
+        };
+        let mut first = at(5, "f<int>");
+        [at(5, "f<char>"), at(9, "f<long>"), at(9, "f<float>")]
+            .iter()
+            .for_each(|it| first.absorb(it));
+        let labels = Vec::from_iter(first.related.iter().map(|it| &it.label[..]));
+        assert_eq!((labels, first.count), (vec!["reads in f<long>"], 4));
     }
 }
