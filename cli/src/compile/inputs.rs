@@ -5,9 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// The driver compiles files with these extensions, in either case, and links any other.
+/// The driver compiles files with these extensions or Fortran's, in either case, and links any other.
 const SOURCE_EXTENSIONS: &str = "c i cc cp cpp cxx c++ ii cppm ccm cxxm c++m h hh hpp hxx m mm cu \
-    hip s sx ll bc f for ftn fpp f77 f90 f95 f03 f08 f18 cuf";
+    hip s sx ll bc";
+const FORTRAN_EXTENSIONS: &str = "f for ftn fpp f77 f90 f95 f03 f08 f18 cuf";
 
 #[derive(Debug, Default)]
 pub struct Inputs {
@@ -40,7 +41,9 @@ impl Inputs {
     }
 
     pub fn add_file(&mut self, path: &Path) {
-        if self.is_language_named || has_extension(path, SOURCE_EXTENSIONS) {
+        let is_source =
+            [SOURCE_EXTENSIONS, FORTRAN_EXTENSIONS].iter().any(|it| has_extension(path, it));
+        if self.is_language_named || is_source {
             self.sources.push(path.into());
         } else {
             self.linked.push(path.into());
@@ -67,6 +70,13 @@ impl Inputs {
             _ if has_extension(path, "o a obj lo") => self.linked.push(path.into()),
             _ => {}
         }
+    }
+
+    /// The first source that is in Fortran, or else in C or C++, by its name.
+    pub fn first_source(&self, in_fortran: bool) -> Option<&Path> {
+        let extensions = if in_fortran { FORTRAN_EXTENSIONS } else { "c cc cpp cxx c++" };
+        let found = self.sources.iter().find(|path| has_extension(path, extensions));
+        found.filter(|_| !self.is_language_named).map(PathBuf::as_path)
     }
 
     /// The objects and archives that the link reads, apart from the system's own.

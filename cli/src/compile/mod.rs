@@ -152,6 +152,13 @@ impl Driver<'_> {
             _ if invocation.links && invocation.verbose => link_log::run(&mut command)?,
             _ => child::run(&mut command)?,
         };
+        if let Some(source) =
+            invocation.inputs.first_source(!is_fortran).filter(|_| !status.success())
+        {
+            let command =
+                if is_fortran { "`ferry cc -c` or `ferry c++ -c`" } else { "`ferry fortran -c`" };
+            eprintln!("help: compile {} with {command}, and link its object", source.display());
+        }
         if status.success() && invocation.only_preprocesses && !is_fortran && ccache::is_caller() {
             let output = ccache::ask_for_devices(&mut arguments)?;
             return child::run(self.command(&arguments)?.stdout(output));

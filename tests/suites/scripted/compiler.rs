@@ -132,3 +132,16 @@ fn cmake_links_c_with_fortran_that_uses_ieee_arithmetic() -> Result<()> {
     .stdout_has(&[r"^ T\nlast: 9$"])?;
     Ok(())
 }
+
+#[test]
+fn a_source_in_the_other_language_is_sent_to_its_compiler() -> Result<()> {
+    in_project(
+        "echo end > a.f90; echo 'int b;' > b.c
+         ! ferry cc -c a.f90; ! ferry fortran -c b.c",
+    )?
+    .stderr_has(&[
+        "^help: compile a.f90 with `ferry fortran -c`",
+        "^help: compile b.c with `ferry cc",
+    ])?;
+    Ok(())
+}
