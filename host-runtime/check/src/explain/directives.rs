@@ -81,9 +81,12 @@ pub fn lost_result(
         entry.relate(&subject.created, "mapped here");
         entry.relate(removed_at, "unmapped here, with no copy to the host");
     }
-    let help = format!(
+    let mut help = format!(
         "map it with `tofrom` or `from`, or add `target update from({item})` before it is unmapped"
     );
+    if !entry.is_note {
+        help += "; if it is scratch space, map it with `alloc`";
+    }
     Some(entry.says(
         format!("what a kernel wrote to {name} is lost: nothing reads it or copies it back"),
         label,
