@@ -316,3 +316,17 @@ fn the_limit_that_stops_checking_is_named() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_member_that_is_not_mapped_is_blamed_on_its_structure() -> Result<()> {
+    let binary = build("members.c", Device::Amdgpu, "-O2", &["-g"])?;
+    check(&binary, &[], ["twin", ""])?.0.success()?;
+    check(&binary, &[], ["bug", ""])?.0.stderr_has(&[
+        "a kernel reads a part of `grid` that is not mapped",
+        "this maps only bytes 8 to 23",
+        "its implicit map adds nothing",
+        "reads bytes 0 to 7",
+        r"as in `map\(grid\)`",
+    ])?;
+    Ok(())
+}

@@ -1,11 +1,13 @@
 //! What kernels do wrong.
 
-use ferry_runtime::mapping::Variable;
+use ferry_runtime::abi::map_type::MapType;
+use ferry_runtime::mapping::{HostRange, Variable};
+use ferry_runtime::plugin::HostAddr;
 
 use super::blocks::{self, freed, outside};
 use super::{locate_in, names, pointers};
 use crate::evidence::{Divergence, Launch, Problem, Suspect};
-use crate::memory::{Memory, Mirror, Storage, Subject};
+use crate::memory::{Block, Memory, Mirror, Storage, Subject};
 use crate::place::{KernelName, Place};
 use crate::report::{Entry, Kind};
 
@@ -35,7 +37,13 @@ pub fn access(suspect: &Suspect, launch: &Launch, memory: &Memory) -> Entry {
         (Some(subject), _) => subject,
         (None, _) => return pointers::unmapped(entry, verb, suspect, launch, memory),
     };
-    let mirrors = memory.find(suspect.address).map_or(&[][..], |block| &block.mirrors);
+    let block = memory.find(suspect.address);
+    if suspect.problem == Problem::Outside
+        && let Some(whole) = block.and_then(|it| partly_present(it, suspect.address, launch))
+    {
+        return beyond_present_part(entry, verb, suspect, &whole, launch);
+    }
+    let mirrors = block.map_or(&[][..], |block| &block.mirrors);
     let mirror = mirrors.iter().find(|it| it.extent().contains(&suspect.address));
     let mut name = entry.about(subject);
     if suspect.problem == Problem::Stale
@@ -56,6 +64,47 @@ pub fn access(suspect: &Suspect, launch: &Launch, memory: &Memory) -> Entry {
         _ => outside(&mut entry, &format!("a kernel {verb}"), &name, subject, stride),
     };
     entry.says(message, label, help)
+}
+
+/// The variable that `address` lies in, if the kernel maps it implicitly and `block` holds only a part.
+fn partly_present(block: &Block, address: usize, launch: &Launch) -> Option<Subject> {
+    let mirror = block.mirrors.first().filter(|_| block.subject.storage == Storage::Mapped)?;
+    let shift = mirror.device.wrapping_sub(mirror.host.begin.0);
+    let on_host = HostRange::new(HostAddr(address.wrapping_sub(shift)), 1);
+    let item = launch.items.iter().find(|it| {
+        it.kind.contains(MapType::IMPLICIT)
+            && it.range.contains(mirror.host)
+            && it.range.contains(on_host)
+    })?;
+    let origin = item.range.begin.0.wrapping_add(shift);
+    let whole = Subject { variable: item.variable, origin, ..block.subject.clone() };
+    Some(whole).filter(|_| !mirror.host.contains(on_host))
+}
+
+fn beyond_present_part(
+    mut entry: Entry,
+    verb: &str,
+    suspect: &Suspect,
+    whole: &Subject,
+    launch: &Launch,
+) -> Entry {
+    let name = entry.about(whole);
+    let shift =
+        suspect.subject.as_ref().map_or(0, |it| it.origin.wrapping_sub(whole.origin) as i64);
+    let touched = suspect.offsets.start + shift..suspect.offsets.end + shift;
+    let label = format!("{verb} {}", entry.at_offsets(&touched, 0));
+    let present = entry.describe(&whole.offsets(&whole.extent), 0);
+    entry.relate(&whole.created, format!("this maps only {present}"));
+    entry.relate_directive(
+        Some(launch.kernel.location),
+        "its implicit map adds nothing to what is partly present",
+    );
+    let item = entry.clause_item();
+    let help = format!(
+        "map all of it at first, as in `map({item})`; a section such as `s.p[0:n]` maps what a \
+         pointer member points to, and not the member"
+    );
+    entry.says(format!("a kernel {verb} a part of {name} that is not mapped"), label, help)
 }
 
 /// Memory that was freed while mapped comes back as another `variable`, which is the one to name.
