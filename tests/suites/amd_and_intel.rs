@@ -58,7 +58,7 @@ fn main() -> Result<ExitCode> {
             );
         }
         add("amd::wave32", case, |case| narrow(case).run(), &FOR_EVERY_TARGET);
-        add("amd::stand-in", case, |case| HSA.run(case), &RUN_ON_STAND_IN);
+        add("amd::stand-in", case, run_bitcode, &RUN_ON_STAND_IN);
         add("amd::stand-in-aot", case, run_native, &RUN_AHEAD_OF_TIME);
     }
     for case in cases.iter().filter(|case| case.suits_hardware(Device::Spirv)) {
@@ -138,8 +138,19 @@ fn native(case: &Case) -> Result<Binary> {
 
 /// The two cards have no link, and each must find its own image.
 fn run_native(case: &Case) -> Result<()> {
-    let mut execution = HSA.execution(case, &native(case)?)?;
-    check(case, execution.env("STAND_IN_GPUS", "gfx942:sramecc+:xnack-,gfx90a:sramecc+:xnack-"))
+    run_on(["gfx942", "gfx90a"], case, &native(case)?)
+}
+
+fn run_bitcode(case: &Case) -> Result<()> {
+    run_on(["gfx90a"; 2], case, &case.build.compile()?)
+}
+
+/// The cards have XNACK on only for a program that needs it.
+fn run_on(cards: [&str; 2], case: &Case, binary: &Binary) -> Result<()> {
+    let is_unified = fs::read_to_string(&case.build.sources[0])?.contains("unified_shared_memory");
+    let cards =
+        cards.map(|it| format!("{it}:sramecc+:xnack{}", if is_unified { '+' } else { '-' }));
+    check(case, HSA.execution(case, binary)?.env("STAND_IN_GPUS", cards.join(",")))
 }
 
 fn aot_needs_rocm_only_for_maths() -> Result<()> {

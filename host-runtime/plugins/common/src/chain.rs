@@ -8,6 +8,10 @@ use ferry_plugin::Result;
 /// Finished steps are looked for once a chain is this long, so a short one costs no queries.
 const TRIM_LENGTH: usize = 16;
 
+/// A chain this long waits for its older half. Each step holds one of the driver's signals, and a deep
+/// copy can submit millions of them faster than the device finishes them.
+const MOST_STEPS: usize = 256;
+
 /// One submitted operation. It owns its completion signal, and whatever else the device reads for it.
 pub trait Step {
     /// Whether it has finished, without waiting.
@@ -32,6 +36,9 @@ impl<S> Default for Chain<S> {
 impl<S: Step> Chain<S> {
     /// Adds the step that `submit` starts. That must make it wait for the step it is given.
     pub fn append(&mut self, submit: impl FnOnce(Option<&S>) -> Result<S>) -> Result<&Arc<S>> {
+        if self.0.len() >= MOST_STEPS {
+            self.0[MOST_STEPS / 2].wait()?;
+        }
         while self.0.len() >= TRIM_LENGTH && self.0[1].is_done()? {
             self.0.pop_front();
         }
@@ -51,5 +58,36 @@ impl<S: Step> Chain<S> {
         }
         self.0.clear();
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Its number, and how many have finished. The device works only while it is waited for.
+    struct Lazy<'a>(usize, &'a Cell<usize>);
+
+    impl Step for Lazy<'_> {
+        fn is_done(&self) -> Result<bool> {
+            Ok(self.0 < self.1.get())
+        }
+
+        fn wait(&self) -> Result<()> {
+            self.1.set(self.1.get().max(self.0 + 1));
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_slow_device_keeps_the_chain_short_but_never_idle() {
+        let (finished, mut chain) = (Cell::new(0), Chain::default());
+        for number in 0..10 * MOST_STEPS {
+            chain.append(|_| Ok(Lazy(number, &finished))).unwrap();
+            assert!(chain.0.len() <= MOST_STEPS);
+            assert!(finished.get() == 0 || number - finished.get() >= MOST_STEPS / 4);
+        }
     }
 }
