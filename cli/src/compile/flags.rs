@@ -9,7 +9,7 @@ use ferry_toolchain::{Prefix, cuda, llvm};
 use super::invocation::Invocation;
 use super::marker::Choices;
 use super::targets::Vendor;
-use super::{Language, host_only, probe};
+use super::{Language, host_only, pipeline, probe};
 
 /// The flags that go before the user's own, which can therefore override them.
 pub struct Flags<'a> {
@@ -138,6 +138,9 @@ impl<'a> Flags<'a> {
         }
         let passes = self.invocation.level.linker_option(folder)?;
         self.add_for_device("--device-linker", vendor, passes);
+        if self.choices.has_fortran {
+            self.add_for_device("--device-linker", vendor, pipeline::NO_STATE_MACHINES);
+        }
         match vendor {
             Vendor::Amd => drop(llvm::tool("ld.lld")?),
             Vendor::Nvidia => {

@@ -28,6 +28,7 @@ pub struct Choices {
     pub targets: Targets,
     pub runtime_options: RuntimeOptions,
     pub aot: bool,
+    pub has_fortran: bool,
 }
 
 impl Choices {
@@ -37,7 +38,10 @@ impl Choices {
         let gpus = self.targets.gpus(None).join(",");
         let triples = self.targets.other_triples().join(",");
         let aot = if self.aot { "/aot=1" } else { "" };
-        format!("{START}debug={debug}/assume={assumptions}/gpus={gpus}/triples={triples}{aot}{END}")
+        let fortran = if self.has_fortran { "/fortran=1" } else { "" };
+        format!(
+            "{START}debug={debug}/assume={assumptions}/gpus={gpus}/triples={triples}{aot}{fortran}{END}"
+        )
     }
 
     /// Reads what follows [`START`].
@@ -51,6 +55,7 @@ impl Choices {
                 ("gpus", list) => choices.targets.add_gpus(list).ok()?,
                 ("triples", list) => choices.targets.add_triples(list),
                 ("aot", value) => choices.aot = value == "1",
+                ("fortran", value) => choices.has_fortran = value == "1",
                 _ => {}
             }
         }
@@ -92,7 +97,7 @@ mod tests {
         choices.targets.add_gpus("sm_80,gfx90a:xnack-").unwrap();
         choices.targets.add_triples("x86_64-pc-linux-gnu");
         choices.runtime_options = RuntimeOptions { debug: 5, assumptions: 9 };
-        choices.aot = true;
+        (choices.aot, choices.has_fortran) = (true, true);
         let bytes = format!("{START}\0junk{END}{0}\0{0}{START}debug=1", choices.marker());
         assert_eq!(Vec::from_iter(markers(bytes.as_bytes())), [choices.clone(), choices]);
     }

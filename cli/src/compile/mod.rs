@@ -139,18 +139,19 @@ impl Driver<'_> {
 
     fn offload(&self, mut invocation: Invocation) -> Result<ExitStatus> {
         invocation.spool_stdin(self.scratch).context("cannot read the source from stdin")?;
-        let choices = reconcile::choices(&invocation)?;
+        let is_fortran = self.language == Language::Fortran;
+        let choices = reconcile::choices(&invocation, is_fortran)?;
         let mut arguments = self.arguments(&invocation, &choices)?;
         let mut command = self.command(&arguments)?;
 
-        let is_fortran = self.language == Language::Fortran;
         let compiles_fortran = is_fortran && invocation.has_sources() && !invocation.dry_run;
-        let status = match choices.targets.ptx_version() {
-            Some(ptx) if compiles_fortran => {
-                flang::run_to_bitcode(&mut command, ptx, invocation.verbose, self.scratch)?
-            }
-            _ if invocation.links && invocation.verbose => link_log::run(&mut command)?,
-            _ => child::run(&mut command)?,
+        let status = if compiles_fortran && choices.targets.vendors().next().is_some() {
+            let ptx = choices.targets.ptx_version();
+            flang::run_amended(&mut command, ptx, invocation.verbose, self.scratch)?
+        } else if invocation.links && invocation.verbose {
+            link_log::run(&mut command)?
+        } else {
+            child::run(&mut command)?
         };
         if let Some(source) =
             invocation.inputs.first_source(!is_fortran).filter(|_| !status.success())
@@ -181,7 +182,7 @@ impl Driver<'_> {
 pub fn print_flags(options: FlagsOptions) -> Result<ExitCode> {
     let language = if options.fortran { Language::Fortran } else { Language::C };
     let invocation = Invocation::parse(options.arguments)?;
-    let choices = reconcile::choices(&invocation)?;
+    let choices = reconcile::choices(&invocation, options.fortran)?;
     ensure!(
         !(options.fortran && choices.targets.ptx_version().is_some()),
         "no flag makes flang 22 embed bitcode for an NVIDIA GPU\n\

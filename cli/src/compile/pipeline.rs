@@ -13,6 +13,15 @@ use ferry_builder::files;
 
 use super::response;
 
+/// Turns off the loop vectoriser, and the warning that a `simd` loop was not vectorised.
+///
+/// At the link it finds next to nothing that compiling has left, and remarks on each `simd` directive.
+pub const NO_VECTOR_LOOPS: &str = "-opt-disable=loop-vectorize,transform-warning";
+
+/// For a link with flang's code. OpenMPOpt crashes when it makes a generic kernel's workers call their
+/// regions directly, as flang gives a region no function for workers.
+pub const NO_STATE_MACHINES: &str = "--plugin-opt=-openmp-opt-disable-state-machine-rewrite";
+
 /// What `-O` asks of the link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Level {
@@ -48,9 +57,7 @@ impl Level {
 
     /// Clang expands the file after one `-Xlinker`, so the second option brings its own.
     fn linker_options(self) -> String {
-        // A GPU has no vector loops, so each `simd` directive would draw that pass's warning.
-        let quiet = "--plugin-opt=-opt-disable=transform-warning";
-        format!("--lto-newpm-passes={}\n-Xlinker {quiet}\n", self.passes())
+        format!("--lto-newpm-passes={}\n-Xlinker --plugin-opt={NO_VECTOR_LOOPS}\n", self.passes())
     }
 
     /// The linker's options, in a response file in `folder`, because no shell would pass their

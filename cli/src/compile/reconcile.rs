@@ -21,11 +21,15 @@ struct Object {
 
 /// One device runtime serves all objects. So it has every debug bit that any of them asks for, and
 /// makes only the assumptions that all of them allow.
-pub fn choices(invocation: &Invocation) -> Result<Choices> {
+pub fn choices(invocation: &Invocation, is_fortran: bool) -> Result<Choices> {
     let objects = linked_objects(invocation);
     let own = invocation.runtime_options;
-    let mut all =
-        Choices { targets: invocation.targets.clone(), runtime_options: own, aot: invocation.aot };
+    let mut all = Choices {
+        targets: invocation.targets.clone(),
+        runtime_options: own,
+        aot: invocation.aot,
+        has_fortran: is_fortran,
+    };
     let has_sources = invocation.has_sources();
     if !has_sources && !objects.is_empty() {
         all.runtime_options.assumptions = !0;
@@ -37,6 +41,7 @@ pub fn choices(invocation: &Invocation) -> Result<Choices> {
             all.targets.merge(&choices.targets);
         }
         all.aot |= choices.aot;
+        all.has_fortran |= choices.has_fortran;
         all.runtime_options.debug |= choices.runtime_options.debug;
         all.runtime_options.assumptions &= choices.runtime_options.assumptions;
     }

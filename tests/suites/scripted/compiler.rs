@@ -145,3 +145,15 @@ fn a_source_in_the_other_language_is_sent_to_its_compiler() -> Result<()> {
     ])?;
     Ok(())
 }
+
+#[test]
+fn the_link_has_nothing_to_say_of_simd() -> Result<()> {
+    let outcome = in_project(
+        r"printf 'int main(int n, char **words) { double a[n];\n' > a.c
+          printf '#pragma omp target teams distribute parallel for simd map(from: a[0:n])\n' >> a.c
+          printf 'for (int i = 0; i < n; i++) a[i] = i;\nreturn a[0]; }\n' >> a.c
+          ferry cc -O2 -w --offload-arch=sm_90,gfx90a a.c 2>&1",
+    )?;
+    assert_eq!(outcome.stdout, "");
+    Ok(())
+}

@@ -1,7 +1,7 @@
-//! Makes flang 22 embed bitcode for NVIDIA GPUs, which its driver has no flag for.
+//! Changes flang 22's jobs for GPUs, which its driver has no flags for.
 //!
-//! The driver always compiles to PTX and runs `ptxas`. So we ask it for its jobs, amend those two,
-//! and run them ourselves.
+//! For NVIDIA it always compiles to PTX and runs `ptxas`, where we want bitcode, and it cannot give a
+//! device its own options. So we ask it for its jobs, amend them, and run them ourselves.
 
 mod intrinsic_modules;
 
@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ferry_settings::stderr;
 use ferry_toolchain::shell_words;
 
+use super::pipeline::NO_VECTOR_LOOPS;
 use super::response;
 use super::targets::Vendor;
 use crate::child;
@@ -21,24 +22,34 @@ use crate::child;
 /// A program and its arguments.
 type Job = Vec<OsString>;
 
-/// Does the work of `driver`, keeping its temporary files in `scratch`.
-pub fn run_to_bitcode(
+/// Does the work of `driver`, keeping its temporary files in `scratch`. Only a program for NVIDIA GPUs
+/// has a `ptx_version`.
+pub fn run_amended(
     driver: &mut Command,
-    ptx_version: u32,
+    ptx_version: Option<u32>,
     verbose: bool,
     scratch: &Path,
 ) -> Result<ExitStatus> {
-    let front_end = intrinsic_modules::front_end(driver.get_program().as_ref());
+    let front_end =
+        ptx_version.map(|_| intrinsic_modules::front_end(driver.get_program().as_ref()));
     for mut job in list_jobs(driver, verbose, scratch)? {
         if Path::new(&job[0]).ends_with("ptxas") {
             copy_instead_of_assembling(&job)?;
             continue;
         }
         if job.get(1).is_some_and(|mode| mode == "-fc1") {
-            job[0] = front_end.clone().into();
-        }
-        if after("-triple", &job).first().is_some_and(|to| to == Vendor::Nvidia.triple()) {
-            stop_at_bitcode(&mut job, ptx_version);
+            if let Some(front_end) = &front_end {
+                job[0] = front_end.into();
+            }
+            let triple = after("-triple", &job).first().and_then(|it| it.to_str());
+            if let Some(vendor) = triple.and_then(Vendor::of_triple) {
+                // flang leaves the variable of a `simd` reduction in memory, and says that the
+                // iterations are independent. In a vectorised loop, all lanes but one are then lost.
+                job.splice(2..2, ["-mllvm".into(), NO_VECTOR_LOOPS.into()]);
+                if let (Vendor::Nvidia, Some(version)) = (vendor, ptx_version) {
+                    stop_at_bitcode(&mut job, version);
+                }
+            }
         }
         if verbose {
             stderr::write(&format!(" {}\n", shell_words(&job)));

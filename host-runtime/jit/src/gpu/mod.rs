@@ -6,6 +6,7 @@ mod composite;
 mod maths;
 mod ptx;
 mod services;
+mod simd;
 
 use std::fs;
 use std::path::PathBuf;
@@ -58,6 +59,7 @@ impl Vendor {
         self.link_maths(&context, &mut module, machine, find_maths)?;
         module.mend_calls();
         module.forget_processor();
+        simd::distrust_independence(&module);
         if options.skip_opt {
             module.run_passes("always-inline,globaldce", Some(machine))?;
         } else {

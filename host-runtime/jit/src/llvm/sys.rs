@@ -218,6 +218,7 @@ functions! {
     GetNumMaskElements(Ref) -> c_uint;
     GetMaskValue(Ref, c_uint) -> c_int;
     GetMetadata(Ref, c_uint) -> Ref;
+    SetMetadata(Ref, c_uint, Ref);
     GetDebugLocLine(Ref) -> c_uint;
     GetCallSiteEnumAttribute(Ref, c_uint, c_uint) -> Ref;
     GetCallSiteStringAttribute(Ref, c_uint, Text, c_uint) -> Ref;

@@ -117,6 +117,11 @@ impl<'m> Instruction<'m> {
         }
     }
 
+    /// Takes off any metadata that is attached as `!kind`.
+    pub fn remove_metadata(self, kind: &str) {
+        llvm!(SetMetadata(self.raw(), self.metadata_kind(kind), std::ptr::null_mut()));
+    }
+
     /// Whether it is a volatile load or store.
     pub fn is_volatile(self) -> bool {
         self.is_load_or_store() && llvm!(GetVolatile(self.raw())) != 0
