@@ -4,6 +4,7 @@
 //! a kernel may not change it anyway.
 
 use std::cell::RefCell;
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ferry_runtime::abi::map_type::MapType;
@@ -81,7 +82,10 @@ impl Constants {
     #[cold]
     fn read(&mut self) {
         self.segments.clear();
-        loader::for_each_segment(|it| self.segments.extend(it.is_read_only.then_some(it)));
+        loader::for_each_segment(|it| {
+            self.segments.extend(it.is_read_only.then_some(it));
+            ControlFlow::Continue(())
+        });
         self.segments.sort_unstable_by_key(|it| it.addresses.start);
     }
 }

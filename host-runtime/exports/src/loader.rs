@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::hash::BuildHasher;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use ferry_runtime::plugin::HostAddr;
 
@@ -28,15 +28,16 @@ impl Object {
     pub fn holding(address: HostAddr) -> Option<Self> {
         let mut found = None;
         for_each_segment(|it| {
-            found = found.or(it.addresses.contains(&address).then_some(it.object))
+            found = it.addresses.contains(&address).then_some(it.object);
+            if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         found
     }
 }
 
 /// `visit` runs under the loader's lock.
-pub fn for_each_segment<F: FnMut(Segment)>(mut visit: F) {
-    unsafe extern "C" fn on_object<F: FnMut(Segment)>(
+pub fn for_each_segment<F: FnMut(Segment) -> ControlFlow<()>>(mut visit: F) {
+    unsafe extern "C" fn on_object<F: FnMut(Segment) -> ControlFlow<()>>(
         info: *mut libc::dl_phdr_info,
         _: usize,
         data: *mut c_void,
@@ -60,11 +61,10 @@ pub fn for_each_segment<F: FnMut(Segment)>(mut visit: F) {
                 _ => continue,
             };
             let start = HostAddr(info.dlpi_addr.wrapping_add(header.p_vaddr) as usize);
-            visit(Segment {
-                object,
-                addresses: start..start + header.p_memsz as usize,
-                is_read_only,
-            });
+            let addresses = start..start + header.p_memsz as usize;
+            if visit(Segment { object, addresses, is_read_only }).is_break() {
+                return 1;
+            }
         }
         0
     }
