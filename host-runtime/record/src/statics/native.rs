@@ -38,9 +38,8 @@ pub fn locate(code: &[u8], module: &dyn Module) -> Located {
 }
 
 fn with_file<T>(code: &[u8], read: impl FnOnce(&File<'_>) -> Option<T>) -> Option<T> {
-    // The parser needs aligned headers, which the allocator's own alignment gives.
-    let aligned = code.starts_with(&object::elf::ELFMAG).then(|| code.to_vec())?;
-    read(&File::parse(&aligned[..]).ok().filter(|it| it.architecture() == Architecture::X86_64)?)
+    let elf = code.starts_with(&object::elf::ELFMAG).then_some(code)?;
+    read(&File::parse(elf).ok().filter(|it| it.architecture() == Architecture::X86_64)?)
 }
 
 fn locals_of(file: &File<'_>) -> Vec<Local> {
