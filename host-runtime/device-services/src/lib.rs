@@ -15,11 +15,12 @@ mod ring;
 mod settings;
 mod trace;
 
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ferry_abi::extension::record::Kind;
+use ferry_plugin::lock;
 use ferry_settings::stderr;
 pub use output::write_stdout;
 pub use printf::{PrintfArguments, format_printf};
@@ -62,7 +63,7 @@ impl Services {
     /// Prints what kernels have sent: output to C's `stdout`, traces and warnings to stderr.
     /// Call it after a kernel has faulted; others may still be running.
     pub fn drain(&self) -> Drained {
-        let mut reader = self.lock();
+        let mut reader = lock(&self.reader);
         let spans = self.read(&mut reader);
         Drained { failure: reader.failure.take(), spans }
     }
@@ -75,16 +76,12 @@ impl Services {
         {
             return Vec::new();
         }
-        self.read(&mut self.lock())
+        self.read(&mut lock(&self.reader))
     }
 
     #[inline]
     fn rings(&self) -> impl Iterator<Item = &Ring> {
         [Some(&self.reports), self.output.as_ref(), self.trace.as_ref()].into_iter().flatten()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Reader> {
-        self.reader.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn read(&self, reader: &mut Reader) -> Vec<TraceSpan> {

@@ -5,7 +5,7 @@ use crate::llvm::Module;
 /// flang 22 says that no iteration of a `simd` loop depends on another, even while a reduction's
 /// variable is in memory. Without that claim, LLVM vectorises only what it can prove.
 pub fn distrust_independence(module: &Module<'_>) {
-    for instruction in module.functions().into_iter().flat_map(|it| it.instructions()) {
+    for instruction in module.instructions() {
         instruction.remove_metadata("llvm.access.group");
     }
 }

@@ -10,7 +10,7 @@ impl Module<'_> {
     /// their bits. Left alone, the callee would read other registers than the caller wrote.
     pub fn mend_calls(&self) {
         self.mend_atomic_sizes();
-        for callee in self.functions().into_iter().filter(|it| !it.is_declaration()) {
+        for callee in self.definitions() {
             let mut seen = std::collections::HashSet::new();
             let calls = callee.users().into_iter().filter_map(Value::as_instruction);
             for call in calls

@@ -26,7 +26,7 @@ impl Module<'_> {
 
     /// Makes the module a library, of which a link takes only the functions that it needs.
     pub(crate) fn make_library(&mut self) {
-        for function in self.functions().into_iter().filter(|it| !it.is_declaration()) {
+        for function in self.definitions() {
             function.link_on_demand();
         }
     }
