@@ -65,6 +65,15 @@ pub fn libomptarget() -> Result<PathBuf, Missing> {
     find(RUNTIME_FOLDERS, crate::SONAME, format!("liboffload-{MAJOR_VERSION}-dev"))
 }
 
+/// The path of AddressSanitizer's runtime, as `-shared-libasan` links it.
+pub fn shared_asan_runtime() -> Result<PathBuf, Missing> {
+    let folders = ["lib", "lib64"].map(|lib| format!("{lib}/clang/{MAJOR_VERSION}/lib"));
+    let search =
+        |name| find(&[&folders[0], &folders[1]], name, format!("libclang-rt-{MAJOR_VERSION}-dev"));
+    search("x86_64-unknown-linux-gnu/libclang_rt.asan.so")
+        .or_else(|_| search("linux/libclang_rt.asan-x86_64.so"))
+}
+
 /// Where distributions and LLVM's own releases put the runtimes.
 const RUNTIME_FOLDERS: &[&str] =
     &["lib", "lib64", "lib/x86_64-unknown-linux-gnu", "lib/aarch64-unknown-linux-gnu"];

@@ -11,6 +11,7 @@ use crate::ProfileChoice;
 /// What the tests need besides [`setup::BUILD_NEEDS`].
 const TEST_NEEDS: &[Need] = &[
     Need::LlvmLibrary(llvm::libomptarget),
+    Need::LlvmLibrary(llvm::shared_asan_runtime),
     Need::LlvmTool("flang"),
     Need::Program("g++", "g++"),
     Need::Program("ccache", "ccache"),
