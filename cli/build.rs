@@ -38,7 +38,8 @@ fn write_bundle() -> Result<()> {
 
 fn build(target: PathBuf) -> Result<Prefix> {
     let workspace = Workspace::locate().with_target(target);
-    for sources in ["abi", "device-rtl", "host-runtime", "package", "Cargo.lock", "Cargo.toml"] {
+    let folders = ["abi", "device-rtl", "host-runtime", "package", "repairs"];
+    for sources in folders.into_iter().chain(["Cargo.lock", "Cargo.toml"]) {
         println!("cargo::rerun-if-changed={}", workspace.root().join(sources).display());
     }
     ferry_builder::build_libraries(&workspace)

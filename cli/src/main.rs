@@ -73,7 +73,7 @@ enum Cli {
 fn main() -> ExitCode {
     child::end_quietly_on_broken_pipe();
     let outcome =
-        compile::native::link_if_asked().unwrap_or_else(|| execute(Cli::parse_from(arguments())));
+        compile::wrappers::run_if_asked().unwrap_or_else(|| execute(Cli::parse_from(arguments())));
     outcome.unwrap_or_else(|error| {
         eprintln!("ferry: error: {error:#}");
         error.downcast_ref().map_or(ExitCode::FAILURE, child::CannotStart::exit_code)

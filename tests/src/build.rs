@@ -139,7 +139,8 @@ fn toolchain_fingerprint(device: Device) -> Result<Fingerprint> {
     inputs.text(prefix().root()).metadata(&llvm::tool("clang")?)?;
     let own_sources = ["tests/src/witness.c", "tests/src/build.rs"].map(crate::source_path);
     let runtime = device.triple().map(|triple| prefix().device_archive(triple));
-    let wrapper = files::walk(&crate::source_path("cli/src/compile"))?;
+    let mut wrapper = files::walk(&crate::source_path("cli/src/compile"))?;
+    wrapper.extend(files::walk(&crate::source_path("repairs/src"))?);
     for file in wrapper.iter().chain(&own_sources).chain(&runtime) {
         inputs.content(file)?;
     }

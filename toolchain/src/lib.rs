@@ -12,7 +12,10 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-pub use prefix::{AMD_LINKER, COMPILERS, KERNEL_REPLAY, NVIDIA_LINKER, Prefix, SONAME};
+pub use prefix::{
+    AMD_LINKER, COMPILERS, FLANG, KERNEL_REPLAY, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER, Prefix,
+    SONAME,
+};
 
 /// The first program called `name` on `PATH`.
 pub fn find_program(name: &str) -> Option<PathBuf> {

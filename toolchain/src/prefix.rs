@@ -4,11 +4,13 @@
 //! bin/ferry, bin/ferry-cc, bin/ferry-c++, bin/ferry-fortran
 //! bin/llvm-omp-kernel-replay
 //! include/ferry.h
-//! lib/cmake/Ferry/, lib/pkgconfig/ferry.pc, lib/ferry/device-link.rsp
+//! lib/cmake/Ferry/, lib/pkgconfig/ferry.pc, lib/ferry/*.rsp
 //! lib/libomptarget.so.22.1, lib/libomptarget.so
 //! lib/libomptarget-nvptx.bc
 //! lib/<triple>/libompdevice.a
 //! libexec/ferry/clang-nvlink-wrapper, ld.lld
+//! libexec/ferry/clang/llvm-offload-binary
+//! libexec/ferry/flang/flang, ptxas
 //! ```
 
 use std::env;
@@ -20,6 +22,15 @@ pub const NVIDIA_LINKER: &str = "clang-nvlink-wrapper";
 
 /// What clang runs to link code for AMD GPUs.
 pub const AMD_LINKER: &str = "ld.lld";
+
+/// What clang runs to pack a source's device code into the host's object.
+pub const PACKAGER: &str = "llvm-offload-binary";
+
+/// What flang's driver runs to compile a source for the host or a device.
+pub const FLANG: &str = "flang";
+
+/// What flang's driver runs to assemble code for NVIDIA GPUs.
+pub const NVIDIA_ASSEMBLER: &str = "ptxas";
 
 /// The name under which programs built by clang 22 ask for the host runtime.
 pub const SONAME: &str = "libomptarget.so.22.1";
@@ -74,9 +85,19 @@ impl Prefix {
     }
 
     /// Where `ferry` has the names [`NVIDIA_LINKER`] and [`AMD_LINKER`], under which clang starts it
-    /// for `ferry cc --aot`.
+    /// for the device link.
     pub fn device_linkers(&self) -> PathBuf {
         self.root.join("libexec/ferry")
+    }
+
+    /// Where `ferry` has the name [`PACKAGER`].
+    pub fn clang_wrappers(&self) -> PathBuf {
+        self.device_linkers().join("clang")
+    }
+
+    /// Where `ferry` has the names [`FLANG`] and [`NVIDIA_ASSEMBLER`].
+    pub fn flang_wrappers(&self) -> PathBuf {
+        self.device_linkers().join("flang")
     }
 
     /// The host runtime.

@@ -4,12 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use ferry_repairs::Job;
 use ferry_toolchain::{Prefix, cuda, llvm};
 
 use super::invocation::Invocation;
 use super::marker::Choices;
 use super::targets::Vendor;
-use super::{Language, host_only, pipeline, probe};
+use super::wrappers::packager;
+use super::{Language, host_only, probe};
 
 /// The flags that go before the user's own, which can therefore override them.
 pub struct Flags<'a> {
@@ -65,13 +67,11 @@ impl<'a> Flags<'a> {
         } else {
             self.add([format!("--offload-arch={}", targets.gpus(None).join(","))]);
         }
-        if targets.vendors().next().is_some() {
-            self.add(["-nogpulib"]);
-            self.add((self.language != Language::Fortran).then_some("-foffload-lto"));
-        } else if targets.spirv_triple().is_some() {
-            // There is no device runtime for Intel GPUs, but bare regions need none.
-            self.add(["-nogpulib"]);
-        }
+        // There is no device runtime for Intel GPUs, but bare regions need none.
+        let has_gpu = targets.vendors().next().is_some() || targets.spirv_triple().is_some();
+        self.add(has_gpu.then_some("-nogpulib"));
+        let has_bitcode = targets.bitcode_triples().next().is_some();
+        self.add((has_bitcode && self.language != Language::Fortran).then_some("-foffload-lto"));
     }
 
     pub fn add_compile_flags(&mut self) {
@@ -92,9 +92,23 @@ impl<'a> Flags<'a> {
             if probe::is_probe(self.invocation) {
                 self.add(probe::FLAGS);
             }
+            self.add_packager();
         } else {
-            // Without this, flang 22 refuses `private` and `firstprivate` on `target`.
-            self.add(["-mmlir", "--enable-delayed-privatization-staging"]);
+            self.add([concatenate("-B", self.prefix.flang_wrappers())]);
+        }
+        self.add(ferry_repairs::options(Job::Driver, self.language.compiler()));
+    }
+
+    /// Leaves the optimisation of device code to our packager, which repairs it first.
+    fn add_packager(&mut self) {
+        if self.invocation.only_for_devices {
+            return;
+        }
+        self.add([concatenate("-B", self.prefix.clang_wrappers())]);
+        for triple in self.choices.targets.bitcode_triples() {
+            for option in packager::DEFER {
+                self.add([format!("-Xopenmp-target={triple}"), format!("-Xclang={option}")]);
+            }
         }
     }
 
@@ -139,7 +153,9 @@ impl<'a> Flags<'a> {
         let passes = self.invocation.level.linker_option(folder)?;
         self.add_for_device("--device-linker", vendor, passes);
         if self.choices.has_fortran {
-            self.add_for_device("--device-linker", vendor, pipeline::NO_STATE_MACHINES);
+            for option in ferry_repairs::options(Job::DeviceLink, Language::Fortran.compiler()) {
+                self.add_for_device("--device-linker", vendor, option);
+            }
         }
         match vendor {
             Vendor::Amd => drop(llvm::tool("ld.lld")?),

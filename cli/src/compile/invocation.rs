@@ -21,8 +21,7 @@ const TAKE_A_VALUE: &str = "-o -x -B -D -F -I -J -L -T -U -e -l -u -z -MF -MJ -M
     --offload-arch --serialize-diagnostics --sysroot";
 
 /// Options that stop the driver before the link.
-const STOP_EARLY: &str =
-    "-c -S -fsyntax-only --analyze --assemble --compile --precompile --offload-device-only";
+const STOP_EARLY: &str = "-c -S -fsyntax-only --analyze --assemble --compile --precompile";
 
 /// A command line, with our own options taken out of it.
 #[derive(Debug, Default)]
@@ -38,9 +37,9 @@ pub struct Invocation {
     pub level: Level,
     pub links: bool,
     pub only_preprocesses: bool,
-    /// Whether the driver is only to print its jobs.
-    pub dry_run: bool,
-    /// Whether it prints them as it runs them.
+    /// Whether the output is a device's code alone, which is never packaged.
+    pub only_for_devices: bool,
+    /// Whether the driver prints its jobs as it runs them.
     pub verbose: bool,
     pub links_statically: bool,
     pub records_command_line: bool,
@@ -103,7 +102,7 @@ impl Invocation {
             b"-E" | b"--preprocess" | b"-M" | b"-MM" => {
                 (self.only_preprocesses, self.links) = (true, false);
             }
-            b"-###" => self.dry_run = true,
+            b"--offload-device-only" => (self.only_for_devices, self.links) = (true, false),
             b"-v" | b"--verbose" => self.verbose = true,
             b"-" | b"/dev/stdin" => self.stdin = Some(self.passed_on.len()),
             b"-fopenmp" | b"-fopenmp=libomp" | b"-fopenmp=libiomp5" => self.openmp_disabled = false,

@@ -3,16 +3,15 @@
 //! [`invocation`] reads the user's command line, [`marker`] carries its choices from each object to
 //! the link, [`reconcile`] makes one set of them there, and [`flags`] turns that into what the driver
 //! needs. [`ccache`], [`host_only`], [`link_log`] and [`probe`] each meet a habit of build systems.
+//! The driver in turn starts Ferry for the steps in [`wrappers`].
 
 mod ccache;
 mod flags;
-mod flang;
 mod host_only;
 mod inputs;
 mod invocation;
 mod link_log;
 mod marker;
-pub mod native;
 mod pipeline;
 mod probe;
 mod reconcile;
@@ -20,13 +19,15 @@ mod response;
 mod runtime_options;
 pub mod rust;
 mod targets;
+pub mod wrappers;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
+use ferry_repairs::{Compiler, FrontEnd};
 use ferry_toolchain::{llvm, shell_words, user_data};
 use flags::Flags;
 use invocation::Invocation;
@@ -50,6 +51,11 @@ impl Language {
             Self::Cxx => "clang++",
             Self::Fortran => "flang",
         }
+    }
+
+    fn compiler(self) -> Compiler {
+        let front_end = if self == Self::Fortran { FrontEnd::Flang } else { FrontEnd::Clang };
+        Compiler { front_end, release: llvm::MAJOR_VERSION }
     }
 }
 
@@ -144,11 +150,7 @@ impl Driver<'_> {
         let mut arguments = self.arguments(&invocation, &choices)?;
         let mut command = self.command(&arguments)?;
 
-        let compiles_fortran = is_fortran && invocation.has_sources() && !invocation.dry_run;
-        let status = if compiles_fortran && choices.targets.vendors().next().is_some() {
-            let ptx = choices.targets.ptx_version();
-            flang::run_amended(&mut command, ptx, invocation.verbose, self.scratch)?
-        } else if invocation.links && invocation.verbose {
+        let status = if invocation.links && invocation.verbose {
             link_log::run(&mut command)?
         } else {
             child::run(&mut command)?
@@ -183,11 +185,6 @@ pub fn print_flags(options: FlagsOptions) -> Result<ExitCode> {
     let language = if options.fortran { Language::Fortran } else { Language::C };
     let invocation = Invocation::parse(options.arguments)?;
     let choices = reconcile::choices(&invocation, options.fortran)?;
-    ensure!(
-        !(options.fortran && choices.targets.ptx_version().is_some()),
-        "no flag makes flang 22 embed bitcode for an NVIDIA GPU\n\
-         help: use `ferry fortran` as the compiler"
-    );
     let prefix = installation::locate()?;
     let mut flags = Flags::new(language, &prefix, &invocation, &choices);
     if !options.link {

@@ -16,11 +16,7 @@ use super::response;
 /// Turns off the loop vectoriser, and the warning that a `simd` loop was not vectorised.
 ///
 /// At the link it finds next to nothing that compiling has left, and remarks on each `simd` directive.
-pub const NO_VECTOR_LOOPS: &str = "-opt-disable=loop-vectorize,transform-warning";
-
-/// For a link with flang's code. OpenMPOpt crashes when it makes a generic kernel's workers call their
-/// regions directly, as flang gives a region no function for workers.
-pub const NO_STATE_MACHINES: &str = "--plugin-opt=-openmp-opt-disable-state-machine-rewrite";
+const NO_VECTOR_LOOPS: &str = "-opt-disable=loop-vectorize,transform-warning";
 
 /// What `-O` asks of the link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

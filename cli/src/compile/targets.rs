@@ -130,22 +130,31 @@ impl Targets {
         self.other_triples.iter().map(String::as_str).collect()
     }
 
+    /// The triples whose objects hold bitcode, which are all but Intel's.
+    pub fn bitcode_triples(&self) -> impl Iterator<Item = &str> {
+        let others = self.other_triples().into_iter().filter(|&it| Some(it) != self.spirv_triple());
+        others.chain(self.vendors().map(|vendor| vendor.triple()))
+    }
+
     /// The triple for Intel GPUs, if it is among them.
     pub fn spirv_triple(&self) -> Option<&str> {
         self.other_triples().into_iter().find(|triple| triple.starts_with("spirv"))
     }
 
-    /// The oldest PTX that knows all the NVIDIA GPUs, as in `+ptx80`. A newer one would rule out
-    /// older drivers for nothing.
+    /// The oldest PTX that knows all the NVIDIA GPUs.
     pub fn ptx_version(&self) -> Option<u32> {
-        let oldest = |gpu| match gpu {
-            "sm_100" | "sm_100a" | "sm_101" | "sm_101a" => 86,
-            "sm_120" | "sm_120a" => 87,
-            "sm_88" | "sm_110" | "sm_110a" | "sm_110f" => 90,
-            _ if gpu.starts_with("sm_1") => 88,
-            _ => 80,
-        };
-        self.gpus(Some(Vendor::Nvidia)).into_iter().map(oldest).max()
+        self.gpus(Some(Vendor::Nvidia)).into_iter().map(oldest_ptx).max()
+    }
+}
+
+/// The oldest PTX that knows `gpu`, as in `+ptx80`. A newer one would rule out older drivers for nothing.
+pub fn oldest_ptx(gpu: &str) -> u32 {
+    match gpu {
+        "sm_100" | "sm_100a" | "sm_101" | "sm_101a" => 86,
+        "sm_120" | "sm_120a" => 87,
+        "sm_88" | "sm_110" | "sm_110a" | "sm_110f" => 90,
+        _ if gpu.starts_with("sm_1") => 88,
+        _ => 80,
     }
 }
 

@@ -8,9 +8,9 @@ mod cache;
 pub mod gpu;
 mod identity;
 mod linker;
-pub mod llvm;
 mod options;
 
 pub use cache::Compiled;
+pub use ferry_llvm as llvm;
 pub use linker::{link_shared_object, memory_file};
 pub use options::Options;

@@ -40,7 +40,8 @@ impl Options {
     /// Reads the variables.
     pub fn from_environment() -> Self {
         Self {
-            opt_level: read("LIBOMPTARGET_JIT_OPT_LEVEL").unwrap_or(Self::default().opt_level),
+            opt_level: read("LIBOMPTARGET_JIT_OPT_LEVEL")
+                .map_or(Self::default().opt_level, |Level(it)| it),
             skip_opt: read("LIBOMPTARGET_JIT_SKIP_OPT").unwrap_or(false),
             replacement_object: NamedFile::by("LIBOMPTARGET_JIT_REPLACEMENT_OBJECT"),
             replacement_module: NamedFile::by("LIBOMPTARGET_JIT_REPLACEMENT_MODULE"),
@@ -65,7 +66,9 @@ impl Options {
         match Cache::from_environment() {
             Some(cache) if must_compile.iter().all(|file| file.is_none()) => {
                 let options = [self.opt_level as u8, self.skip_opt.into()];
-                cache.get_or_insert(Key::of(inputs.iter().copied().chain([&options[..]])), compiler)
+                let skipped = ferry_repairs::skipped().join(",");
+                let all = inputs.iter().copied().chain([&options[..], skipped.as_bytes()]);
+                cache.get_or_insert(Key::of(all), compiler)
             }
             _ => compiler().map(Compiled::uncached),
         }
@@ -115,13 +118,16 @@ impl NamedFile {
     }
 }
 
-impl Setting for OptLevel {
+/// The value of `LIBOMPTARGET_JIT_OPT_LEVEL`.
+struct Level(OptLevel);
+
+impl Setting for Level {
     fn forms() -> String {
         "0, 1, 2 or 3".to_owned()
     }
 
     fn parse(text: &str) -> Option<Self> {
         let level = usize::parse(text.trim_start_matches("-o").trim_start_matches('o'))?;
-        [Self::O0, Self::O1, Self::O2, Self::O3].get(level).copied()
+        [OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3].get(level).copied().map(Self)
     }
 }

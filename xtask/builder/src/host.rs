@@ -4,7 +4,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use ferry_toolchain::{AMD_LINKER, COMPILERS, KERNEL_REPLAY, NVIDIA_LINKER, SONAME, llvm};
+use ferry_toolchain::{
+    AMD_LINKER, COMPILERS, FLANG, KERNEL_REPLAY, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER, SONAME,
+    llvm,
+};
 
 use crate::{
     BUNDLE_VARIABLE, Fingerprint, Prefix, Profile, Run, Workspace, files, shell_line, status,
@@ -41,9 +44,12 @@ fn link_command_names(prefix: &Prefix) -> Result<()> {
         files::symlink(Path::new("ferry"), &prefix.bin().join(format!("ferry-{compiler}")))?;
     }
     files::symlink(Path::new("ferry"), &prefix.bin().join(KERNEL_REPLAY))?;
-    let link =
-        |name| files::symlink(Path::new("../../bin/ferry"), &prefix.device_linkers().join(name));
-    [NVIDIA_LINKER, AMD_LINKER].into_iter().try_for_each(link)
+    for name in [NVIDIA_LINKER, AMD_LINKER] {
+        files::symlink(Path::new("../../bin/ferry"), &prefix.device_linkers().join(name))?;
+    }
+    let (clang, flang) = (prefix.clang_wrappers(), prefix.flang_wrappers());
+    let wrappers = [clang.join(PACKAGER), flang.join(FLANG), flang.join(NVIDIA_ASSEMBLER)];
+    wrappers.iter().try_for_each(|it| files::symlink(Path::new("../../../bin/ferry"), it))
 }
 
 /// Links the library by hand, because a `cdylib` cannot give its symbols a version.

@@ -29,6 +29,7 @@ pub const BUILD_NEEDS: &[Need] = &[
     Need::LlvmTool("clang"),
     Need::LlvmTool("clang-linker-wrapper"),
     Need::LlvmTool("ld.lld"),
+    Need::LlvmTool(ferry_toolchain::PACKAGER),
     Need::LlvmTool("opt"),
     Need::LlvmLibrary(llvm::shared_library),
     Need::LlvmLibrary(llvm::libomp),

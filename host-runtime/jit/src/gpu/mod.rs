@@ -6,7 +6,6 @@ mod composite;
 mod maths;
 mod ptx;
 mod services;
-mod simd;
 
 use std::fs;
 use std::path::PathBuf;
@@ -57,9 +56,8 @@ impl Vendor {
         composite::link(&context, &mut module, machine)?;
         maths::link_adapters(self, &context, &mut module, machine)?;
         self.link_maths(&context, &mut module, machine, find_maths)?;
-        module.mend_calls();
+        ferry_repairs::at_load(&module);
         module.forget_processor();
-        simd::distrust_independence(&module);
         if options.skip_opt {
             module.run_passes("always-inline,globaldce", Some(machine))?;
         } else {

@@ -68,7 +68,7 @@ fn lower(
     let card = kernels::card(module, vendor);
     let mut kernels = kernels::find(module);
     let statics = exports::statics(module);
-    module.mend_calls();
+    ferry_repairs::at_load(module);
     ferry_jit::gpu::waive_unused_services(module);
     monitors.iter().try_for_each(|monitor| monitor.instrument(module))?;
     let mut exports = Exports::default();

@@ -5,12 +5,12 @@ use super::ir::{Symbol, TypeKind};
 
 impl Module<'_> {
     /// The functions that the module uses and does not define, intrinsics included.
-    pub(crate) fn needed_functions(&self) -> Vec<String> {
+    pub fn needed_functions(&self) -> Vec<String> {
         self.functions().into_iter().filter(|it| is_needed(**it)).map(|it| it.name()).collect()
     }
 
     /// The variables that the module uses and does not define.
-    pub(crate) fn needed_variables(&self) -> Vec<String> {
+    pub fn needed_variables(&self) -> Vec<String> {
         const SHARED_MEMORY: TypeKind = TypeKind::Pointer(3);
         // Dynamic shared memory is declared and never defined.
         let variables = self.variables().into_iter().filter(|it| it.ty().kind() != SHARED_MEMORY);
@@ -18,21 +18,21 @@ impl Module<'_> {
     }
 
     /// Renames the function `old`. No other is called `new`.
-    pub(crate) fn rename_function(&mut self, old: &str, new: &str) {
+    pub fn rename_function(&mut self, old: &str, new: &str) {
         if let Some(function) = self.function(old) {
             function.set_name(new);
         }
     }
 
     /// Makes the module a library, of which a link takes only the functions that it needs.
-    pub(crate) fn make_library(&mut self) {
+    pub fn make_library(&mut self) {
         for function in self.definitions() {
             function.link_on_demand();
         }
     }
 
     /// Drops each function's own choice of processor, so that the code generator's holds.
-    pub(crate) fn forget_processor(&mut self) {
+    pub fn forget_processor(&mut self) {
         for function in self.functions() {
             function.set_setting("target-cpu", None);
             function.set_setting("target-features", None);

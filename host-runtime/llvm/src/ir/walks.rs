@@ -3,12 +3,17 @@
 use std::collections::HashSet;
 
 use super::{Block, Function, Instruction, Layout, Opcode, Type, TypeKind, Value};
-use crate::llvm::Module;
+use crate::Module;
 
 impl Module<'_> {
     /// Its functions that have a body.
     pub fn definitions(&self) -> Vec<Function<'_>> {
         self.functions().into_iter().filter(|function| !function.is_declaration()).collect()
+    }
+
+    /// The calls of the function `name`.
+    pub fn calls_of(&self, name: &str) -> Vec<Instruction<'_>> {
+        self.function(name).map(Function::calls).unwrap_or_default()
     }
 
     /// The instructions of all its functions.
@@ -18,6 +23,13 @@ impl Module<'_> {
 }
 
 impl<'m> Function<'m> {
+    /// The instructions that call it by name, each once.
+    pub fn calls(self) -> Vec<Instruction<'m>> {
+        let mut seen = HashSet::new();
+        let users = self.users().into_iter().filter_map(Value::as_instruction);
+        users.filter(|&it| it.callee() == Some(self.value()) && seen.insert(it)).collect()
+    }
+
     /// The calling convention of an NVPTX kernel.
     pub const PTX_KERNEL_CONVENTION: u32 = 71;
     const AMDGPU_KERNEL_CONVENTION: u32 = 91;

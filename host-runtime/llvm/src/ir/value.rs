@@ -1,7 +1,7 @@
 //! What all values have in common.
 
-use super::{Function, Instruction, Opcode, Type, TypeKind, Variable, list, non_null, text};
-use crate::llvm::sys::Ref;
+use super::{Function, Instruction, Opcode, Type, TypeKind, Variable, bytes, list, non_null, text};
+use crate::sys::Ref;
 
 handle! {
     /// A constant, parameter, instruction, function, variable or piece of metadata.
@@ -142,13 +142,18 @@ impl<'m> Value<'m> {
             .then(|| llvm!(ConstIntGetZExtValue(self.0)))
     }
 
+    /// The content of a constant array of bytes.
+    pub fn as_bytes(self) -> Option<Vec<u8>> {
+        (self.kind() == kind::DATA_ARRAY && llvm!(IsConstantString(self.0)) != 0).then(|| {
+            let mut length = 0;
+            bytes(llvm!(GetAsString(self.0, &raw mut length)), length)
+        })
+    }
+
     /// The text of a constant array of bytes or of a metadata string.
     pub fn as_text(self) -> Option<String> {
         match self.kind() {
-            kind::DATA_ARRAY if llvm!(IsConstantString(self.0)) != 0 => {
-                let mut length = 0;
-                Some(text(llvm!(GetAsString(self.0, &raw mut length)), length))
-            }
+            kind::DATA_ARRAY => self.as_bytes().map(|it| String::from_utf8_lossy(&it).into()),
             kind::METADATA => {
                 let mut length = 0;
                 let start = llvm!(GetMDString(self.0, &raw mut length));

@@ -3,7 +3,7 @@
 use std::ptr;
 
 use super::{Type, Value, non_null};
-use crate::llvm::sys::Ref;
+use crate::sys::Ref;
 
 value_class! {
     /// A function, global variable or alias.
@@ -49,7 +49,7 @@ impl<'m> Symbol<'m> {
     }
 
     /// Lets a link leave an ordinary definition out, if nothing needs it.
-    pub(crate) fn link_on_demand(self) {
+    pub fn link_on_demand(self) {
         if llvm!(GetLinkage(self.raw())) == EXTERNAL_LINKAGE {
             llvm!(SetLinkage(self.raw(), LINK_ONCE_ODR_LINKAGE));
         }

@@ -1,6 +1,5 @@
 //! A thin layer over LLVM's C API. Making the first [`Context`] or [`TargetMachine`] opens libLLVM.
 
-mod calls;
 mod context;
 pub mod ir;
 mod module;

@@ -1,10 +1,23 @@
-//! Keeps the vectoriser from losing terms of a `simd` reduction.
+//! flang says that no iteration of a `simd` loop depends on another, even while a reduction's variable
+//! is in memory. In a vectorised loop, all terms but one of each step are then lost.
 
-use crate::llvm::Module;
+use ferry_llvm::Module;
 
-/// flang 22 says that no iteration of a `simd` loop depends on another, even while a reduction's
-/// variable is in memory. Without that claim, LLVM vectorises only what it can prove.
-pub fn distrust_independence(module: &Module<'_>) {
+use crate::{FrontEnd, Job, Repair, Step};
+
+pub const REPAIR: Repair = Repair {
+    name: "simd-reduction",
+    front_end: FrontEnd::Flang,
+    releases: &[22],
+    steps: &[
+        // The second pass would warn of each `simd` loop that stays scalar.
+        Step::Options(Job::Gpu, &["-mllvm", "-opt-disable=loop-vectorize,transform-warning"]),
+        Step::Load(distrust_independence),
+    ],
+};
+
+/// Without that claim, LLVM vectorises only what it can prove.
+fn distrust_independence(module: &Module<'_>) {
     for instruction in module.instructions() {
         instruction.remove_metadata("llvm.access.group");
     }
@@ -12,10 +25,10 @@ pub fn distrust_independence(module: &Module<'_>) {
 
 #[cfg(test)]
 mod tests {
+    use ferry_llvm::ir::Opcode;
+    use ferry_llvm::{Context, OptLevel, TargetMachine};
+
     use super::*;
-    use crate::Options;
-    use crate::llvm::ir::Opcode;
-    use crate::llvm::{Context, TargetMachine};
 
     const LOOP: &str = r#"
         target triple = "amdgcn-amd-amdhsa"
@@ -41,7 +54,7 @@ mod tests {
 
     /// A vectorised loop has a second one for the remainder.
     fn additions_after(prepare: fn(&Module<'_>)) -> usize {
-        let (context, level) = (Context::new().unwrap(), Options::default().opt_level);
+        let (context, level) = (Context::new().unwrap(), OptLevel::O3);
         let machine = TargetMachine::new("amdgcn-amd-amdhsa", "gfx90a", "", level).unwrap();
         let mut module = context.parse(LOOP.as_bytes(), "loop").unwrap();
         module.retarget(&machine);

@@ -3,7 +3,7 @@
 use std::ptr;
 
 use super::Value;
-use crate::llvm::sys::Ref;
+use crate::sys::Ref;
 
 handle! {
     /// A type.

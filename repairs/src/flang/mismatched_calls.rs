@@ -1,41 +1,39 @@
-//! Calls whose caller and callee disagree.
+//! Calls in which flang disagrees with the device runtime, whose signatures are clang's.
+//!
+//! flang passes private pointers to `__atomic_load`, and a pair of floats where clang passes their
+//! bits. Left alone, the callee would read other registers than the caller wrote.
 
-use super::Module;
-use super::ir::{Builder, Function, Instruction, Opcode, Place, Type, TypeKind, Value};
+use ferry_llvm::Module;
+use ferry_llvm::ir::{Builder, Function, Instruction, Opcode, Place, Type, TypeKind, Value};
 
-impl Module<'_> {
-    /// Converts the arguments and results of each such call, where their meaning is plain.
-    ///
-    /// flang passes private pointers to `__atomic_load`, and a pair of floats where clang passes
-    /// their bits. Left alone, the callee would read other registers than the caller wrote.
-    pub fn mend_calls(&self) {
-        self.mend_atomic_sizes();
-        for callee in self.definitions() {
-            let mut seen = std::collections::HashSet::new();
-            let calls = callee.users().into_iter().filter_map(Value::as_instruction);
-            for call in calls
-                .filter(|&call| seen.insert(call) && can_mend(call, callee))
-                .collect::<Vec<_>>()
-            {
-                mend(&Builder::before(self, call), call, callee);
-            }
+use crate::{FrontEnd, Repair, Step};
+
+pub const REPAIR: Repair = Repair {
+    name: "mismatched-calls",
+    front_end: FrontEnd::Flang,
+    releases: &[22],
+    steps: &[Step::Load(fix_atomic_sizes), Step::Load(fix_calls)],
+};
+
+/// Converts the arguments and results of each such call, where their meaning is plain.
+fn fix_calls(module: &Module<'_>) {
+    for callee in module.definitions() {
+        for call in callee.calls().into_iter().filter(|&call| can_fix(call, callee)) {
+            fix(&Builder::before(module, call), call, callee);
         }
     }
+}
 
-    /// flang 22 gives every complex number the size of a pointer, and so would update half of one.
-    /// Its temporary for the value has the right type.
-    fn mend_atomic_sizes(&self) {
-        let names = ["load", "store", "exchange", "compare_exchange"];
-        let functions = names.iter().filter_map(|name| self.function(&format!("__atomic_{name}")));
-        for call in functions.flat_map(|it| it.users()).filter_map(Value::as_instruction) {
-            if let [size, _object, temporary, ..] = call.arguments()[..]
-                && size.as_integer() == Some(8)
-                && types_at(temporary)
-                    .into_iter()
-                    .any(|ty| pair(ty) == Some([self.double_type(); 2]))
-            {
-                call.set_operand(0, size.ty().integer(16));
-            }
+/// flang gives every complex number the size of a pointer, and so would update half of one. Its
+/// temporary for the value has the right type.
+fn fix_atomic_sizes(module: &Module<'_>) {
+    let names = ["load", "store", "exchange", "compare_exchange"];
+    for call in names.iter().flat_map(|name| module.calls_of(&format!("__atomic_{name}"))) {
+        if let [size, _object, temporary, ..] = call.arguments()[..]
+            && size.as_integer() == Some(8)
+            && types_at(temporary).into_iter().any(|ty| pair(ty) == Some([module.double_type(); 2]))
+        {
+            call.set_operand(0, size.ty().integer(16));
         }
     }
 }
@@ -53,10 +51,8 @@ fn types_at(address: Value<'_>) -> Vec<Type<'_>> {
     accessed.chain(origin.as_instruction().and_then(Instruction::allocated_type)).collect()
 }
 
-fn can_mend<'m>(call: Instruction<'m>, callee: Function<'m>) -> bool {
-    let is_mismatched = call.is(Opcode::CALL)
-        && call.callee() == Some(callee.value())
-        && call.called_type() != Some(callee.content_type());
+fn can_fix<'m>(call: Instruction<'m>, callee: Function<'m>) -> bool {
+    let is_mismatched = call.is(Opcode::CALL) && call.called_type() != Some(callee.content_type());
     is_mismatched && {
         let (arguments, parameters) = (call.arguments(), callee.parameters());
         let is_in_memory = |index| {
@@ -71,11 +67,11 @@ fn can_mend<'m>(call: Instruction<'m>, callee: Function<'m>) -> bool {
     }
 }
 
-fn mend<'m>(builder: &Builder<'m>, call: Instruction<'m>, callee: Function<'m>) {
+fn fix<'m>(builder: &Builder<'m>, call: Instruction<'m>, callee: Function<'m>) {
     let pairs = call.arguments().into_iter().zip(callee.parameters());
     let arguments = Vec::from_iter(pairs.map(|(from, to)| convert(builder, from, to.ty())));
     let result = builder.call(callee, &arguments);
-    result.as_instruction().inspect(|mended| mended.set_convention(callee.convention()));
+    result.as_instruction().inspect(|fixed| fixed.set_convention(callee.convention()));
     if call.is_used() {
         call.replace_uses_with(convert(builder, result, call.ty()));
     }
@@ -123,10 +119,10 @@ fn convert<'m>(builder: &Builder<'m>, value: Value<'m>, to: Type<'m>) -> Value<'
 
 #[cfg(test)]
 mod tests {
-    use crate::llvm::Context;
+    use ferry_llvm::Context;
 
     #[test]
-    fn only_calls_with_a_plain_meaning_are_mended() {
+    fn only_calls_with_a_plain_meaning_are_fixed() {
         let text = "
             define [2 x i32] @callee(ptr %p, i32 %n) { ret [2 x i32] zeroinitializer }
             define [2 x float] @caller(ptr addrspace(5) %p, i64 %n) {
@@ -136,7 +132,7 @@ mod tests {
             }";
         let context = Context::new().unwrap();
         let module = context.parse(text.as_bytes(), "test").unwrap();
-        module.mend_calls();
+        super::fix_calls(&module);
         module.verify().unwrap();
         let text = module.to_text();
         for expected in [

@@ -11,7 +11,7 @@
 /// Calls a function of LLVM's C API.
 macro_rules! llvm {
     ($name:ident($($argument:expr),*)) => {{
-        let function = $crate::llvm::sys::api().$name;
+        let function = $crate::sys::api().$name;
         // SAFETY: every handle is live while it borrows its module, and its Rust type says that it
         // is of the class that the function casts it to. Text is passed with its length or a NUL.
         #[allow(unused_unsafe, reason = "an argument may be another such call")]
@@ -90,11 +90,16 @@ fn list<T>(first: Ref, next: impl Fn(Ref) -> Ref, wrap: impl Fn(Ref) -> T) -> Ve
     std::iter::successors(non_null(first), |&item| non_null(next(item))).map(wrap).collect()
 }
 
-/// Copies text that LLVM owns.
-fn text(start: *const std::ffi::c_char, length: usize) -> String {
+/// Copies bytes that LLVM owns.
+fn bytes(start: *const std::ffi::c_char, length: usize) -> Vec<u8> {
     if start.is_null() {
-        return String::new();
+        return Vec::new();
     }
     // SAFETY: callers pass the pointer and length that LLVM has just returned.
-    String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(start.cast(), length) }).into()
+    unsafe { std::slice::from_raw_parts(start.cast(), length) }.to_vec()
+}
+
+/// Copies text that LLVM owns.
+fn text(start: *const std::ffi::c_char, length: usize) -> String {
+    String::from_utf8_lossy(&bytes(start, length)).into()
 }

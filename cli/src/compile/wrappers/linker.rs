@@ -4,33 +4,21 @@
 //! including the maths of Fortran, for which clang's link has no code.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
-use std::{env, fs, mem};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use ferry_builder::files;
 use ferry_jit::gpu::{AmdTarget, CudaVersion, PtxTarget, TargetId};
 use ferry_toolchain::{AMD_LINKER, NVIDIA_LINKER, cuda, llvm};
 
-use super::scratch_folder;
-use crate::child;
+use super::job::{Job, run};
 
-/// Does the link, if we were started under the name of a stock linker, with its command line.
-pub fn link_if_asked() -> Option<Result<ExitCode>> {
-    let mut words = env::args_os();
-    let link = match Path::new(&words.next()?).file_name()?.to_str()? {
-        NVIDIA_LINKER => link_cubin,
-        AMD_LINKER => link_code_object,
-        _ => return None,
-    };
-    let linked = scratch_folder().and_then(|scratch| link(words.collect(), scratch.path()));
-    Some(linked.map(|()| ExitCode::SUCCESS))
-}
-
-fn link_code_object(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
+pub fn link_for_amd(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     let target = amd_target(&arguments).context("clang names no processor to its linker")?;
-    let (bitcode, output) = link_bitcode(AMD_LINKER, arguments, scratch)?;
+    let (bitcode, output) =
+        link_bitcode(Job { program: llvm::tool(AMD_LINKER)?, arguments }, scratch)?;
     files::write(&output, AmdTarget::for_card(&target, &bitcode)?.compile_ahead(&bitcode)?)
 }
 
@@ -43,10 +31,11 @@ fn amd_target(arguments: &[OsString]) -> Option<TargetId> {
     Some(TargetId { processor, sramecc: feature("sramecc"), xnack: feature("xnack") })
 }
 
-fn link_cubin(mut arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
+pub fn link_for_nvidia(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     let toolkit = cuda::toolkit()?;
-    let processor = value_of("-arch", &mut arguments)?.to_string_lossy().into_owned();
-    let (bitcode, output) = link_bitcode(NVIDIA_LINKER, arguments, scratch)?;
+    let linker = Job { program: llvm::tool(NVIDIA_LINKER)?, arguments };
+    let processor = linker.value("-arch")?.to_string_lossy().into_owned();
+    let (bitcode, output) = link_bitcode(linker, scratch)?;
 
     let (ptxas, ptx, object) =
         (toolkit.join("bin/ptxas"), scratch.join("kernels.ptx"), scratch.join("kernels.o"));
@@ -57,26 +46,12 @@ fn link_cubin(mut arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
 }
 
 /// Runs the stock `linker` as far as bitcode. Returns that, and where clang wants native code.
-fn link_bitcode(
-    linker: &str,
-    mut arguments: Vec<OsString>,
-    scratch: &Path,
-) -> Result<(Vec<u8>, PathBuf)> {
+fn link_bitcode(mut linker: Job, scratch: &Path) -> Result<(Vec<u8>, PathBuf)> {
     let bitcode = scratch.join("kernels.bc");
-    let output = mem::replace(value_of("-o", &mut arguments)?, bitcode.clone().into());
-    run(Command::new(llvm::tool(linker)?).args(arguments).arg("--lto-emit-llvm"))?;
+    let output = linker.replace_value("-o", &bitcode)?;
+    linker.arguments.push("--lto-emit-llvm".into());
+    linker.run(scratch)?;
     Ok((fs::read(bitcode).context("the device link left no bitcode")?, output.into()))
-}
-
-fn value_of<'a>(option: &str, arguments: &'a mut [OsString]) -> Result<&'a mut OsString> {
-    let mut from_option = arguments.iter_mut().skip_while(|word| *word != option);
-    from_option.nth(1).with_context(|| format!("clang calls its linker without {option}"))
-}
-
-fn run(command: &mut Command) -> Result<()> {
-    let status = child::run(command)?;
-    ensure!(status.success(), "`{}` failed with {status}", command.get_program().display());
-    Ok(())
 }
 
 fn release(ptxas: &Path) -> Result<CudaVersion> {

@@ -2,7 +2,7 @@
 
 use super::function::attribute_kind;
 use super::{Block, Function, Place, Type, Value, non_null};
-use crate::llvm::sys::Ref;
+use crate::sys::Ref;
 
 value_class! {
     /// An instruction.

@@ -1,7 +1,7 @@
 //! Functions, their attributes and their blocks.
 
 use super::{Instruction, Symbol, Type, Value, list, non_null, text};
-use crate::llvm::sys::Ref;
+use crate::sys::Ref;
 
 value_class! {
     /// A function.

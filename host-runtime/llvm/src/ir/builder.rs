@@ -4,8 +4,8 @@ use std::ffi::c_char;
 use std::ptr;
 
 use super::{Block, Function, Instruction, Opcode, Type, TypeKind, Value};
-use crate::llvm::Module;
-use crate::llvm::sys::Ref;
+use crate::Module;
+use crate::sys::Ref;
 
 const UNNAMED: *const c_char = c"".as_ptr();
 const SEQUENTIALLY_CONSISTENT: u32 = 7;

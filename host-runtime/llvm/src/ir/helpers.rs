@@ -1,7 +1,7 @@
 //! The functions that a pass adds to a module, for the code that it inserts to call.
 
 use super::{Builder, Function, Place, Type, Value};
-use crate::llvm::Module;
+use crate::Module;
 
 impl<'m> Module<'m> {
     /// Adds a local function, and gives a builder for its body.

@@ -3,8 +3,8 @@
 use std::ptr;
 
 use super::{Function, Layout, Symbol, Type, Value, Variable, list, non_null};
-use crate::llvm::Module;
-use crate::llvm::sys::c_string;
+use crate::Module;
+use crate::sys::c_string;
 
 impl Module<'_> {
     /// Its functions, defined or declared.
@@ -58,6 +58,24 @@ impl Module<'_> {
         let variable = llvm!(AddGlobalInAddressSpace(self.raw, ty, name.as_ptr(), address_space));
         Variable::new(variable).set_initialiser(initialiser);
         Variable::new(variable)
+    }
+
+    /// Deletes a variable that only the list `llvm.compiler.used` refers to.
+    pub fn erase_kept_variable<'m>(&'m self, variable: Variable<'m>) {
+        const LIST: &str = "llvm.compiler.used";
+        const APPENDING_LINKAGE: u32 = 7;
+        if let Some(list) = self.variable(LIST) {
+            let mut kept = list.initialiser().map(Value::operands).unwrap_or_default();
+            kept.retain(|&it| it != variable.address_as(it.ty()));
+            let space = llvm!(GetPointerAddressSpace(list.ty().0));
+            list.erase();
+            if let Some(first) = kept.first() {
+                let list = self.add_variable_in(space, LIST, first.ty().array_of(&kept));
+                llvm!(SetLinkage(list.raw(), APPENDING_LINKAGE));
+                llvm!(SetSection(list.raw(), c"llvm.metadata".as_ptr()));
+            }
+        }
+        variable.erase();
     }
 
     /// Gives the name `name` to the `ty` that lies `offset` bytes into `variable`.

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Value, list, non_null};
-use crate::llvm::Module;
-use crate::llvm::sys::{self, Ref};
+use crate::Module;
+use crate::sys::{self, Ref};
 
 impl Module<'_> {
     /// Gives real line tables to code that has only line directives, as optimised NVPTX code does.

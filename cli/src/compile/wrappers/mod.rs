@@ -1,0 +1,48 @@
+//! The steps of a build that Ferry takes over from stock tools.
+//!
+//! Our flags give the compiler's driver a `-B` folder in which `ferry` has those tools' names. So these
+//! steps also happen under `ferry flags`, CMake and pkg-config, where Ferry does not start the driver.
+
+mod flang;
+mod intrinsic_modules;
+mod job;
+mod linker;
+pub mod packager;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{ExitCode, ExitStatus};
+
+use anyhow::Result;
+use ferry_toolchain::{AMD_LINKER, FLANG, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER};
+
+use super::scratch_folder;
+use crate::child;
+
+/// Takes a tool's arguments, and a folder for temporary files.
+type Wrapper = fn(Vec<OsString>, &Path) -> Result<()>;
+
+/// A stock tool that failed, and has said why.
+#[derive(Debug, thiserror::Error)]
+#[error("a tool failed with {0}")]
+struct ToolFailed(ExitStatus);
+
+/// Does a tool's work, if we were started under its name.
+pub fn run_if_asked() -> Option<Result<ExitCode>> {
+    let mut words = env::args_os();
+    let wrapper: Wrapper = match Path::new(&words.next()?).file_name()?.to_str()? {
+        PACKAGER => packager::package,
+        FLANG => flang::compile,
+        NVIDIA_ASSEMBLER => flang::pass_bitcode_on,
+        NVIDIA_LINKER => linker::link_for_nvidia,
+        AMD_LINKER => linker::link_for_amd,
+        _ => return None,
+    };
+    let arguments = super::response::expand(&Vec::from_iter(words));
+    let outcome = scratch_folder().and_then(|scratch| wrapper(arguments?, scratch.path()));
+    Some(match outcome {
+        Ok(()) => Ok(ExitCode::SUCCESS),
+        Err(error) => error.downcast().map(|ToolFailed(status)| child::pass_on(status)),
+    })
+}

@@ -1,0 +1,14 @@
+//! The faults of clang.
+
+mod debug_aliasing;
+mod debug_team_variables;
+
+use crate::Repair;
+
+pub(crate) const REPAIRS: &[&Repair] = &[&debug_aliasing::REPAIR, &debug_team_variables::REPAIR];
+
+/// With full debug information, clang moves the body of each region into a function of its own, whose
+/// name ends like this. A second region in the same function adds a number.
+fn is_debug_body(name: &str) -> bool {
+    name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').ends_with("_debug__")
+}

@@ -1,0 +1,17 @@
+//! The faults of flang.
+
+pub mod ieee_module;
+mod mismatched_calls;
+mod options;
+mod simd_reduction;
+
+use crate::Repair;
+
+pub(crate) const REPAIRS: &[&Repair] = &[
+    &options::TARGET_PRIVATE,
+    &options::COMPLEX_DIVISION,
+    &options::GENERIC_LINK,
+    &ieee_module::REPAIR,
+    &mismatched_calls::REPAIR,
+    &simd_reduction::REPAIR,
+];
