@@ -49,6 +49,8 @@ pub enum Job {
     Gpu,
     /// The front end, for an NVIDIA GPU.
     Nvptx,
+    /// The front end, for an Intel GPU.
+    Spirv,
     /// The linker of device code.
     DeviceLink,
 }

@@ -27,6 +27,8 @@ pub struct Build {
     pub optimisation: String,
     /// Further flags for `ferry cc`.
     pub flags: Vec<String>,
+    /// The names of compiler repairs to leave out.
+    pub skipped_repairs: String,
 }
 
 impl Build {
@@ -39,6 +41,7 @@ impl Build {
             device,
             optimisation: "-O2".into(),
             flags: Vec::new(),
+            skipped_repairs: String::new(),
         }
     }
 
@@ -53,6 +56,7 @@ impl Build {
         let name = self.sources[0].file_stem().context("a source needs a name")?;
         let mut identity = Fingerprint::default();
         identity.text(format!("{:?}", (&self.sources, &self.libraries, self.all_flags())));
+        identity.text(&self.skipped_repairs);
         let folder = format!("{}-{:.12}", name.display(), identity.finish());
         let path = cache_folder().join("programs").join(folder).join(name);
 
@@ -89,6 +93,7 @@ impl Build {
         let mut compiler = ferry(compiler_for(&sources[0]).unwrap_or("cc"));
         compiler.current_dir(folder).args(sources).arg("-I").arg(programs_folder().join("include"));
         compiler.args(self.all_flags().iter().filter(|flag| !flag.starts_with("-l")));
+        compiler.env("FERRY_SKIP_REPAIRS", &self.skipped_repairs);
         compiler.arg(witness()?).args(["-Wl,--wrap=__tgt_target_kernel", "-Wl,-rpath,$ORIGIN"]);
         compiler.arg("-L").arg(folder).args(last_flags).args(["-lm", "-o"]).arg(output);
         compiler.finish_within(COMPILE_TIMEOUT)?.success().map(drop)

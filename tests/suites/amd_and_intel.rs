@@ -11,7 +11,8 @@ use anyhow::{Context, Result, ensure};
 use ferry_builder::vendor;
 use ferry_jit::gpu::{AmdTarget, TargetId};
 use ferry_plugin::{Architecture, Image, ImageFormat};
-use ferry_tests::{Binary, Build, Case, Device, Finish, Status, ferry};
+use ferry_tests::{Binary, Build, Case, Device, Finish, Status, command, ferry};
+use ferry_toolchain::llvm;
 use libtest_mimic::{Arguments, Trial};
 
 use crate::vendors::{StandIn, case, check, for_each_image, is_refused};
@@ -81,6 +82,10 @@ fn main() -> Result<ExitCode> {
         trial("intel::kernels_are_replayed", || {
             LEVEL_ZERO.replays_kernel(&case("intel/bare::spirv-O2")?, "scalars")
         }),
+        trial(
+            "intel::the_real_compiler_takes_whole_kernels",
+            the_real_compiler_takes_whole_kernels,
+        ),
         trial("intel::the_real_loader_is_asked", the_real_loader_is_asked),
         trial("intel::other_regions_are_refused", other_regions_are_refused),
         trial("intel::kernels_are_profiled", || {
@@ -185,6 +190,33 @@ fn the_real_runtime_is_asked() -> Result<()> {
     vendor::rocm_runtime()?;
     let listed = ferry("devices").env("ROCR_VISIBLE_DEVICES", "-1").succeed()?;
     listed.stdout_has(&["the ROCm runtime (does not start|sees no GPU)", "help:"]).map(drop)
+}
+
+/// The stand-in runs the NVPTX twin of a kernel, so only this looks at the SPIR-V itself.
+fn the_real_compiler_takes_whole_kernels() -> Result<()> {
+    let build = case("intel/bare::spirv-O2")?.build;
+    for (optimisation, flags) in [("-O0", "-g0"), ("-O2", "-g")] {
+        let build = Build { optimisation: optimisation.into(), ..build.clone() }.flags([flags]);
+        ensure!(kernels_store(&build)?, "a kernel is empty at {optimisation}");
+    }
+    let stock = Build { skipped_repairs: "spirv-calls".into(), ..build };
+    ensure!(!kernels_store(&stock)?, "clang no longer needs the repair spirv-calls");
+    Ok(())
+}
+
+/// Validates the program's SPIR-V, compiles it for a card, and says whether it does any work.
+fn kernels_store(build: &Build) -> Result<bool> {
+    let folder = tempfile::tempdir()?;
+    let tool = |program: &Path, arguments: &str| {
+        command(program).current_dir(&folder).args(arguments.split(' ')).succeed()
+    };
+    for_each_image(build, |image| Ok(fs::write(folder.path().join("image"), image.bytes)?))?;
+    let section = "--dump-section=__openmp_offload_spirv_0=kernels.spv image copy";
+    tool(&llvm::tool("llvm-objcopy")?, section)?;
+    tool("spirv-val".as_ref(), "kernels.spv")?;
+    tool("ocloc".as_ref(), "compile -spirv_input -file kernels.spv -device dg2")?;
+    let text = tool("spirv-dis".as_ref(), "kernels.spv")?.stdout;
+    Ok(text.contains("OpStore") && !text.contains("OpUnreachable"))
 }
 
 fn the_real_loader_is_asked() -> Result<()> {

@@ -13,8 +13,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 pub use prefix::{
-    AMD_LINKER, COMPILERS, FLANG, KERNEL_REPLAY, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER, Prefix,
-    SONAME,
+    COMPILERS, FLANG, KERNEL_REPLAY, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER, Prefix, SONAME,
 };
 
 /// The first program called `name` on `PATH`.

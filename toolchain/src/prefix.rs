@@ -20,8 +20,8 @@ use std::path::{Path, PathBuf};
 /// What clang runs to link code for NVIDIA GPUs.
 pub const NVIDIA_LINKER: &str = "clang-nvlink-wrapper";
 
-/// What clang runs to link code for AMD GPUs.
-pub const AMD_LINKER: &str = "ld.lld";
+/// What clang runs to link code for AMD GPUs and the `host` device.
+pub const LLD: &str = "ld.lld";
 
 /// What clang runs to pack a source's device code into the host's object.
 pub const PACKAGER: &str = "llvm-offload-binary";
@@ -84,7 +84,7 @@ impl Prefix {
         self.bin().join("ferry")
     }
 
-    /// Where `ferry` has the names [`NVIDIA_LINKER`] and [`AMD_LINKER`], under which clang starts it
+    /// Where `ferry` has the names [`NVIDIA_LINKER`] and [`LLD`], under which clang starts it
     /// for the device link.
     pub fn device_linkers(&self) -> PathBuf {
         self.root.join("libexec/ferry")

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use ferry_repairs::Job;
-use ferry_toolchain::{Prefix, cuda, llvm};
+use ferry_toolchain::{LLD, Prefix, cuda, llvm};
 
 use super::invocation::Invocation;
 use super::marker::Choices;
 use super::targets::Vendor;
-use super::wrappers::packager;
+use super::wrappers::{linker, packager};
 use super::{Language, host_only, probe};
 
 /// The flags that go before the user's own, which can therefore override them.
@@ -92,23 +92,31 @@ impl<'a> Flags<'a> {
             if probe::is_probe(self.invocation) {
                 self.add(probe::FLAGS);
             }
-            self.add_packager();
+            self.add_repairs();
         } else {
             self.add([concatenate("-B", self.prefix.flang_wrappers())]);
         }
         self.add(ferry_repairs::options(Job::Driver, self.language.compiler()));
     }
 
-    /// Leaves the optimisation of device code to our packager, which repairs it first.
-    fn add_packager(&mut self) {
-        if self.invocation.only_for_devices {
-            return;
+    /// Leaves the optimisation of bitcode to our packager, which repairs it first.
+    fn add_repairs(&mut self) {
+        let targets = &self.choices.targets;
+        if let Some(triple) = targets.spirv_triple() {
+            self.add_for_front_end(
+                triple,
+                ferry_repairs::options(Job::Spirv, Language::C.compiler()),
+            );
         }
-        self.add([concatenate("-B", self.prefix.clang_wrappers())]);
-        for triple in self.choices.targets.bitcode_triples() {
-            for option in packager::DEFER {
-                self.add([format!("-Xopenmp-target={triple}"), format!("-Xclang={option}")]);
-            }
+        if !self.invocation.only_for_devices {
+            self.add([concatenate("-B", self.prefix.clang_wrappers())]);
+            targets.bitcode_triples().for_each(|it| self.add_for_front_end(it, packager::DEFER));
+        }
+    }
+
+    fn add_for_front_end(&mut self, triple: &str, options: impl IntoIterator<Item = &'static str>) {
+        for option in options {
+            self.add([format!("-Xopenmp-target={triple}"), format!("-Xclang={option}")]);
         }
     }
 
@@ -134,6 +142,11 @@ impl<'a> Flags<'a> {
             for option in ["--create-library", "--allow-partial-linkage"] {
                 self.add_for_linker(&[format!("--device-linker={triple}={option}").into()]);
             }
+        }
+        for triple in self.choices.targets.cpu_triples() {
+            let linker = self.prefix.device_linkers().join(LLD);
+            let option = format!("--device-compiler={triple}=--ld-path=");
+            self.add_for_linker(&[concatenate(&option, linker)]);
         }
         self.choices.targets.vendors().try_for_each(|vendor| self.add_device_link(vendor, folder))
     }
@@ -168,16 +181,16 @@ impl<'a> Flags<'a> {
     }
 
     fn add_image_format(&mut self, vendor: Vendor) -> Result<()> {
+        let linkers = concatenate("-B", self.prefix.device_linkers());
+        self.add_for_device("--device-compiler", vendor, linkers);
         if self.choices.aot {
             if vendor == Vendor::Nvidia {
                 cuda::toolkit()?;
             }
-            let linkers = concatenate("-B", self.prefix.device_linkers());
-            self.add_for_device("--device-compiler", vendor, linkers);
         } else {
             // This stops the link at bitcode, which the runtime compiles for the device that it
             // finds. `--embed-bitcode` would do that for every triple, and break the link for a CPU.
-            self.add_for_device("--device-linker", vendor, "--lto-emit-llvm");
+            self.add_for_device("--device-linker", vendor, linker::STOP_AT_BITCODE);
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Flags that build systems and distributions add, which clang would wrongly apply to GPUs too.
+//! Flags that only the host can honour, which the compiler would apply to devices too.
 
 use std::ffi::{OsStr, OsString};
 
@@ -25,12 +25,19 @@ pub fn confine(words: &[OsString]) -> Vec<OsString> {
     confined
 }
 
-fn is_for_host(option: &str) -> bool {
+/// The starts of the options that instrument or harden code, with a library that no device has.
+const INSTRUMENTING: &str = "--coverage -coverage -fcf-protection -fcoverage-m -fcs-profile- \
+    -finstrument-function -fmemory-profile -fpatchable-function-entry -fprofile- -fsanitize \
+    -fsplit-stack -fstack-clash-protection -fstack-protector -ftest-coverage -fveclib -fxray- \
+    -fzero-call-used-regs -mfentry";
+
+pub fn is_for_host(option: &str) -> bool {
     // It turns `printf` and `memcpy` into calls that only the host's C library has.
     let fortifies = option.contains("-D_FORTIFY_SOURCE")
         && (option.starts_with("-D") || option.starts_with("-Wp,"));
-    // Clang refuses the first for a GPU, and the device link fails on the second.
-    fortifies || option.starts_with("-fcf-protection") || option.starts_with("-gsplit-dwarf")
+    let instruments = INSTRUMENTING.split(' ').any(|start| option.starts_with(start));
+    // The device link fails on split debug information.
+    fortifies || instruments || option == "-pg" || option.starts_with("-gsplit-dwarf")
 }
 
 /// No device can read the host's precompiled header. CMake includes the header's text as well, so

@@ -130,10 +130,14 @@ impl Targets {
         self.other_triples.iter().map(String::as_str).collect()
     }
 
+    /// The triples of the `host` device.
+    pub fn cpu_triples(&self) -> impl Iterator<Item = &str> {
+        self.other_triples().into_iter().filter(|&it| Some(it) != self.spirv_triple())
+    }
+
     /// The triples whose objects hold bitcode, which are all but Intel's.
     pub fn bitcode_triples(&self) -> impl Iterator<Item = &str> {
-        let others = self.other_triples().into_iter().filter(|&it| Some(it) != self.spirv_triple());
-        others.chain(self.vendors().map(|vendor| vendor.triple()))
+        self.cpu_triples().chain(self.vendors().map(|vendor| vendor.triple()))
     }
 
     /// The triple for Intel GPUs, if it is among them.

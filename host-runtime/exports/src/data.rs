@@ -22,7 +22,7 @@ pub unsafe fn carry_out(directive: Directive, clauses: Clauses) {
     unsafe {
         directive.carry_out(|construct| {
             clauses.read_into(construct.items())?;
-            compiler::flang::complete(construct, HostAddr::NULL);
+            compiler::complete_labels(construct, HostAddr::NULL);
             constants::spare(construct.items());
             match directive.kind {
                 ConstructKind::EnterData => enter(construct, clauses),

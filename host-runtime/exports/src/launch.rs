@@ -30,7 +30,7 @@ pub unsafe extern "C" fn __tgt_target_kernel(
             let (clauses, request) =
                 compiler::read_launch(arguments, [teams, threads], HostAddr::of(key))?;
             clauses.read_into(construct.items())?;
-            compiler::flang::complete(construct, request.key);
+            compiler::complete_labels(construct, request.key);
             constants::spare(construct.items());
             construct.launch(&request)
         })

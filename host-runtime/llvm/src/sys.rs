@@ -58,6 +58,7 @@ functions! {
     PrintModuleToString(Ref) -> Message;
     WriteBitcodeToMemoryBuffer(Ref) -> Ref;
     VerifyModule(Ref, c_uint, *mut Message) -> Bool;
+    GetSourceFileName(Ref, *mut usize) -> Text;
     GetTarget(Ref) -> Text;
     SetTarget(Ref, Text);
     SetModuleDataLayout(Ref, Ref);

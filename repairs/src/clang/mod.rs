@@ -2,10 +2,19 @@
 
 mod debug_aliasing;
 mod debug_team_variables;
+pub mod section_descriptor;
+mod spirv_calls;
+pub mod strided_update;
 
 use crate::Repair;
 
-pub(crate) const REPAIRS: &[&Repair] = &[&debug_aliasing::REPAIR, &debug_team_variables::REPAIR];
+pub(crate) const REPAIRS: &[&Repair] = &[
+    &debug_aliasing::REPAIR,
+    &debug_team_variables::REPAIR,
+    &strided_update::REPAIR,
+    &section_descriptor::REPAIR,
+    &spirv_calls::REPAIR,
+];
 
 /// With full debug information, clang moves the body of each region into a function of its own, whose
 /// name ends like this. A second region in the same function adds a number.

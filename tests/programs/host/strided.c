@@ -15,6 +15,24 @@
 //
 // RUN: variable-lengths
 // ARGS: variable_lengths
+//
+// RUN: variable-steps
+// ARGS: variable_steps
+//
+// RUN: other-forms
+// ARGS: other_forms
+//
+// Whole rows go in one copy.
+// RUN: whole-rows
+// ARGS: whole_rows
+// ENV: LIBOMPTARGET_INFO=32
+// STDERR-COUNT: 1 Copying data from device to host
+// STDERR: from device to host.*Size=96,
+//
+// RUN: negative
+// ARGS: negative
+// STATUS: failure
+// STDERR: `line\[4 : 2 : step\]` has a size of -4 bytes
 #include "support/host.h"
 
 #define PRAGMA(...) _Pragma(#__VA_ARGS__)
@@ -67,7 +85,7 @@ static void with_offsets(void) {
                 selects(i / 8, 1, 2, 1) && selects(i % 8, 2, 3, 2));
 }
 
-// clang 22 does not pass the step of an outer dimension, which Ferry reads from the section's name.
+// clang 22 does not pass the step of an outer dimension.
 static void outer_steps(void) {
   CHECK_UPDATES(int, plane, [1 : 2 : 2][1 : 2 : 3],
                 selects(i / 8, 1, 2, 2) && selects(i % 8, 1, 2, 3));
@@ -87,6 +105,55 @@ static void variable_lengths(void) {
   }
 }
 
+// It drops a step that is a variable, and the bounds of an inner dimension that has no step.
+static void variable_steps(void) {
+  for (int n = 1; n <= 3; n++) {
+    CHECK_UPDATES(int, line, [2 : 3 : n], selects(i, 2, 3, n));
+    CHECK_UPDATES(int, plane, [0 : 8][1 : : n], selects(i % 8, 1, 8, n));
+    CHECK_UPDATES(int, plane, [1 : 2 : n][n : 2], selects(i / 8, 1, 2, n) && selects(i % 8, n, 2, 1));
+    CHECK_UPDATES(int, plane, [ : 8][0 : n], i % 8 < n);
+    CHECK_UPDATES(int, plane, [n][0 : 2 : 2], i / 8 == n && selects(i % 8, 0, 2, 2));
+    CHECK_UPDATES(int, plane, [n > 1 ? 2 : 3 : 4][n], selects(i / 8, n > 1 ? 2 : 3, 4, 1) && i % 8 == n);
+    CHECK_UPDATES(double, cube, [1 : 2 : 2][0 : n][ : ], selects(i / 30, 1, 2, 2) && i / 6 % 5 < n);
+  }
+}
+
+static void other_forms(void) {
+  struct {
+    int count, a[6], b[6];
+  } s = {3, {1, 2, 3, 4, 5, 6}, {7, 8, 9, 10, 11, 12}};
+  int(*rows)[3] = (int(*)[3])s.b, step = 2, order = 0;
+#pragma omp target data map(to : s)
+  {
+    memset(&s, 0, sizeof s);
+    s.count = 2;
+#pragma omp target update from(s.count, s.a[1 : s.count : step]) from(present : s.b[0 : 2 : 3])
+    CHECK(s.count == 3 && s.a[1] == 2 && s.a[2] == 0 && s.a[3] == 4 && s.a[5] == 0);
+    CHECK(s.b[0] == 7 && s.b[1] == 0 && s.b[3] == 10);
+#pragma omp target update from(s.a[0 : 3 : step]) if (step < 0)
+    CHECK_EQ(s.a[0], 0);
+#pragma omp target update from(rows[0 : 2][2]) nowait depend(out : order)
+#pragma omp taskwait depend(in : order)
+    CHECK(s.b[1] == 0 && s.b[2] == 9 && s.b[4] == 0 && s.b[5] == 12);
+  }
+}
+
+static void whole_rows(void) {
+  int width = 8;
+#pragma omp target data map(to : plane)
+  {
+#pragma omp target update from(plane[2 : 3][0 : width])
+  }
+}
+
+static void negative(void) {
+  int step = -1;
+#pragma omp target data map(to : line)
+  {
+#pragma omp target update from(line[4 : 2 : step])
+  }
+}
+
 int main(int argc, char **argv) {
 #pragma omp target
   {}
@@ -94,5 +161,9 @@ int main(int argc, char **argv) {
   SCENARIO(with_offsets);
   SCENARIO(outer_steps);
   SCENARIO(variable_lengths);
+  SCENARIO(variable_steps);
+  SCENARIO(other_forms);
+  SCENARIO(whole_rows);
+  SCENARIO(negative);
   return 2;
 }

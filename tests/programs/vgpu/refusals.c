@@ -8,12 +8,13 @@
 // STDERR: `llvm\.(nvvm\.fns|amdgcn\.lerp)`, used by `unusual`
 // STDERR: help: not every instruction is simulated
 // STDERR: help: .*declare target
-// STDERR-COUNT: 1 `never_defined`, used by `unusual`
+// STDERR-COUNT: 1 `__nv_never_defined`, used by `unusual`
 #include "support/gpu.h"
 
 #if GPU_PASS
 #pragma omp begin declare target
-int never_defined(int);
+// The link leaves this name to NVIDIA's library.
+int __nv_never_defined(int);
 
 NOINLINE void unusual(int *x) {
 #ifdef __NVPTX__
@@ -23,7 +24,7 @@ NOINLINE void unusual(int *x) {
   x[0] = __builtin_amdgcn_lerp(x[0], 0, 1);
   __asm__("v_sad_u8 %0, %1, %1, 0" : "=v"(x[1]) : "v"(x[0]));
 #endif
-  x[2] = never_defined(x[1]);
+  x[2] = __nv_never_defined(x[1]);
 }
 #pragma omp end declare target
 #endif

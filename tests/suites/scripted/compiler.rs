@@ -157,3 +157,71 @@ fn the_link_has_nothing_to_say_of_simd() -> Result<()> {
     assert_eq!(outcome.stdout, "");
     Ok(())
 }
+
+#[test]
+fn a_function_that_only_the_host_has_is_a_link_error() -> Result<()> {
+    let error = "no device code defines what the kernels use:\n  `pressure`, used by .*\nhelp: .*declare target";
+    in_project(
+        r"echo 'int pressure(int rho) { return 3 * rho; }' > lib.c
+          printf 'int pressure(int);\nint main(int n, char **words) {\n' > a.c
+          printf '#pragma omp target map(n)\nn = pressure(n);\nreturn n; }\n' >> a.c
+          ! ferry cc -g -O2 --offload-arch=gfx90a a.c lib.c; ! ferry cc -O0 a.c lib.c; test ! -e a.out",
+    )?
+    .stderr_has(&[error, error])?;
+    Ok(())
+}
+
+/// A source in which a step is a variable, and that prints 101 if the update is right.
+const STRIDED: &str = r#"cat > a.cpp <<END
+#include <cstdio>
+template <int N> void fetch(int (&a)[N], int step) {
+  #pragma omp target update from(a[0 : 2 : step])
+}
+int main(int count, char **) {
+  int a[3] = {};
+  #pragma omp target data map(to: a)
+  {
+    #pragma omp target
+    a[0] = a[1] = a[2] = 1;
+    fetch(a, count + 1);
+  }
+  printf("%d%d%d\n", a[0], a[1], a[2]);
+}
+END
+export OMP_TARGET_OFFLOAD=mandatory"#;
+
+#[test]
+fn repairs_hold_however_the_compiler_is_started() -> Result<()> {
+    let source = shell_words([source_path("tests/programs/repairs/debug_information.c")]);
+    let include = shell_words([source_path("tests/programs/include")]);
+    in_project(&format!(
+        r#"{STRIDED}
+           echo 'int other;' > b.cpp
+           eval "\"\$CLANG\"++ $(ferry flags) -Werror -MD b.cpp a.cpp"; ./a.out; grep -q a.cpp *.d
+           ferry c++ -save-temps a.cpp; ./a.out
+           export PKG_CONFIG_PATH="$(ferry prefix)/lib/pkgconfig"
+           "$CLANG" -g -O2 -I{include} {source} $(pkg-config --define-variable=arch=gfx90a --cflags --libs ferry)
+           ./a.out critical; ./a.out reductions"#
+    ))?
+    .stdout_is("101\n101\n")?;
+    Ok(())
+}
+
+#[test]
+fn an_update_that_cannot_be_repaired_is_refused_at_its_line() -> Result<()> {
+    in_project(&format!("{STRIDED}\n! ferry c++ -fopenmp-targets=spirv64-intel -c a.cpp"))?
+        .stderr_has(&[
+            r"a.cpp:3: clang 22 would update the wrong elements for `a\[0 : 2 : step\]`.*\nhelp: ",
+        ])?;
+    Ok(())
+}
+
+#[test]
+fn a_global_variable_in_a_task_is_explained() -> Result<()> {
+    in_project(
+        r"printf 'int cells[8];\nint main(void) {\n#pragma omp target map(cells)\n' > a.c
+          printf '#pragma omp task\ncells[0] = 1;\n}\n' >> a.c; ! ferry cc -g a.c",
+    )?
+    .stderr_has(&["`cells`, used by .*\nhelp: a task in a kernel .*`declare target`"])?;
+    Ok(())
+}

@@ -11,5 +11,6 @@ mod install;
 mod logs;
 mod ompt;
 mod record;
+mod repairs;
 mod timeline;
 mod vgpu;

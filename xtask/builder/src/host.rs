@@ -5,8 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use ferry_toolchain::{
-    AMD_LINKER, COMPILERS, FLANG, KERNEL_REPLAY, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER, SONAME,
-    llvm,
+    COMPILERS, FLANG, KERNEL_REPLAY, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER, SONAME, llvm,
 };
 
 use crate::{
@@ -44,7 +43,7 @@ fn link_command_names(prefix: &Prefix) -> Result<()> {
         files::symlink(Path::new("ferry"), &prefix.bin().join(format!("ferry-{compiler}")))?;
     }
     files::symlink(Path::new("ferry"), &prefix.bin().join(KERNEL_REPLAY))?;
-    for name in [NVIDIA_LINKER, AMD_LINKER] {
+    for name in [NVIDIA_LINKER, LLD] {
         files::symlink(Path::new("../../bin/ferry"), &prefix.device_linkers().join(name))?;
     }
     let (clang, flang) = (prefix.clang_wrappers(), prefix.flang_wrappers());

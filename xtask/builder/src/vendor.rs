@@ -38,12 +38,13 @@ pub fn rocm_runtime() -> Result<()> {
     setup::packages(&[Need::File(library, "libhsa-runtime64-1")])
 }
 
-/// Installs Level Zero's loader, and the linker that clang needs for SPIR-V. Returns the folder of
-/// `ze_api.h`.
+/// Installs Level Zero's loader, Intel's compiler, and the linker that clang needs for SPIR-V. Returns
+/// the folder of `ze_api.h`.
 pub fn level_zero() -> Result<PathBuf> {
     const HEADER: &str = "/usr/include/level_zero/ze_api.h";
     setup::packages(&[
         Need::File(HEADER, "libze-dev"),
+        Need::Program("ocloc", "intel-opencl-icd"),
         Need::Program("spirv-link", "spirv-tools"),
     ])?;
     Ok(Path::new(HEADER).with_file_name(""))

@@ -14,8 +14,8 @@ use ferry_toolchain::FLANG;
 
 use super::intrinsic_modules;
 use super::job::{self, Job};
-use crate::compile::Language;
 use crate::compile::targets::{self, Vendor};
+use crate::compile::{Language, host_only};
 
 /// The options that ask for code, of which a job has at most one.
 const ACTIONS: [&str; 4] = ["-emit-llvm-bc", "-emit-llvm", "-emit-obj", "-S"];
@@ -33,6 +33,7 @@ pub fn compile(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
         job.program = intrinsic_modules::front_end(&job.program);
     }
     let Some(vendor) = vendor else { return job.run(scratch) };
+    job.arguments.retain(|word| !host_only::is_for_host(&word.to_string_lossy()));
     job.add_defaults(ferry_repairs::options(ferry_repairs::Job::Gpu, compiler));
     if vendor == Vendor::Nvidia {
         job.add_defaults(ferry_repairs::options(ferry_repairs::Job::Nvptx, compiler));
@@ -41,8 +42,7 @@ pub fn compile(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     if ACTIONS.iter().any(|it| job.has(it)) && job.value("-x")? != "ir" {
         let repaired = repaired_code(job.clone(), scratch)?;
         job.replace_value("-x", "ir")?;
-        job.arguments.pop();
-        job.arguments.push(repaired);
+        job.replace_input(repaired);
     }
     job.run(scratch)
 }

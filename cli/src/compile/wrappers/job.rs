@@ -37,6 +37,12 @@ impl Job {
         Ok(mem::replace(&mut self.arguments[index], value.into()))
     }
 
+    /// Changes a front end's input, which is its last argument.
+    pub fn replace_input(&mut self, path: impl Into<OsString>) {
+        self.arguments.pop();
+        self.arguments.push(path.into());
+    }
+
     fn value_index(&self, option: &str) -> Result<usize> {
         let found = self.arguments.windows(2).position(|pair| pair[0] == option);
         let program = self.program.display();

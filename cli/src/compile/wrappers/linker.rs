@@ -1,25 +1,44 @@
-//! The device links of `ferry cc --aot`, which clang runs in place of its own.
+//! The device links, which clang runs in place of its own.
 //!
-//! They do at build time what the JIT does at run time. So whatever runs one way runs the other,
-//! including the maths of Fortran, for which clang's link has no code.
+//! The stock linkers stop at bitcode, before they would miss any symbol, so that is checked here. With
+//! `--aot`, these then do at build time what the JIT does at run time. So whatever runs one way runs
+//! the other, including the maths of Fortran, for which clang's link has no code.
 
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ferry_builder::files;
 use ferry_jit::gpu::{AmdTarget, CudaVersion, PtxTarget, TargetId};
-use ferry_toolchain::{AMD_LINKER, NVIDIA_LINKER, cuda, llvm};
+use ferry_toolchain::{LLD, NVIDIA_LINKER, cuda, llvm};
 
 use super::job::{Job, run};
 
-pub fn link_for_amd(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
-    let target = amd_target(&arguments).context("clang names no processor to its linker")?;
-    let (bitcode, output) =
-        link_bitcode(Job { program: llvm::tool(AMD_LINKER)?, arguments }, scratch)?;
-    files::write(&output, AmdTarget::for_card(&target, &bitcode)?.compile_ahead(&bitcode)?)
+/// The option that asks a linker for an image of bitcode.
+pub const STOP_AT_BITCODE: &str = "--lto-emit-llvm";
+
+/// lld links for AMD GPUs and for the `host` device.
+pub fn link_with_lld(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
+    let target = amd_target(&arguments);
+    let mut linker = Job { program: llvm::tool(LLD)?, arguments };
+    // Only for a processor does clang name an emulation.
+    if linker.has("-m") {
+        linker.arguments.retain(|word| !is_instrumenting_runtime(word.as_ref()));
+        return linker.run(scratch);
+    }
+    link(linker, scratch, |bitcode, output| {
+        let target = target.context("clang names no processor to its linker")?;
+        files::write(output, AmdTarget::for_card(&target, bitcode)?.compile_ahead(bitcode)?)
+    })
+}
+
+/// clang hands the `host` device every archive of the program, such as a sanitizer's runtime, of which
+/// a process can have only one.
+fn is_instrumenting_runtime(input: &Path) -> bool {
+    let name = input.file_name().unwrap_or_default().to_string_lossy();
+    name.strip_prefix("libclang_rt.").is_some_and(|rest| !rest.starts_with("builtins"))
 }
 
 /// Clang splits `gfx90a:xnack+` into `-plugin-opt=mcpu=gfx90a` and `-plugin-opt=-mattr=+xnack`.
@@ -32,26 +51,53 @@ fn amd_target(arguments: &[OsString]) -> Option<TargetId> {
 }
 
 pub fn link_for_nvidia(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
-    let toolkit = cuda::toolkit()?;
     let linker = Job { program: llvm::tool(NVIDIA_LINKER)?, arguments };
     let processor = linker.value("-arch")?.to_string_lossy().into_owned();
-    let (bitcode, output) = link_bitcode(linker, scratch)?;
-
-    let (ptxas, ptx, object) =
-        (toolkit.join("bin/ptxas"), scratch.join("kernels.ptx"), scratch.join("kernels.o"));
-    files::write(&ptx, PtxTarget::new(&processor, release(&ptxas)?).compile_ahead(&bitcode)?)?;
-    run(Command::new(ptxas).args(["-c", "-arch", &processor, "-o"]).args([&object, &ptx]))?;
-    let mut nvlink = Command::new(toolkit.join("bin/nvlink"));
-    run(nvlink.args(["-arch", &processor, "-o"]).arg(output).arg(object))
+    link(linker, scratch, |bitcode, output| {
+        let toolkit = cuda::toolkit()?;
+        let (ptxas, ptx, object) =
+            (toolkit.join("bin/ptxas"), scratch.join("kernels.ptx"), scratch.join("kernels.o"));
+        files::write(&ptx, PtxTarget::new(&processor, release(&ptxas)?).compile_ahead(bitcode)?)?;
+        run(Command::new(ptxas).args(["-c", "-arch", &processor, "-o"]).args([&object, &ptx]))?;
+        let mut nvlink = Command::new(toolkit.join("bin/nvlink"));
+        run(nvlink.args(["-arch", &processor, "-o"]).arg(output).arg(object))
+    })
 }
 
-/// Runs the stock `linker` as far as bitcode. Returns that, and where clang wants native code.
-fn link_bitcode(mut linker: Job, scratch: &Path) -> Result<(Vec<u8>, PathBuf)> {
-    let bitcode = scratch.join("kernels.bc");
-    let output = linker.replace_value("-o", &bitcode)?;
-    linker.arguments.push("--lto-emit-llvm".into());
+/// Runs the stock `linker` as far as bitcode. If clang wants native code, `compile` writes that.
+fn link(
+    mut linker: Job,
+    scratch: &Path,
+    compile: impl FnOnce(&[u8], &Path) -> Result<()>,
+) -> Result<()> {
+    let (path, wants_bitcode) = (scratch.join("kernels.bc"), linker.has(STOP_AT_BITCODE));
+    let output = PathBuf::from(linker.replace_value("-o", &path)?);
+    linker.arguments.push(STOP_AT_BITCODE.into());
     linker.run(scratch)?;
-    Ok((fs::read(bitcode).context("the device link left no bitcode")?, output.into()))
+    let bitcode = fs::read(path).context("the device link left no bitcode")?;
+    check_complete(&bitcode)?;
+    if wants_bitcode { files::write(&output, bitcode) } else { compile(&bitcode, &output) }
+}
+
+fn check_complete(bitcode: &[u8]) -> Result<()> {
+    let missing = ferry_plugin_vgpu::undefined_symbols(bitcode)?;
+    let any = |start| missing.iter().any(|it| it.starts_with(start));
+    let help = if any("`_Fortran") {
+        "Ferry's device runtime has only a part of flang's; do that operation on the host"
+    } else if ["`__asan", "`__cyg_profile", "`__llvm_profile", "`mcount"].into_iter().any(any) {
+        "put `-Xarch_host` before each flag that instruments the program, as `ferry cc` does"
+    } else if missing.iter().any(|it| it.contains("omp_task_entry")) {
+        "a task in a kernel can use a global variable only if that is `declare target`, as clang \
+         does not hand it the mapped copy; or else use a local pointer to the variable"
+    } else {
+        "put each definition under `omp declare target`, and link the file that has it"
+    };
+    let list = missing.join("\n  ");
+    ensure!(
+        missing.is_empty(),
+        "no device code defines what the kernels use:\n  {list}\nhelp: {help}"
+    );
+    Ok(())
 }
 
 fn release(ptxas: &Path) -> Result<CudaVersion> {

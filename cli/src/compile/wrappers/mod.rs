@@ -4,9 +4,10 @@
 //! steps also happen under `ferry flags`, CMake and pkg-config, where Ferry does not start the driver.
 
 mod flang;
+mod host_code;
 mod intrinsic_modules;
 mod job;
-mod linker;
+pub mod linker;
 pub mod packager;
 
 use std::env;
@@ -15,7 +16,7 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Result;
-use ferry_toolchain::{AMD_LINKER, FLANG, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER};
+use ferry_toolchain::{FLANG, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER};
 
 use super::scratch_folder;
 use crate::child;
@@ -36,7 +37,7 @@ pub fn run_if_asked() -> Option<Result<ExitCode>> {
         FLANG => flang::compile,
         NVIDIA_ASSEMBLER => flang::pass_bitcode_on,
         NVIDIA_LINKER => linker::link_for_nvidia,
-        AMD_LINKER => linker::link_for_amd,
+        LLD => linker::link_with_lld,
         _ => return None,
     };
     let arguments = super::response::expand(&Vec::from_iter(words));

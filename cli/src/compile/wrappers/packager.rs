@@ -8,22 +8,25 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ferry_jit::llvm::{Context, Module};
 use ferry_toolchain::{PACKAGER, llvm};
 use memchr::memmem;
 
+use super::host_code::{self, Origin};
 use super::job::{self, Job};
 
 /// Options for the front end of each device whose code is bitcode.
 pub const DEFER: [&str; 2] = ["-disable-llvm-passes", "-fembed-bitcode=marker"];
 
 pub fn package(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
+    let mut origin = None;
     for image in arguments.iter().filter_map(|it| image_file(it)).filter(|it| is_bitcode(it)) {
-        finish(image, scratch)?;
+        origin = finish(image, scratch)?.or(origin);
     }
+    host_code::repair(origin, scratch)?;
     Job { program: llvm::tool(PACKAGER)?, arguments }.run(scratch)
 }
 
@@ -40,20 +43,18 @@ fn is_bitcode(path: &Path) -> bool {
 }
 
 /// Replaces `image` by what the front end would have written, had it no faults.
-fn finish(image: &Path, scratch: &Path) -> Result<()> {
+fn finish(image: &Path, scratch: &Path) -> Result<Option<Origin>> {
     let context = Context::new()?;
     let module = job::read_module(&context, image)?;
-    let Some(mut arguments) = take_command_line(&module) else { return Ok(()) };
+    let Some(mut arguments) = take_command_line(&module) else { return Ok(None) };
     arguments.retain(|word| !DEFER.iter().any(|it| word == it));
     // The line lacks the user's `-W` options. The host's job still says which loops stay scalar.
-    arguments.extend(["-Wno-pass-failed", "-o"].map(OsString::from));
-    arguments.extend([
-        image.into(),
-        "-x".into(),
-        "ir".into(),
-        job::repair(&module, scratch)?.into(),
-    ]);
-    Job { program: llvm::tool("clang")?, arguments }.run(scratch)
+    arguments.extend(["-Wno-pass-failed", "-x", "ir", "-o"].map(OsString::from));
+    arguments.extend([image.into(), job::repair(&module, scratch)?.into()]);
+    let optimiser = Job { program: llvm::tool("clang")?, arguments };
+    optimiser.run(scratch)?;
+    let host_bitcode = optimiser.value("-fopenmp-host-ir-file-path").ok().map(PathBuf::from);
+    Ok(Some(Origin { source: module.source_name(), host_bitcode }))
 }
 
 fn take_command_line(module: &Module<'_>) -> Option<Vec<OsString>> {

@@ -3,13 +3,14 @@
 use std::ffi::{c_char, c_void};
 use std::{mem, ptr};
 
+use ferry_repairs::clang::section_descriptor;
 use ferry_runtime::abi::map_type::{Dimension, MapType};
 use ferry_runtime::mapping::{HostRange, Item, Role, Variable};
 use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Error, Result};
 use smallvec::SmallVec;
 
-use super::strided::{self, Section};
+use super::strided::Section;
 use super::{labels, slice};
 
 /// Each array has `count` elements; the last two may be null.
@@ -104,7 +105,8 @@ impl Clauses {
         unsafe {
             let (kind, base) = (*self.types.add(position), *self.bases.add(position));
             let first = (*self.begins.add(position)).cast::<Dimension>();
-            let rank = strided::rank(*self.sizes.add(position), |index| first.add(index).read());
+            let triple = |index| first.add(index).read();
+            let rank = section_descriptor::rank(*self.sizes.add(position), triple);
             let dimensions = slice(first, rank);
             let variable = labels::variable(element(self.names, position));
             if kind.contains(MapType::POINTER_AND_OBJECT) {

@@ -4,9 +4,12 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
 
+use ferry_repairs::flang::map_names;
 use ferry_runtime::abi::source::Ident;
 use ferry_runtime::mapping::{SourceLocation, Variable};
+use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::plugin::lock;
+use ferry_runtime::{Construct, Runtime, split_kernel_name};
 use rustc_hash::FxHashMap;
 
 /// One string, read both ways. Each distinct string is kept once, for good.
@@ -50,7 +53,7 @@ fn intern(text: &CStr) -> &'static Label {
     }
     let text: &CStr = Box::leak(text.into());
     let readable = text.to_str().unwrap_or_else(|_| text.to_string_lossy().into_owned().leak());
-    let variable = Variable::parse(readable).map_or(*Variable::UNKNOWN, super::flang::reorder);
+    let variable = Variable::parse(readable).map_or(*Variable::UNKNOWN, map_names::reorder);
     let label = Box::leak(Box::new(Label {
         text,
         location: SourceLocation::parse(readable).unwrap_or(*SourceLocation::UNKNOWN),
@@ -99,6 +102,20 @@ pub unsafe fn variable(name: *const c_char) -> &'static Variable {
 pub unsafe fn structure(name: *const c_char) -> &'static Variable {
     // SAFETY: the same contract.
     if name.is_null() { Variable::UNKNOWN } else { unsafe { &label(name).structure } }
+}
+
+/// Fills in the names and the place that a construct's compiler left out. `kernel` is null if it has
+/// none.
+#[inline]
+pub fn complete_labels(construct: &mut Construct, kernel: HostAddr) {
+    let origin = |kernel| {
+        let name = Runtime::get().kernel_name(kernel)?;
+        split_kernel_name(&name).map(|(symbol, line)| (symbol.to_owned(), line))
+    };
+    let given = construct.location();
+    if let Some(location) = map_names::complete(given, construct.items(), kernel, origin) {
+        construct.relocate(location);
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
-//! Reads what compiled code passes. Every difference between compiler versions is in this module.
+//! Reads what compiled code passes. Every layout of every compiler release is in this module.
 
 mod clauses;
-pub mod flang;
 mod kernel_call;
 mod labels;
 mod registration;
@@ -9,7 +8,7 @@ mod strided;
 
 pub use clauses::Clauses;
 pub use kernel_call::{NO_TEAMS, is_nowait, read_launch};
-pub use labels::location;
+pub use labels::{complete_labels, location};
 pub use registration::read_library;
 
 /// A C array, which may be null if it is empty.

@@ -7,6 +7,12 @@ use crate::Module;
 use crate::sys::c_string;
 
 impl Module<'_> {
+    /// The file that it was compiled from, as the compiler was given it.
+    pub fn source_name(&self) -> String {
+        let mut length = 0;
+        super::text(llvm!(GetSourceFileName(self.raw, &raw mut length)), length)
+    }
+
     /// Its functions, defined or declared.
     pub fn functions(&self) -> Vec<Function<'_>> {
         list(llvm!(GetFirstFunction(self.raw)), |it| llvm!(GetNextFunction(it)), Function::new)

@@ -29,4 +29,5 @@ mod run;
 mod services;
 mod settings;
 
+pub use compile::undefined_symbols;
 pub use plugin::discover;

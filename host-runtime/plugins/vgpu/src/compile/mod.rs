@@ -58,6 +58,19 @@ pub fn compile(image: &Image<'_>, monitors: &[&dyn Monitor]) -> Result<Compiled>
     })
 }
 
+/// What the kernels in `bitcode` use, and no GPU would supply. Each comes with one of its users.
+pub fn undefined_symbols(bitcode: &[u8]) -> Result<Vec<String>> {
+    let context = Context::new()?;
+    let mut module = context.parse(bitcode, "the linked kernels")?;
+    let vendor = if module.triple().starts_with("amdgcn") { Vendor::Amd } else { Vendor::Nvidia };
+    let (card, kernels) = (kernels::card(&module, vendor), kernels::find(&module));
+    let mut exports = Exports::default();
+    exports.variables(&module);
+    exports.keep_only_these(&module, &kernels);
+    module.run_passes("globaldce", None)?;
+    Ok(builtins::undefined(&module, &card))
+}
+
 /// Turns GPU code into code for `machine`, with the symbols that `library` looks for.
 fn lower(
     module: &mut Module<'_>,

@@ -27,7 +27,24 @@ use crate::manifest::readable;
 use crate::run::Operation;
 use crate::services;
 
+/// The starts of the names that a real GPU, or its vendor's library, may have.
+const OF_VENDORS: [&str; 6] = ["`llvm.", "`__nv_", "`__nvvm_", "`__ocml_", "`__ockl_", "`__oclc_"];
+
 pub fn define(module: &Module<'_>, card: &Card) -> Result<()> {
+    let missing = define_known(module, card);
+    if missing.is_empty() { Ok(()) } else { Err(refusal(&missing)) }
+}
+
+/// Describes the symbols that a real GPU would lack as well.
+pub fn undefined(module: &Module<'_>, card: &Card) -> Vec<String> {
+    let mut missing = define_known(module, card);
+    let others = OF_VENDORS.into_iter().chain([assembly::LABEL]);
+    missing.retain(|it| !others.clone().any(|start| it.starts_with(start)));
+    missing
+}
+
+/// Returns a description of each thing that stays undefined.
+fn define_known(module: &Module<'_>, card: &Card) -> Vec<String> {
     let declared = module.functions().into_iter().filter(|it| it.is_declaration() && it.is_used());
     let declared = declared.map(|it| (it, it.name())).filter(|(_, name)| !is_portable(name));
     let declared: Vec<_> = declared.collect();
@@ -58,7 +75,7 @@ pub fn define(module: &Module<'_>, card: &Card) -> Result<()> {
         }
         variable.erase();
     }
-    if missing.is_empty() { Ok(()) } else { Err(refusal(&missing)) }
+    missing
 }
 
 /// Whether x86-64 has its own lowering of this intrinsic.

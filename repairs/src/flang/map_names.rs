@@ -5,11 +5,16 @@
 
 use std::cell::RefCell;
 
-use ferry_runtime::abi::map_type::MapType;
-use ferry_runtime::mapping::{Item, Role, SourceLocation, Variable};
-use ferry_runtime::plugin::HostAddr;
-use ferry_runtime::{Construct, Runtime, split_kernel_name};
+use ferry_abi::map_type::MapType;
+use ferry_mapping::{Item, Role, SourceLocation, Variable};
+use ferry_plugin::HostAddr;
 use rustc_hash::FxHashMap;
+
+use crate::{FrontEnd, Repair};
+
+/// The host runtime applies it to each directive.
+pub const REPAIR: Repair =
+    Repair { name: "map-names", front_end: FrontEnd::Flang, releases: &[22], steps: &[] };
 
 const NO_FILE: &str = "FIRModule";
 
@@ -18,26 +23,30 @@ pub fn reorder(variable: Variable) -> Variable {
     let (file, name) = (variable.expression, variable.declared.file);
     // A C file has an extension, which a Fortran name cannot have.
     let is_name = !name.split('(').next().unwrap_or(name).contains(['.', '/']);
-    if !is_name || !file.contains('.') {
+    if !is_name || !file.contains('.') || !REPAIR.is_enabled() {
         return variable;
     }
     Variable { expression: name, declared: SourceLocation { file, ..variable.declared } }
 }
 
-/// Fills in what flang left out of a construct that has its items. `kernel` is null if it has none.
+/// Fills in what flang left out of a construct's `items`, and returns its place if `given` is not it.
+///
+/// `kernel` is null if it has none. `origin` gives the symbol and line that a kernel is named for.
 #[inline]
-pub fn complete(construct: &mut Construct, kernel: HostAddr) {
-    let given = construct.location();
-    if given.is_known() && given.file != NO_FILE {
-        return;
+pub fn complete(
+    given: &'static SourceLocation,
+    items: &mut [Item],
+    kernel: HostAddr,
+    origin: fn(HostAddr) -> Option<(String, u32)>,
+) -> Option<&'static SourceLocation> {
+    if (given.is_known() && given.file != NO_FILE) || !REPAIR.is_enabled() {
+        return None;
     }
     // A variable from a module that was compiled earlier is declared in its `.mod` file.
     let in_source = |it: &&SourceLocation| it.is_known() && !it.file.ends_with(".mod");
-    let declared = construct.items().iter().map(|item| &item.variable.declared).find(in_source);
-    name_members(construct.items());
-    if let Some(declared) = declared {
-        construct.relocate(locate(given, declared, kernel));
-    }
+    let declared = items.iter().map(|item| &item.variable.declared).find(in_source);
+    name_members(items);
+    Some(locate(given, declared?, kernel, origin))
 }
 
 /// An item that flang maps implicitly has no name. The data of an allocatable says where it is
@@ -60,15 +69,16 @@ fn locate(
     given: &'static SourceLocation,
     declared: &'static SourceLocation,
     kernel: HostAddr,
+    origin: fn(HostAddr) -> Option<(String, u32)>,
 ) -> &'static SourceLocation {
     thread_local! {
         static FOUND: RefCell<FxHashMap<[HostAddr; 3], &'static SourceLocation>> = RefCell::default();
     }
     let find = || {
-        let name = Runtime::get().kernel_name(kernel);
-        let (function, line) = match name.as_deref().and_then(split_kernel_name) {
+        let origin = origin(kernel);
+        let (function, line) = match &origin {
             // Such as `_QMmodulePstep`. Only the separators are capitals.
-            Some((symbol, line)) => (symbol.rsplit(char::is_uppercase).next(), line),
+            Some((symbol, line)) => (symbol.rsplit(char::is_uppercase).next(), *line),
             None => (None, given.line),
         };
         let function = function.unwrap_or(given.function);

@@ -1,0 +1,15 @@
+! What stock flang refuses to compile, and a name that it garbles.
+! FLAGS: -g
+! ENV: LIBOMPTARGET_INFO=32
+! STDERR: Copying data from device to host.*Name=quotient$
+program flang_options
+  use, intrinsic :: ieee_arithmetic
+  implicit none
+  complex(8) :: divisor = (0, 2), quotient
+  integer :: n = 4
+
+  !$omp target firstprivate(n) map(to:divisor) map(from:quotient)
+  quotient = cmplx(n, 0, 8) / divisor
+  !$omp end target
+  if (ieee_is_nan(real(quotient)) .or. quotient /= (0, -2)) error stop 'wrong quotient'
+end program

@@ -1,0 +1,59 @@
+//! Each repair is still needed: a test program that passes with it fails without it.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use ferry_tests::source_path;
+
+/// Makes a test for each repair and its case, and the list of those repairs.
+macro_rules! needed {
+    ($($repair:ident: $case:literal,)*) => {
+        const SHOWN: &[&str] = &[$(stringify!($repair)),*];
+        $(#[test]
+        fn $repair() -> Result<()> {
+            fails_without(&stringify!($repair).replace('_', "-"), $case)
+        })*
+    };
+}
+
+needed! {
+    debug_aliasing: "repairs/debug_information::amdgpu-O2::critical",
+    debug_team_variables: "repairs/debug_information::amdgpu-O2::reductions",
+    strided_update: "host/strided::host-O2::variable-steps",
+    section_descriptor: "host/strided::host-O2::with-offsets",
+    target_private: "repairs/flang_options::amdgpu-O2",
+    complex_division: "repairs/flang_options::nvptx-O2",
+    ieee_module: "repairs/flang_options::nvptx-O2",
+    map_names: "repairs/flang_options::amdgpu-O2",
+    mismatched_calls: "fortran/data::amdgpu-O2",
+    generic_link: "fortran/nested_reductions::amdgpu-O2",
+    simd_reduction: "fortran/nested_reductions::amdgpu-O2",
+}
+
+/// The suite `amd_and_intel` shows this one, with Intel's compiler.
+const SHOWN_ELSEWHERE: &[&str] = &["spirv_calls"];
+
+fn fails_without(repair: &str, name: &str) -> Result<()> {
+    let found = ferry_tests::cases()?.into_iter().find(|case| case.name == name);
+    let mut case = found.with_context(|| format!("there is no case {name}"))?;
+    case.run()?;
+    case.build.skipped_repairs = repair.into();
+    case.variables.push((ferry_repairs::SKIP_VARIABLE.into(), repair.into()));
+    ensure!(case.run().is_err(), "{name} passes without the repair {repair}");
+    Ok(())
+}
+
+#[test]
+fn every_repair_has_a_test_and_a_row_in_the_manual() -> Result<()> {
+    let manual = fs::read_to_string(source_path("docs/compiler-repairs.md"))?;
+    let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    let sorted = |names: &mut dyn Iterator<Item = &str>| {
+        let mut names = Vec::from_iter(names.map(|name| name.replace('_', "-")));
+        names.sort();
+        names
+    };
+    let repairs = sorted(&mut ferry_repairs::all().map(|repair| repair.name));
+    assert_eq!(repairs, sorted(&mut SHOWN.iter().chain(SHOWN_ELSEWHERE).copied()));
+    assert_eq!(repairs, sorted(&mut { rows }));
+    Ok(())
+}
