@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
-use ferry_runtime::plugin::lock;
+use ferry_os::lock;
 
 use crate::host::HostState;
 use crate::log::Log;

@@ -38,7 +38,7 @@ mod selection;
 mod stream;
 mod usage;
 
-use ferry_plugin::lock;
+use ferry_os::lock;
 
 pub use construct::{Construct, ImplicitParameter, LaunchRequest};
 pub use device::Device;
@@ -62,4 +62,17 @@ pub use plugins::{PluginKind, PluginSurvey, survey};
 pub use profiler::{Interval, Profiler, attach_profiler};
 pub use runtime::Runtime;
 pub use usage::{Allocation, Purpose, Transfer};
-pub use {ferry_abi as abi, ferry_mapping as mapping, ferry_plugin as plugin};
+pub use {ferry_abi as abi, ferry_mapping as mapping};
+
+/// The interface between the runtime and its devices.
+pub mod plugin {
+    pub use ferry_plugin::*;
+    // The rest have crates of their own, and are here because released code names them so.
+    pub use {ferry_bitcode as bitcode, ferry_os::lock};
+
+    /// Devices that run on the host's own processor.
+    pub mod cpu {
+        pub use ferry_os::physical_memory_bytes;
+        pub use ferry_plugin_common::cpu::*;
+    }
+}

@@ -20,7 +20,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use ferry_abi::extension::record::Kind;
-use ferry_plugin::lock;
+use ferry_os::lock;
 use ferry_settings::stderr;
 pub use output::write_stdout;
 pub use printf::{PrintfArguments, format_printf};

@@ -4,7 +4,6 @@
 //! a kernel may not change it anyway.
 
 use std::cell::RefCell;
-use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ferry_runtime::abi::map_type::MapType;
@@ -82,10 +81,7 @@ impl Constants {
     #[cold]
     fn read(&mut self) {
         self.segments.clear();
-        loader::for_each_segment(|it| {
-            self.segments.extend(it.is_read_only.then_some(it));
-            ControlFlow::Continue(())
-        });
+        loader::for_each_segment(|it| self.segments.extend(it.is_read_only.then_some(it)));
         self.segments.sort_unstable_by_key(|it| it.addresses.start);
     }
 }

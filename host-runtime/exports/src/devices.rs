@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
 use std::sync::Mutex;
 
-use ferry_runtime::plugin::lock;
+use ferry_os::lock;
 use ferry_runtime::{Device, Error, Result, Runtime};
 
 use crate::libomp::{self, Policy};

@@ -5,8 +5,9 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Mutex;
 
+use ferry_os::lock;
 use ferry_runtime::mapping::HostRange;
-use ferry_runtime::plugin::{DeviceAddr, HostAddr, MemoryKind, lock};
+use ferry_runtime::plugin::{DeviceAddr, HostAddr, MemoryKind};
 use ferry_runtime::{Device, Error, Result, Runtime};
 
 use crate::devices::for_routine;

@@ -6,7 +6,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use ferry_runtime::plugin::{HostAddr, lock};
+use ferry_os::lock;
+use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Library, Runtime};
 
 use crate::loader::Object;

@@ -4,7 +4,7 @@
 use std::hash::Hash;
 use std::sync::Mutex;
 
-use ferry_plugin::lock;
+use ferry_os::lock;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::{SourceLocation, Variable};

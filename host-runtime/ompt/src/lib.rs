@@ -18,4 +18,4 @@ mod trace_entry_points;
 pub use caller::Caller;
 pub use connection::connect;
 pub use devices::{announce_devices, retire_devices};
-use ferry_runtime::plugin::lock;
+use ferry_os::lock;

@@ -3,9 +3,9 @@
 
 use std::fmt;
 
+use ferry_bitcode::{self as bitcode, MODULE_BLOCK};
 use object::{Object, ObjectSection, elf};
 
-use crate::bitcode::{self, MODULE_BLOCK};
 use crate::{Error, Result};
 
 /// The family of processors that an image runs on.

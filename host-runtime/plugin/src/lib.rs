@@ -9,14 +9,11 @@
 //!   error says why the plugin is absent. A plugin that is found has at least one device.
 
 mod address;
-pub mod bitcode;
 mod clock;
-pub mod cpu;
 mod device;
 mod error;
 mod image;
 mod launch;
-mod lock;
 
 pub use address::{DeviceAddr, HostAddr};
 pub use clock::Timestamp;
@@ -27,4 +24,3 @@ pub use device::{
 pub use error::{Error, Fault, Result};
 pub use image::{Architecture, Image, ImageFormat};
 pub use launch::{Grid, Kernel, KernelHandle, KernelLimits, Launch};
-pub use lock::lock;

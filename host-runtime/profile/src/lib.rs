@@ -12,8 +12,8 @@ mod line;
 mod timeline;
 mod writer;
 
+use ferry_os::lock;
 use ferry_runtime::attach_profiler;
-use ferry_runtime::plugin::lock;
 use ferry_settings::{Setting, stderr};
 
 use evidence::Evidence;

@@ -38,7 +38,7 @@ mod unsaved;
 
 pub use description::{Description, Global, Origin, Outcome, Source, Variable, VariableKind};
 pub use error::{Error, Result};
-use ferry_runtime::plugin::lock;
+use ferry_os::lock;
 pub use limits::Limits;
 pub use record::Record;
 pub use recorder::{

@@ -1,9 +1,9 @@
 //! Where images, their heaps and the rest of the process lie.
 
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::CString;
+use std::fs;
 use std::mem::offset_of;
 use std::ops::Range;
-use std::{fs, slice};
 
 use ferry_runtime::abi::environment::{DEVICE_ENVIRONMENT_SYMBOL, KERNEL_ENVIRONMENT_SUFFIX};
 use ferry_runtime::abi::extension::{EXTENSION_SYMBOL, Extension, HEAP_BYTES_PER_WORD};
@@ -77,24 +77,6 @@ fn hull(a: Span, b: Span) -> Span {
 
 /// The addresses of the shared library that holds `address`.
 fn loaded_object(address: DeviceAddr) -> Option<Span> {
-    struct Search(DeviceAddr, Option<Span>);
-
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, it: *mut c_void) -> c_int {
-        // SAFETY: the loader describes one object, and `it` is the search below.
-        let (info, Search(address, found)) = unsafe { (&*info, &mut *it.cast::<Search>()) };
-        // SAFETY: the object has that many program headers.
-        let segments = unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        let loaded = segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
-        let ranges = loaded.map(|segment| {
-            let start = DeviceAddr(info.dlpi_addr.wrapping_add(segment.p_vaddr));
-            start..start + segment.p_memsz as usize
-        });
-        *found = ranges.reduce(hull).filter(|whole| whole.contains(address));
-        found.is_some().into()
-    }
-
-    let mut search = Search(address, None);
-    // SAFETY: the loader only hands the search on to `visit`, before it returns.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.1
+    let span = ferry_os::object_at(address.0 as usize, |object| object.span())?;
+    Some(DeviceAddr(span.start as u64)..DeviceAddr(span.end as u64))
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferry_runtime::plugin::lock;
+use ferry_os::lock;
 
 use super::thread::Thread;
 use crate::checker::checker;

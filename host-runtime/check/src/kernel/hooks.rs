@@ -3,9 +3,9 @@
 //! # Safety
 //! Only that code calls them, so each runs on a fiber of a watched core, and is given a live site.
 
+use ferry_os::lock;
 use ferry_plugin_vgpu::monitor::Core;
 use ferry_runtime::abi::extension::marks::BLOCK_SIZE_DISTANCE;
-use ferry_runtime::plugin::lock;
 
 use super::barriers::{Arrival, Outcome};
 use super::thread::Thread;

@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferry_jit::llvm::Module;
+use ferry_os::lock;
 use ferry_plugin_vgpu::monitor::{Core, LaunchMonitor, Monitor};
-use ferry_runtime::plugin::{Result, lock};
+use ferry_runtime::plugin::Result;
 use rustc_hash::FxHashMap;
 
 use super::thread::CoreState;

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::ptr;
 use std::sync::Arc;
 
+use ferry_os::lock;
 use ferry_plugin_vgpu::monitor::Core;
-use ferry_runtime::plugin::lock;
 
 use super::barriers::Barriers;
 use crate::evidence::{Launch, Offence, Problem};

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use ferry_runtime::plugin::lock;
+use ferry_os::lock;
 
 use crate::checker::{Checker, checker};
 use crate::evidence::{Evidence, Launch, Problem, Suspect};

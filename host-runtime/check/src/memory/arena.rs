@@ -57,8 +57,8 @@ impl Arena {
         };
         // Arrays that all began a page would compete for the same cache sets.
         self.taken += 1;
-        let middle =
-            (size - bytes) / 2 / pages::PAGE_BYTES * pages::PAGE_BYTES + self.taken * 5 % 8 * 256;
+        let page = ferry_os::page_bytes();
+        let middle = (size - bytes) / 2 / page * page + self.taken * 5 % 8 * 256;
         Some((start..start + size, start + if roomy { middle } else { MARGIN_BYTES }))
     }
 

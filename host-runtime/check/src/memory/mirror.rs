@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 use std::{slice, thread};
 
+use ferry_os::lock;
 use ferry_runtime::mapping::{HostRange, SourceLocation, Variable};
-use ferry_runtime::plugin::{HostAddr, lock};
+use ferry_runtime::plugin::HostAddr;
 
 use super::ranges::overlap;
 use super::state::{BY_KERNEL, STALE, UNREAD, VALID, VALUELESS};

@@ -12,8 +12,8 @@ pub mod state;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
+use ferry_os::physical_memory_bytes;
 use ferry_runtime::mapping::{HostRange, Variable};
-use ferry_runtime::plugin::cpu::physical_memory_bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::place::Place;

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::LazyLock;
 use std::{io, ptr};
 
-pub const PAGE_BYTES: usize = 4096;
+use ferry_os::page_bytes;
+
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// Zeroed addresses that cost nothing until they are written. They are never given back.
@@ -48,8 +49,8 @@ fn inner(range: &Range<usize>, unit: usize) -> Range<usize> {
 
 /// The whole pages that `range` touches.
 pub fn around(range: &Range<usize>) -> Range<usize> {
-    range.start / PAGE_BYTES * PAGE_BYTES
-        ..range.end.saturating_add(PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES
+    let page = page_bytes();
+    range.start / page * page..range.end.saturating_add(page - 1) / page * page
 }
 
 /// Says that all of `range` is about to be written.
@@ -66,7 +67,7 @@ pub fn expect_dense(range: &Range<usize>) {
 /// # Safety
 /// The range came from [`reserve`], and its contents are not needed.
 pub unsafe fn release(range: &Range<usize>) -> Range<usize> {
-    let pages = inner(range, PAGE_BYTES);
+    let pages = inner(range, page_bytes());
     // SAFETY: the caller's promise.
     let failed = pages.is_empty()
         || unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_DONTNEED) } != 0;

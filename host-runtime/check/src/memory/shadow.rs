@@ -11,21 +11,21 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::{io, iter, process, slice};
 
-use ferry_runtime::plugin::lock;
+use ferry_os::lock;
 use ferry_settings::stderr;
 
-use super::pages::{self, PAGE_BYTES};
+use super::pages;
 use super::state::UNREAD;
 
 const CHUNK_BYTES: usize = 1 << 32;
 const CHUNKS: usize = 1 << 16;
 const TABLE_BYTES: usize = CHUNKS * size_of::<usize>();
 
-/// An access that runs off a chunk reads zeros, and so takes the slow path.
-const RESERVED_BYTES: usize = CHUNK_BYTES + 2 * PAGE_BYTES;
+/// The processor takes a load for dependent on any store whose address has the same low 12 bits.
+const STAGGER_BYTES: usize = (1 << 11) + 64;
 
-/// The processor takes a load for dependent on any store to the same offset in a page.
-const STAGGER_BYTES: usize = PAGE_BYTES / 2 + 64;
+/// An access that runs off a chunk reads zeros, and so takes the slow path.
+const RESERVED_BYTES: usize = CHUNK_BYTES + (8 << 10);
 
 /// States that are tested together. The compiler turns that into vector code.
 const BATCH: usize = 256;
@@ -210,7 +210,7 @@ mod tests {
     #[test]
     fn runs_are_exact_across_batches_and_chunks() {
         let edge = 77 * CHUNK_BYTES;
-        let all = edge - 3 * PAGE_BYTES..edge + 3 * PAGE_BYTES;
+        let all = edge - 3 * ferry_os::page_bytes()..edge + 3 * ferry_os::page_bytes();
         assert_eq!(some(all.clone()), 0);
         fill(all.clone(), 1);
         let wanted = [edge - 5000..edge - 4999, edge - 700..edge + 900, all.end - 1..all.end];

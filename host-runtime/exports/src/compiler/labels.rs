@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
 
+use ferry_os::lock;
 use ferry_repairs::flang::map_names;
 use ferry_runtime::abi::source::Ident;
 use ferry_runtime::mapping::{SourceLocation, Variable};
 use ferry_runtime::plugin::HostAddr;
-use ferry_runtime::plugin::lock;
 use ferry_runtime::{Construct, Runtime, split_kernel_name};
 use rustc_hash::FxHashMap;
 

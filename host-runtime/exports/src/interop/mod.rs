@@ -5,8 +5,9 @@ mod properties;
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 
+use ferry_os::lock;
 use ferry_runtime::abi::source::Ident;
-use ferry_runtime::plugin::{NativeHandles, Queue, lock};
+use ferry_runtime::plugin::{NativeHandles, Queue};
 use ferry_runtime::{Device, Result};
 
 use crate::libomp::{self, Dependence};

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
+use ferry_os::lock;
 use ferry_runtime::PluginKind;
-use ferry_runtime::plugin::lock;
 
 use super::Interop;
 

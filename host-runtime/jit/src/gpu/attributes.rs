@@ -1,6 +1,6 @@
 //! What AMDGPU bitcode was built for, read without LLVM.
 
-use ferry_plugin::bitcode::{self, Damaged, MODULE_BLOCK};
+use ferry_bitcode::{self as bitcode, Damaged, MODULE_BLOCK};
 
 const ATTRIBUTE_GROUP_BLOCK: u64 = 10;
 

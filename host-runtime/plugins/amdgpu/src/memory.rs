@@ -104,11 +104,9 @@ pub struct Block {
 }
 
 impl Block {
-    /// The runtime allocates whole pages anyway.
-    const MIN_BYTES: usize = 4096;
-
     pub fn new(agent: &Arc<Agent>, pool: hsa_amd_memory_pool_t, bytes: usize) -> Result<Self> {
-        let bytes = bytes.max(1).next_multiple_of(Self::MIN_BYTES);
+        // The runtime allocates whole pages anyway.
+        let bytes = bytes.max(1).next_multiple_of(ferry_os::page_bytes());
         Ok(Self { address: agent.allocate_on_host(pool, bytes)?, agent: Arc::clone(agent), bytes })
     }
 }

@@ -1,8 +1,9 @@
-//! What the plugins for real GPUs have in common.
+//! What the plugins have in common.
 //!
-//! - A plugin implements [`Backend`] and [`Stream`], which stay close to its driver. [`GpuDevice`]
-//!   makes a [`Device`](ferry_plugin::Device) of them: it stages copies through pinned memory, and
-//!   works out which kernel a fault belongs to.
+//! - A plugin whose kernels run on the host's own processor builds on [`cpu`].
+//! - A plugin for a GPU implements [`Backend`] and [`Stream`], which stay close to its driver.
+//!   [`GpuDevice`] makes a [`Device`](ferry_plugin::Device) of them: it stages copies through pinned
+//!   memory, and works out which kernel a fault belongs to.
 //! - [`Calls`], [`Chain`], [`Pool`], [`Clock`], [`PageLocks`], [`Process`] and [`Reserved`] are parts
 //!   to build a backend from.
 //! - [`driver_interface!`] declares a driver's C interface once, both to load it at run time and to
@@ -14,6 +15,7 @@ mod blame;
 mod calls;
 mod chain;
 mod clock;
+pub mod cpu;
 mod device;
 pub mod faults;
 pub mod interface;
@@ -36,7 +38,7 @@ pub use calls::{Calls, address, pointer};
 pub use chain::{Chain, Step};
 pub use clock::{Anchor, Clock};
 pub use device::GpuDevice;
-pub use ferry_plugin::lock;
+pub use ferry_os::lock;
 pub use kernels::{KernelTable, arguments, clamp_defaults, run_alone};
 pub use page_locks::{PageLocks, partly_pinned};
 pub use pool::{Lease, Pool};

@@ -7,11 +7,12 @@ mod call;
 mod device_number;
 mod library;
 
-use ferry_plugin::cpu::{CpuDevice, Executor, physical_memory_bytes};
+use ferry_os::physical_memory_bytes;
 use ferry_plugin::{
     Architecture, Device, DeviceInfo, DeviceOptions, Error, Image, ImageFormat, Launch, Module,
     Plugin, Result,
 };
+use ferry_plugin_common::cpu::{CpuDevice, Executor};
 
 use crate::library::Library;
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use ferry_plugin::cpu::Executor;
 use ferry_plugin::{
     Architecture, DeviceOptions, Error, HostAddr, Image, ImageFormat, Launch, Module, Result,
 };
+use ferry_plugin_common::cpu::Executor;
 
 use crate::kernel::LoadedKernel;
 use crate::machine::Machine;

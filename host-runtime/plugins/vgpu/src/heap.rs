@@ -4,7 +4,7 @@ use std::alloc::{self, Layout};
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use ferry_plugin::lock;
+use ferry_os::lock;
 
 /// As in CUDA.
 const ALIGNMENT: usize = 16;

@@ -9,7 +9,8 @@ use std::process;
 use std::sync::{Arc, Mutex};
 
 use ferry_jit::{Compiled, memory_file};
-use ferry_plugin::{Error, Result, lock};
+use ferry_os::lock;
+use ferry_plugin::{Error, Result};
 use ferry_symbols::LoadedObject;
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
 use object::{Object, ObjectSection, ObjectSegment};

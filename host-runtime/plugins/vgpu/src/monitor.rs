@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use ferry_jit::llvm::Module;
+use ferry_os::lock;
 use ferry_plugin::Result;
-use ferry_plugin::lock;
 
 use crate::library::Library;
 pub use crate::processor::{Backtrace, Core};

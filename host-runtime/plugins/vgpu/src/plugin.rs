@@ -1,7 +1,8 @@
 //! The list of virtual devices.
 
-use ferry_plugin::cpu::{CpuDevice, physical_memory_bytes};
+use ferry_os::physical_memory_bytes;
 use ferry_plugin::{Device, DeviceInfo, DeviceOptions, Image, Plugin, Result};
+use ferry_plugin_common::cpu::CpuDevice;
 
 use crate::card::MAX_THREADS;
 use crate::device::{VirtualGpu, check_image};

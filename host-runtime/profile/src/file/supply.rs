@@ -85,9 +85,8 @@ impl Supply {
 impl Maker {
     /// Since the spaces are written, a full disk is an error here and never a fault later.
     fn make(&mut self) -> io::Result<MmapMut> {
-        const PAGE_BYTES: u64 = 4096;
-        let (start, end) =
-            (self.end, (self.end + PAGE_BYTES).next_multiple_of(WINDOW_BYTES as u64));
+        let page = ferry_os::page_bytes() as u64;
+        let (start, end) = (self.end, (self.end + page).next_multiple_of(WINDOW_BYTES as u64));
         self.spaces.resize((end - start) as usize, b' ');
         self.file.write_all_at(&self.spaces, start)?;
         let window = map(&self.file, start, self.spaces.len())?;

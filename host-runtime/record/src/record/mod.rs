@@ -4,7 +4,7 @@ mod tables;
 
 use std::path::{Path, PathBuf};
 
-use ferry_runtime::plugin::bitcode;
+use ferry_bitcode as bitcode;
 pub(crate) use tables::Saved;
 use tables::Table;
 

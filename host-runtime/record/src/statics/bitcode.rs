@@ -1,6 +1,6 @@
 //! Finds the `static` variables of device code. No symbol leads to them, so no record holds them.
 
-use ferry_runtime::plugin::bitcode::{self, MODULE_BLOCK, Record};
+use ferry_bitcode::{self as bitcode, MODULE_BLOCK, Record};
 
 // From LLVM's `LLVMBitCodes.h`.
 const STRING_TABLE_BLOCK: u64 = 23;

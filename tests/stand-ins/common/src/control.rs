@@ -44,7 +44,7 @@ fn state() -> MutexGuard<'static, State> {
             .map(|text| parse(&text).expect("STAND_IN_FAIL is function:status[:skip]"));
         Mutex::new(State { tally: Tally::default(), failure })
     });
-    ferry_plugin::lock(&STATE)
+    ferry_os::lock(&STATE)
 }
 
 fn parse(text: &str) -> Option<Failure> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ferry_plugin::lock;
+use ferry_os::lock;
 
 use crate::control::Live;
 use crate::pages::{self, HIDDEN, VISIBLE};

@@ -3,9 +3,7 @@
 use std::sync::{LazyLock, Mutex};
 use std::{fs, ptr};
 
-use ferry_plugin::lock;
-
-pub const PAGE_BYTES: usize = 4096;
+use ferry_os::{lock, page_bytes};
 
 const ARENA_BYTES: usize = 256 << 30;
 
@@ -36,7 +34,8 @@ impl Arena {
 
     /// Takes `bytes`, and leaves them with `access`.
     pub fn take(&mut self, bytes: usize, access: i32) -> Option<usize> {
-        let (address, span) = (self.base + self.used, bytes.checked_next_multiple_of(PAGE_BYTES)?);
+        let (address, span) =
+            (self.base + self.used, bytes.checked_next_multiple_of(page_bytes())?);
         self.used = self.used.checked_add(span).filter(|&used| used <= ARENA_BYTES)?;
         protect(address, bytes, OPEN);
         // SAFETY: the pages are open, and nobody else has them yet.

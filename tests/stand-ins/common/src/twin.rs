@@ -5,11 +5,11 @@
 //! for its files, and a relative path starts beside the program.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, CString, c_void};
+use std::env;
+use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, slice};
 
 use ferry_plugin::{
     Architecture, Device, DeviceAddr, DeviceOptions, Error, Grid, Image, ImageFormat, Launch,
@@ -133,28 +133,9 @@ impl Memory {
         if self.overlaps(variable.0 as usize, 1) {
             return Ok(None);
         }
-        let (start, bytes) = image_around(variable);
+        let at = variable.0 as usize;
+        let image = ferry_os::object_at(at, |object| object.span()).unwrap_or(at..at);
+        let (start, bytes) = (image.start, image.len());
         self.adopt(Kind::Global(device), start, bytes).map(|()| Some((start, bytes)))
     }
-}
-
-fn image_around(variable: DeviceAddr) -> (usize, usize) {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, span: *mut c_void) -> i32 {
-        // SAFETY: the loader describes one object, and `span` is the pair below.
-        let (base, headers, span) = unsafe {
-            let headers = slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            ((*info).dlpi_addr as usize, headers, &mut *span.cast::<(usize, usize)>())
-        };
-        let bytes = headers.iter().map(|it| it.p_vaddr + it.p_memsz).max().unwrap_or(0) as usize;
-        let holds = span.0.wrapping_sub(base) < bytes;
-        if holds {
-            *span = (base, bytes);
-        }
-        holds.into()
-    }
-
-    let mut span = (variable.0 as usize, 0usize);
-    // SAFETY: `visit` expects just this.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut span).cast()) };
-    span
 }

@@ -9,9 +9,10 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::{io, ptr};
 
+use ferry_os::page_bytes;
+
 use crate::registers::Window;
 
-const PAGE_BYTES: usize = 4096;
 /// Compiled code probes each page of a large frame, but the C library does not.
 const GUARD_BYTES: usize = 64 << 10;
 /// Since Linux 6.13, it makes a guard without splitting the mapping.
@@ -33,7 +34,7 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn new(bytes: usize) -> io::Result<Self> {
-        let bytes = bytes.next_multiple_of(PAGE_BYTES);
+        let bytes = bytes.next_multiple_of(page_bytes());
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
         // SAFETY: a new anonymous mapping replaces nothing.
@@ -63,7 +64,7 @@ impl Guarded {
     /// Valgrind would take a switch to a nearby stack for a change of the frame's size.
     fn stack(bytes: usize) -> io::Result<Self> {
         // Stacks lie side by side. An even number of pages apart, they would share a few TLB sets.
-        let mut stack = Self::new((bytes.div_ceil(PAGE_BYTES) | 1) * PAGE_BYTES)?;
+        let mut stack = Self::new((bytes.div_ceil(page_bytes()) | 1) * page_bytes())?;
         stack.stack_id =
             Some(ask_valgrind([REGISTER_STACK, stack.window.start, stack.end(), 0, 0, 0]));
         Ok(stack)

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use ferry_plugin::{Error, Grid, Launch, Result, lock};
+use ferry_os::lock;
+use ferry_plugin::{Error, Grid, Launch, Result};
 
 use super::shuffle::Permutation;
 use crate::kernel::LoadedKernel;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
 use std::{ptr, thread};
 
-use ferry_plugin::lock;
+use ferry_os::lock;
 
 /// Work that several threads can share.
 pub trait Task: Send + Sync + 'static {

@@ -5,7 +5,8 @@
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use ferry_plugin::{Error, Result, lock};
+use ferry_os::lock;
+use ferry_plugin::{Error, Result};
 
 use super::job::Job;
 use super::pool::Task;

@@ -92,7 +92,7 @@ pub fn version() -> i32 {
 
 fn lock() -> MutexGuard<'static, Driver> {
     static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(Mutex::default);
-    ferry_plugin::lock(&DRIVER)
+    ferry_os::lock(&DRIVER)
 }
 
 pub fn call(function: &str, needs: Needs, body: impl FnOnce(&mut Driver) -> Outcome) -> u32 {

@@ -68,7 +68,7 @@ pub fn pointer<T>(address: usize) -> *mut T {
 
 fn lock() -> MutexGuard<'static, Runtime> {
     static RUNTIME: LazyLock<Mutex<Runtime>> = LazyLock::new(Mutex::default);
-    ferry_plugin::lock(&RUNTIME)
+    ferry_os::lock(&RUNTIME)
 }
 
 fn run<T>(function: &str, body: impl FnOnce(&mut Runtime) -> Outcome<T>) -> Result<T, u32> {

@@ -44,7 +44,7 @@ pub fn call(function: &str, body: impl FnOnce(&mut Driver) -> Outcome) -> u32 {
     if let Some(result) = control::enter(function) {
         return result;
     }
-    let mut driver = ferry_plugin::lock(&DRIVER);
+    let mut driver = ferry_os::lock(&DRIVER);
     match driver.admit(function).and_then(|()| body(&mut driver)) {
         Ok(()) => ZE_RESULT_SUCCESS,
         Err(refusal) => refusal.status(function, ZE_RESULT_ERROR_INVALID_NULL_HANDLE),

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 /// How bitcode starts.
-pub(crate) const MAGIC: &[u8] = b"BC\xc0\xde";
+pub const MAGIC: &[u8] = b"BC\xc0\xde";
 
 /// The block that holds a module's triple, variables and functions, and most other blocks.
 pub const MODULE_BLOCK: u64 = 8;

@@ -6,12 +6,10 @@ mod memory;
 
 use std::sync::Arc;
 
-use crate::{
+use ferry_plugin::{
     Device, DeviceAddr, Event, HostAddr, Image, Launch, MemoryKind, Module, Queue, Reservation,
     Result, Timestamp,
 };
-
-pub use memory::physical_memory_bytes;
 
 /// The part of such a device that differs between plugins.
 pub trait Executor: Send + Sync + 'static {

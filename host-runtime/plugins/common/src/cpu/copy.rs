@@ -5,7 +5,7 @@ use std::arch::x86_64::{
 };
 use std::{ptr, thread};
 
-use crate::HostAddr;
+use ferry_plugin::HostAddr;
 
 /// A copy gets a thread for each part of this size, as one core cannot fill the memory bus.
 const PART_BYTES: usize = 16 << 20;

@@ -3,17 +3,9 @@
 use std::alloc::{self, Layout};
 use std::io;
 
-use crate::{ALLOCATION_ALIGNMENT, DeviceAddr, Error, HostAddr, Reservation, Result};
+use ferry_plugin::{ALLOCATION_ALIGNMENT, DeviceAddr, Error, HostAddr, Reservation, Result};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
-
-/// Bytes of memory in the machine.
-pub fn physical_memory_bytes() -> u64 {
-    // SAFETY: `sysconf` only reads system settings.
-    let (pages, page_bytes) =
-        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    u64::try_from(pages * page_bytes).unwrap_or(0)
-}
 
 fn layout(bytes: usize) -> Result<Layout> {
     Layout::from_size_align(bytes.max(1), ALLOCATION_ALIGNMENT).map_err(|_| Error::OutOfMemory)
