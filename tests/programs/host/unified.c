@@ -1,5 +1,11 @@
 // Under unified shared memory a kernel works on the host's own data, unless `close` asks for a copy.
+//
+// RUN: variables
 // DEVICES: all llvm
+//
+// LLVM 22 puts the members on the device, and leaves their structure on the host.
+// RUN: members
+// ARGS: members
 #pragma omp requires unified_shared_memory
 
 #include "support/host.h"
@@ -56,7 +62,24 @@ static void globals_are_shared(void) {
   CHECK(global == 11 && linked == 21);
 }
 
-int main(void) {
+static void members(void) {
+  struct {
+    int a, gap[4], b;
+  } s = {1, {0}, 2};
+#pragma omp target data map(close, tofrom : s.a, s.b)
+  {
+#pragma omp target map(s.a, s.b)
+    s.a += 10, s.b += 10;
+    CHECK(s.a == 1 && s.b == 2);
+  }
+  CHECK(s.a == 11 && s.b == 12 && !is_present(&s.a) && !is_present(&s.b));
+#pragma omp target map(close, tofrom : s.a) map(s.b)
+  s.a += 10, s.b += 10;
+  CHECK(s.a == 21 && s.b == 22 && !is_present(&s.a));
+}
+
+int main(int argc, char **argv) {
+  SCENARIO(members);
   host_pointers_work();
   maps_make_no_copy();
   close_makes_a_copy();

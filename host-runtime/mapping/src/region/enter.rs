@@ -11,12 +11,6 @@ use crate::{Backend, Clause, CountChange, Counter, Item, Mapping, MappingEvent, 
 /// Compiled code may use vector loads that rely on the alignment of a base, up to this.
 const PRESERVED_ALIGNMENT: usize = 64;
 
-/// Whether `item` only asks what its address points into.
-#[inline]
-fn is_pointer(item: &Item) -> bool {
-    item.range.is_empty() && item.role != Role::Component
-}
-
 impl Region<'_> {
     /// Maps the items, copies those that need it, and attaches pointers. Work submitted to
     /// `backend` afterwards sees all of them, whichever thread mapped them. After an error,
@@ -35,26 +29,40 @@ impl Region<'_> {
         self.attach_postponed(postponed, backend)
     }
 
+    /// Whether `item` makes no mapping, and so only asks for one: it is a pointer, or is shared.
+    #[inline]
+    fn only_looks(&self, item: &Item) -> bool {
+        (item.range.is_empty() || self.is_shared(item)) && item.role != Role::Component
+    }
+
+    #[inline]
+    fn is_shared(&self, item: &Item) -> bool {
+        self.unified_memory && !item.kind.contains(MapType::CLOSE)
+    }
+
     #[inline]
     fn map_items<B: Backend>(&mut self, backend: &mut B) -> Result<(), B::Error> {
-        let mut pointers_left = false;
+        if self.unified_memory {
+            self.place_structures(backend)?;
+        }
+        let mut any_left = false;
         for index in 0..self.items.len() {
             let item = self.items[index];
             if !self.begin_item(&item) {
                 continue;
             }
-            if is_pointer(&item) {
-                pointers_left = true;
+            if self.only_looks(&item) {
+                any_left = true;
             } else {
                 self.map_item(index, backend)?;
             }
         }
-        if !pointers_left {
+        if !any_left {
             return Ok(());
         }
-        // A pointer refers to whatever the construct maps, in whichever order the clauses come.
+        // These find whatever the construct maps, in whichever order the clauses come, as its exit will.
         for index in 0..self.items.len() {
-            if self.items[index].names_storage() && is_pointer(&self.items[index]) {
+            if self.items[index].names_storage() && self.only_looks(&self.items[index]) {
                 self.map_item(index, backend)?;
             }
         }
@@ -119,7 +127,7 @@ impl Region<'_> {
         item: &Item,
         backend: &mut B,
     ) -> Result<bool, B::Error> {
-        if self.unified_memory && !item.kind.contains(MapType::CLOSE) {
+        if self.is_shared(item) {
             backend.notify(|| MappingEvent::Shared(item));
             return Ok(true);
         }

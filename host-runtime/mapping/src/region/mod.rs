@@ -3,6 +3,7 @@
 mod attach;
 mod enter;
 mod exit;
+mod placement;
 mod update;
 
 use std::sync::Arc;

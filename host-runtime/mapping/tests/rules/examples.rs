@@ -7,9 +7,11 @@ use ferry_mapping::{Item, Role, Table};
 use crate::machine::{self, Machine};
 
 /// A step is `enter`, `exit` or `update`, then items: flags, a role, and `first:cells`. Cell 0
-/// points at cell 8.
+/// points at cell 8. A program that starts with `unified` has unified shared memory.
 fn check(program: &str, expected: Expect) {
-    let (table, machine) = (Table::default(), Machine::new(8));
+    let (table, mut machine) = (Table::default(), Machine::new(8));
+    machine.unified_memory = program.starts_with("unified");
+    let program = program.trim_start_matches("unified;");
     machine.memory.lock().unwrap().host[0] = machine.address(8).0;
     for step in program.split(';') {
         let (directive, items) = step.trim().split_once(' ').unwrap();
@@ -196,6 +198,72 @@ fn a_failed_entry_gives_back_what_it_mapped() {
           unmapped by the directive at an unknown line
         help: keep it mapped until after this use, or map it again
         help: compile with -g to see names and lines here
+    "#]],
+    );
+}
+
+/// An allocatable as flang maps it: the descriptor, its pointer, and the data.
+const ALLOCATABLE: &str = "alloc 0:4, member close always to 0:4, member to from 0:1, \
+                           member pointer_and_object to from 8:4";
+
+#[test]
+fn a_descriptor_stays_on_the_host_with_its_data() {
+    check(
+        &format!("unified; enter {ALLOCATABLE}; exit {ALLOCATABLE}"),
+        expect![[r#"
+
+    "#]],
+    );
+}
+
+#[test]
+fn a_descriptor_follows_its_data_to_the_device() {
+    check(
+        &format!(
+            "unified; enter close to 8:4; enter {ALLOCATABLE}; exit {ALLOCATABLE}; exit from 8:4"
+        ),
+        expect![[r#"
+            alloc a[8:4]
+            to-device a[8:4]
+            alloc a[0:4]
+            to-device a[0:4]
+            to-device a[0:1]
+            attach a[0:1]
+            to-device a[0:1]
+            to-host a[0:1]
+            unmap a[0:4]
+            to-host a[8:4]
+            unmap a[8:4]
+        "#]],
+    );
+}
+
+#[test]
+fn close_members_take_their_structure_to_the_device() {
+    let members = "alloc 1:6, member close to from 1:1, member close to from 6:1";
+    check(
+        &format!("unified; enter {members}; exit {members}"),
+        expect![[r#"
+        alloc a[1:6]
+        to-device a[1:1]
+        to-device a[6:1]
+        to-host a[6:1]
+        to-host a[1:1]
+        unmap a[1:6]
+    "#]],
+    );
+}
+
+#[test]
+fn a_shared_alias_of_a_close_item_is_copied_too() {
+    let aliases = "to from 1:4, close alloc 1:4";
+    check(
+        &format!("unified; enter {aliases}; exit {aliases}"),
+        expect![[r#"
+        alloc a[1:4]
+        to-device a[1:4]
+        to-host a[1:4]
+        unmap a[1:4]
     "#]],
     );
 }

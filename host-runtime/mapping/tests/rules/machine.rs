@@ -50,13 +50,14 @@ type Work = Box<dyn FnOnce(&mut Memory) + Send>;
 #[derive(Clone)]
 pub struct Machine {
     pub memory: Arc<Mutex<Memory>>,
+    pub unified_memory: bool,
     cell_bytes: usize,
     queue: Arc<Mutex<Vec<Work>>>,
 }
 
 impl Machine {
     pub fn new(cell_bytes: usize) -> Self {
-        Self { memory: Arc::default(), cell_bytes, queue: Arc::default() }
+        Self { memory: Arc::default(), unified_memory: false, cell_bytes, queue: Arc::default() }
     }
 
     /// The same memory, through a queue of its own.
@@ -82,6 +83,7 @@ impl Machine {
     ) -> Result<(), Failure> {
         let (mut region, mut backend) = (Region::new(table), self.for_thread());
         region.items.extend(items);
+        region.unified_memory = self.unified_memory;
         let outcome = steps(&mut region, &mut backend);
         Backend::wait(&mut backend)?;
         region.finish(&mut backend).and(outcome)

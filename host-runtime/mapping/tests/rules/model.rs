@@ -23,6 +23,8 @@ struct Step {
     kind: MapType,
     /// Written as a structure whose members are its cells, which must make no difference.
     as_members: bool,
+    /// Whether `close`, if it has that, is on its first member alone.
+    partly_close: bool,
 }
 
 struct Present {
@@ -33,6 +35,7 @@ struct Present {
 
 #[derive(Default)]
 struct Model {
+    unified_memory: bool,
     present: Vec<Present>,
     host: [usize; CELLS],
     device: [usize; CELLS],
@@ -40,14 +43,21 @@ struct Model {
 
 impl Model {
     /// False if the step is an error.
-    fn apply(&mut self, Step { directive, cells, kind, .. }: &Step) -> bool {
+    fn apply(&mut self, step: &Step) -> bool {
+        let Step { directive, cells, kind, .. } = step;
         let has = |flag| kind.contains(flag);
         let overlaps = |it: &Present| it.cells.start < cells.end && cells.start < it.cells.end;
         let holds = |it: &Present| it.cells.start <= cells.start && cells.end <= it.cells.end;
         let (counter, mut copies) = (usize::from(has(MapType::HOLD)), has(MapType::ALWAYS));
+        let is_partial = self.present.iter().any(overlaps);
+        let is_close =
+            has(MapType::CLOSE) && !(step.as_members && step.partly_close && cells.len() > 1);
         match (directive, self.present.iter().position(holds)) {
-            (_, None) if has(MapType::PRESENT) => return false,
-            (Directive::Enter, None) if self.present.iter().any(overlaps) => return false,
+            (_, None) if has(MapType::PRESENT) && (is_partial || !self.unified_memory) => {
+                return false;
+            }
+            (Directive::Enter, None) if is_partial => return false,
+            (Directive::Enter, None) if self.unified_memory && !is_close => return true,
             (Directive::Enter, None) => {
                 self.present.push(Present { cells: cells.clone(), counts: [0, 0] });
                 self.present.last_mut().unwrap().counts[counter] = 1;
@@ -89,34 +99,53 @@ fn step() -> impl Strategy<Value = Step> {
         flag(MapType::DELETE, 0.15),
         flag(MapType::HOLD, 0.15),
         flag(MapType::PRESENT, 0.1),
+        flag(MapType::CLOSE, 0.6),
     ];
-    (directive, 0..CELLS, 1..6usize, flags, any::<bool>()).prop_map(
-        |(directive, first, length, flags, members)| {
+    (directive, 0..CELLS, 1..6usize, flags, any::<[bool; 2]>()).prop_map(
+        |(directive, first, length, flags, [members, partly_close])| {
             let (cells, kind) = (first..CELLS.min(first + length), flags.into_iter().collect());
-            Step { directive, cells, kind, as_members: members && directive == Directive::Enter }
+            Step {
+                directive,
+                cells,
+                kind,
+                as_members: members && directive == Directive::Enter,
+                partly_close,
+            }
         },
     )
 }
 
-fn items(machine: &Machine, Step { cells, kind, as_members, .. }: &Step) -> Vec<Item> {
+fn items(
+    machine: &Machine,
+    Step { cells, kind, as_members, partly_close, .. }: &Step,
+) -> Vec<Item> {
     if !as_members {
         return vec![machine.item(cells.start, cells.len(), *kind)];
     }
-    let structure = machine.item(cells.start, cells.len(), *kind - MapType::TO - MapType::FROM);
-    let member = |cell| Item { role: Role::MemberOf(0), ..machine.item(cell, 1, *kind) };
+    let structure = machine.item(
+        cells.start,
+        cells.len(),
+        *kind - MapType::TO - MapType::FROM - MapType::CLOSE,
+    );
+    let kind =
+        |cell| if *partly_close && cell > cells.start { *kind - MapType::CLOSE } else { *kind };
+    let member = |cell| Item { role: Role::MemberOf(0), ..machine.item(cell, 1, kind(cell)) };
     [structure].into_iter().chain(cells.clone().map(member)).collect()
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(22), cases: 600, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(22), cases: 900, ..ProptestConfig::default() })]
 
     /// The cell sizes put mappings within a page, across pages, across granules, and in every shard.
     #[test]
     fn the_table_agrees_with_the_model(
         cell_bytes in prop::sample::select(&[8usize, 1000, 3000, 40_000, 1 << 21][..]),
+        unified_memory in prop::bool::weighted(0.33),
         program in prop::collection::vec(step(), 1..60),
     ) {
-        let (table, machine, mut model) = (Table::default(), Machine::new(cell_bytes), Model::default());
+        let (table, mut machine) = (Table::default(), Machine::new(cell_bytes));
+        let mut model = Model { unified_memory, ..Model::default() };
+        machine.unified_memory = unified_memory;
         for (time, step) in program.iter().enumerate() {
             // Both sides change everything between steps, so any wrong or missing copy shows.
             model.host = std::array::from_fn(|cell| 100 * time + cell);
