@@ -99,10 +99,22 @@ fn fail_call(rig: &Rig, call: u64, scenario: fn(&Rig) -> Result<()>) -> Result<b
 
 fn a_forked_child_is_told_why(rig: &Rig) -> Result<()> {
     let (device, mut status) = (rig.device()?, 0);
+    // Every plugin stages a copy of this size, and the first leaves a pinned chunk for the next.
+    let words = pattern(16 << 10);
+    let buffer = Buffer::new(&device, words.len(), MemoryKind::Device)?;
+    let mut queue = device.create_queue()?;
+    queue.write(buffer.address, &words)?;
+    let mut offload = || {
+        refusal(device.create_queue(), &["forked child"])?;
+        // SAFETY: both ranges outlive the queue.
+        let copy =
+            unsafe { queue.copy_to_device(buffer.address, HostAddr::of(&*words), buffer.bytes) };
+        refusal(copy, &["forked child"])
+    };
     // SAFETY: this process has one thread, and the child leaves without running any exit handler.
     unsafe {
         match libc::fork() {
-            0 => libc::_exit(refusal(device.create_queue(), &["forked child"]).is_err().into()),
+            0 => libc::_exit(offload().is_err().into()),
             child => ensure!(libc::waitpid(child, &raw mut status, 0) == child),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferry_plugin::{
     DeviceAddr, HostAddr, Image, MemoryKind, Module, NativeHandles, Reservation, Result,
 };
-use ferry_plugin_common::{Backend, Direction, Reserved};
+use ferry_plugin_common::{Backend, Direction, Process, Reserved};
 
 use crate::api::hsa_agent_t;
 use crate::discovery::Card;
@@ -16,6 +16,10 @@ use crate::stream::HsaStream;
 
 impl Backend for Gpu {
     type Stream = HsaStream;
+
+    fn process(&self) -> &Process {
+        &self.agent.runtime.process
+    }
 
     fn load(self: &Arc<Self>, image: &Image<'_>) -> Result<Box<dyn Module>> {
         Ok(Box::new(HsaModule::load(self, image)?))

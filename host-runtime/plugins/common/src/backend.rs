@@ -7,6 +7,8 @@ use ferry_plugin::{
     Result,
 };
 
+use crate::Process;
+
 /// Which way a copy between host and device goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -39,6 +41,9 @@ pub struct HostBuffer {
 pub trait Backend: Send + Sync + Sized + 'static {
     /// The driver's ordered queue.
     type Stream: Stream;
+
+    /// The process in which its driver was started.
+    fn process(&self) -> &Process;
 
     /// Loads an image. The module takes its kernels' handles from a
     /// [`KernelTable`](crate::KernelTable) of [`Stream::Kernel`].

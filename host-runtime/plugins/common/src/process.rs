@@ -1,4 +1,4 @@
-//! For drivers that crash, where others fail, in a forked child or after their own exit handlers.
+//! A driver, and the memory that it has pinned, are gone in a forked child and after its exit handlers.
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};

@@ -70,6 +70,9 @@ impl<B: Backend> GpuQueue<B> {
     }
 
     fn submit<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        // Work may write to pinned memory before it calls the driver. In a forked child that memory
+        // is missing or is the parent's, and a driver that has shut down has freed it.
+        self.device.backend.process().check()?;
         let result = work(self);
         self.unfinished.work = true;
         self.explained(result)

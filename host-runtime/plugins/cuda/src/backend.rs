@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferry_plugin::{
     DeviceAddr, HostAddr, Image, MemoryKind, Module, NativeHandles, Reservation, Result,
 };
-use ferry_plugin_common::{Backend, Direction, Reserved};
+use ferry_plugin_common::{Backend, Direction, Process, Reserved};
 
 use crate::gpu::Gpu;
 use crate::module::CudaModule;
@@ -19,6 +19,10 @@ const STAGED_COPY_BYTES: usize = 1 << 20;
 
 impl Backend for Gpu {
     type Stream = CudaStream;
+
+    fn process(&self) -> &Process {
+        &self.context.driver.process
+    }
 
     fn load(self: &Arc<Self>, image: &Image<'_>) -> Result<Box<dyn Module>> {
         Ok(Box::new(CudaModule::load(self, image)?))

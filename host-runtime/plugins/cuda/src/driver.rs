@@ -8,7 +8,7 @@ use ferry_jit::gpu::CudaVersion;
 use ferry_plugin::{Error, Result};
 use ferry_plugin_common::faults::{self, CHECK_THE_MAPS, FIND_THE_LINE};
 use ferry_plugin_common::interface::{Library, Returned};
-use ferry_plugin_common::{Calls, PageLocks};
+use ferry_plugin_common::{Calls, PageLocks, Process};
 
 use crate::api::*;
 
@@ -19,6 +19,7 @@ const UPDATE: &str = "help: install NVIDIA's driver 470 or newer";
 pub struct Driver {
     pub api: Api,
     pub version: CudaVersion,
+    pub process: Process,
     pub page_locks: PageLocks<RegisteredBy>,
 }
 
@@ -68,9 +69,11 @@ impl Driver {
                 "the NVIDIA driver is too old: it lacks {function}\n{UPDATE}"
             ))
         })?;
-        let mut driver = Self { api, version: OLDEST_VERSION, page_locks: PageLocks::default() };
         // SAFETY: the flags must be zero.
-        driver.start(unsafe { driver.api.cuInit(0) })?;
+        let init = unsafe { api.cuInit(0) };
+        let (process, page_locks) = (Process::current(), PageLocks::default());
+        let mut driver = Self { api, version: OLDEST_VERSION, process, page_locks };
+        driver.start(init)?;
         // SAFETY: `out` is writable.
         driver.version = decode(driver.get(|cuda, out| unsafe { cuda.cuDriverGetVersion(out) })?);
         Ok(driver)

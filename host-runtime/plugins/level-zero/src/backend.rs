@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferry_plugin::{
     DeviceAddr, Error, HostAddr, Image, MemoryKind, Module, NativeHandles, Reservation, Result,
 };
-use ferry_plugin_common::{Backend, Direction, Reserved};
+use ferry_plugin_common::{Backend, Direction, Process, Reserved};
 
 use crate::gpu::Gpu;
 use crate::module::ZeModule;
@@ -24,6 +24,10 @@ fn no_pinning() -> Error {
 
 impl Backend for Gpu {
     type Stream = ZeStream;
+
+    fn process(&self) -> &Process {
+        &self.session.process
+    }
 
     fn load(self: &Arc<Self>, image: &Image<'_>) -> Result<Box<dyn Module>> {
         Ok(Box::new(ZeModule::load(&self.session, image)?))

@@ -14,7 +14,7 @@ use crate::api::*;
 
 pub struct Loader {
     api: Api,
-    process: Process,
+    pub process: Process,
 }
 
 impl Loader {
