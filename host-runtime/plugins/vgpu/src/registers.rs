@@ -8,6 +8,10 @@ use ferry_plugin::Grid;
 /// The address space in which LLVM reaches memory through GS.
 pub const ADDRESS_SPACE: u32 = 256;
 
+/// The end of each stack that only services use. A fiber that overflowed inside one would be
+/// abandoned with whatever lock it held, be it the heap's, a monitor's or the C library's.
+pub const SERVICE_STACK_BYTES: usize = 128 << 10;
+
 /// Runs the threads from [`Registers::first_thread`] up to [`Registers::last_thread`].
 pub type EntryPoint = unsafe extern "C" fn(arguments: *const u8);
 

@@ -4,7 +4,7 @@ use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Builder, Comparison, Function, Opcode, Place, Type, Value};
 
 use crate::manifest::PREFIX;
-use crate::registers::ADDRESS_SPACE;
+use crate::registers::{ADDRESS_SPACE, SERVICE_STACK_BYTES};
 use crate::services;
 
 /// Starts the name of the variable that holds a service's address.
@@ -64,10 +64,21 @@ pub fn call<'m>(
         let import = b.module.add_variable(&format!("{IMPORT}{service}"), pointer.zero());
         import.make_local();
         thunk.add_attribute(Place::Function, "noinline", 0);
-        write(b, register!(frame), b.intrinsic("llvm.frameaddress", &[pointer], &[b.i32(0)]));
+        let frame = b.intrinsic("llvm.frameaddress", &[pointer], &[b.i32(0)]);
+        write(b, register!(frame), frame);
+        require_service_stack(b, frame);
         let address = b.load(pointer, import.value()).value();
         b.ret(Some(b.call_pointer(thunk.content_type(), address, &thunk.parameters())));
     })
+}
+
+/// Overflows now, by writing to the guard page, if a service might do so later.
+fn require_service_stack<'m>(b: &Builder<'m>, frame: Value<'m>) {
+    let start = read_pointer(b, register!(stack.start));
+    let limit = b.offset(start, b.i64(SERVICE_STACK_BYTES as u64));
+    let is_short = b.compare(Comparison::Below, frame, limit);
+    let seldom = b.intrinsic("llvm.expect", &[is_short.ty()], &[is_short, is_short.ty().zero()]);
+    b.when(seldom, || _ = b.store(b.i64(0), b.offset(start, b.i64(8u64.wrapping_neg()))));
 }
 
 /// Says that `service` is seldom called, if it is at all.

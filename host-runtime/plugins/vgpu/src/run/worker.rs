@@ -12,7 +12,7 @@ use super::warp::Exchange;
 use crate::card::MAX_THREADS;
 use crate::processor::fiber::Suspended;
 use crate::processor::{Core, Guarded, Processor};
-use crate::registers::{Position, Registers, ThreadId};
+use crate::registers::{Position, Registers, SERVICE_STACK_BYTES, ThreadId};
 
 /// Why a thread gives way.
 #[derive(Clone, Copy)]
@@ -81,7 +81,7 @@ impl Worker {
             ..Registers::default()
         };
         processor.registers.describe_launch(job.grid, kernel.about.shared_bytes as u32, dynamic);
-        processor.stacks.reset(kernel.machine.stack_bytes);
+        processor.stacks.reset(kernel.machine.stack_bytes + SERVICE_STACK_BYTES);
         processor.library = Some(Arc::clone(&kernel.library));
         processor.argument_bytes = kernel.about.argument_bytes;
         self.team.configure(job.grid.threads, manifest.card.warp_size);
