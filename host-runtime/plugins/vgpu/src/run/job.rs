@@ -1,7 +1,7 @@
 //! One launch, as the cores that work on it see it.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use ferry_os::lock;
@@ -31,18 +31,23 @@ pub struct Job {
     progress: Mutex<Progress>,
     finished: Condvar,
     failed: AtomicBool,
-    /// Cores whose team has done nothing but poll for a while.
-    stalled: AtomicUsize,
 }
 
 /// What could end a stall.
 #[derive(PartialEq, Eq)]
 pub enum Relief {
-    /// Some team is still working.
+    /// Some team may still be working.
     Patience,
-    /// Every running team is stalled, and may be waiting for one that has not started.
-    AnotherTeam,
+    /// Every running team is stalled, and may be waiting for others. This many more should start.
+    MoreTeams(usize),
     None,
+}
+
+/// A stalled core's part in a round of [`Job::relieve`].
+#[derive(Clone, Copy)]
+pub struct Vote {
+    round: u64,
+    is_counted: bool,
 }
 
 struct Progress {
@@ -50,8 +55,20 @@ struct Progress {
     waiting: Vec<Range<u64>>,
     active: usize,
     joined: usize,
+    /// How many cores will have joined, once those that were sent for have come.
+    expected: usize,
+    /// Changes whenever a core may have done what another is waiting for.
+    round: u64,
+    /// The cores that have polled in vain from one report to the next, within this round.
+    stalled: usize,
     is_awaited: bool,
     error: Option<Error>,
+}
+
+impl Progress {
+    fn next_round(&mut self) {
+        (self.round, self.stalled) = (self.round + 1, 0);
+    }
 }
 
 impl Job {
@@ -80,12 +97,14 @@ impl Job {
                 waiting,
                 active: 0,
                 joined: 0,
+                expected: 0,
+                round: 0,
+                stalled: 0,
                 is_awaited: false,
                 error: None,
             }),
             finished: Condvar::new(),
             failed: AtomicBool::new(false),
-            stalled: AtomicUsize::new(0),
         }
     }
 
@@ -121,6 +140,7 @@ impl Job {
     pub fn leave(&self, outcome: Result<()>) {
         let mut progress = lock(&self.progress);
         progress.active -= 1;
+        progress.next_round();
         if let Err(error) = outcome {
             progress.error.get_or_insert(error);
             self.stop(&mut progress);
@@ -153,21 +173,40 @@ impl Job {
         waited.unwrap_or_else(PoisonError::into_inner).error.take().map_or(Ok(()), Err)
     }
 
-    pub fn set_stalled(&self, stalled: bool) {
-        self.stalled.fetch_add(if stalled { 1 } else { usize::MAX }, Ordering::Relaxed);
+    /// Called by a core that was stalled, and has got further.
+    pub fn end_stall(&self) {
+        lock(&self.progress).next_round();
     }
 
-    /// Called by a stalled core, which gives back its other `turns`.
-    pub fn relieve(&self, turns: Range<u64>) -> Relief {
+    /// Called again and again by a stalled core, which gives back its other `turns`.
+    ///
+    /// A core that the system has set aside may look stalled long after its wait is over. So it
+    /// counts only once it has polled for a while since any core last did anything else.
+    pub fn relieve(&self, turns: Range<u64>, vote: &mut Option<Vote>) -> Relief {
         let mut progress = lock(&self.progress);
         if !turns.is_empty() && !self.has_failed() {
             progress.waiting.push(turns);
         }
-        if self.stalled.load(Ordering::Relaxed) < progress.active {
+        if vote.is_none() {
+            progress.next_round();
+        }
+        let earlier = vote.filter(|it| it.round == progress.round);
+        progress.stalled += usize::from(earlier.is_some_and(|it| !it.is_counted));
+        *vote = Some(Vote { round: progress.round, is_counted: earlier.is_some() });
+        if progress.stalled < progress.active {
             return Relief::Patience;
         }
-        let has_room = progress.active < MOST_RESIDENT_TEAMS.min(most_resident_teams(self.grid));
-        if has_room && !progress.waiting.is_empty() { Relief::AnotherTeam } else { Relief::None }
+        let most = MOST_RESIDENT_TEAMS.min(most_resident_teams(self.grid));
+        let waiting: u64 = progress.waiting.iter().map(|turns| turns.end - turns.start).sum();
+        // Every core takes part in a round, so adding one at a time would take quadratic time.
+        match progress.active.min(most.saturating_sub(progress.active)).min(waiting as usize) {
+            0 => Relief::None,
+            _ if progress.joined < progress.expected => Relief::Patience,
+            more => {
+                progress.expected = progress.joined + more;
+                Relief::MoreTeams(more)
+            }
+        }
     }
 }
 

@@ -65,7 +65,7 @@ pub fn reinforce(task: &Arc<impl Task>) {
     let pool = pool();
     let mut state = lock(&pool.state);
     state.invitations.push_front(Arc::clone(task) as Arc<dyn Task>);
-    if state.idle == 0 && pool.spawn() {
+    if state.idle < state.invitations.len() && pool.spawn() {
         state.helpers += 1;
     }
     pool.invited.notify_one();

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{mem, thread};
 
-use super::job::{Job, Relief};
+use super::job::{Job, Relief, Vote};
 use super::pool;
 use crate::card::Vendor;
 
@@ -21,8 +21,8 @@ const AMD_CONVERGENCE_TURNS: u64 = 1 << 22;
 pub struct Stall {
     turns_since_exit: u64,
     turns_since_meeting: u64,
-    /// Whether the job counts this core as stalled.
-    counted: bool,
+    /// Set once the job has heard of this stall.
+    vote: Option<Vote>,
     /// Whether every other core was stalled too, when last asked.
     hopeless: bool,
 }
@@ -31,8 +31,8 @@ impl Stall {
     /// A thread has ended.
     #[inline]
     pub fn end(&mut self, job: &Job) {
-        if mem::take(self).counted {
-            job.set_stalled(false);
+        if mem::take(self).vote.is_some() {
+            job.end_stall();
         }
     }
 
@@ -59,12 +59,9 @@ impl Stall {
 
     #[cold]
     fn ask_for_relief(&mut self, job: &Arc<Job>, turns: Range<u64>) {
-        if !mem::replace(&mut self.counted, true) {
-            job.set_stalled(true);
-        }
-        let relief = job.relieve(turns);
-        if relief == Relief::AnotherTeam {
-            pool::reinforce(job);
+        let relief = job.relieve(turns, &mut self.vote);
+        if let Relief::MoreTeams(count) = relief {
+            (0..count).for_each(|_| pool::reinforce(job));
         }
         self.hopeless = relief == Relief::None;
         thread::yield_now();
