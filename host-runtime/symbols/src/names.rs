@@ -25,12 +25,24 @@ pub fn demangle(symbol: &str) -> String {
     {
         return name.to_owned();
     }
+    // The C++ demangler also takes a bare type, so it would turn C's `x` into `long long`.
+    if !symbol.starts_with("_Z") && !symbol.starts_with("_R") {
+        return symbol.to_owned();
+    }
     addr2line::demangle_auto(symbol.into(), None).into_owned()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn c_names_are_not_taken_for_types() {
+        for name in ["x", "f", "i", "Pi", "St", "A3_d"] {
+            assert_eq!(demangle(name), name);
+        }
+        assert_eq!(demangle("_ZN4grid1xE"), "grid::x");
+    }
 
     #[test]
     fn kernels_are_named_after_their_directive() {

@@ -71,5 +71,5 @@ pub fn readable(symbol: &str) -> String {
     let symbol = symbol.split("$ompvariant").next().unwrap_or(symbol);
     let stem = symbol.split_once('.').map_or(symbol, |(stem, _)| stem);
     let is_whole = stem.is_empty() || symbol.starts_with(PREFIX) || symbol.starts_with("llvm.");
-    addr2line::demangle_auto(if is_whole { symbol } else { stem }.into(), None).into()
+    ferry_symbols::demangle(if is_whole { symbol } else { stem })
 }
