@@ -1,6 +1,6 @@
 //! The `omp_` routines that only ask.
 
-use core::slice;
+use core::{ptr, slice};
 
 use ferry_abi::environment::IndirectCall;
 
@@ -10,6 +10,9 @@ use super::team::Width;
 use super::{Location, Opaque, mode};
 use crate::arch;
 use crate::portable::schedule::Member;
+
+/// `omp_invalid_device`.
+const INVALID_DEVICE: i32 = -2;
 
 fn level() -> u32 {
     Status::current().level()
@@ -65,6 +68,10 @@ forward! {
     fn omp_get_initial_device() -> u32 = device().device_count;
     fn omp_get_device_num() -> u32 = device().device_number;
     fn omp_get_default_device() -> u32 = device().device_number;
+
+    /// Only the host knows the devices' identifiers.
+    fn omp_get_uid_from_device(_device: i32) -> Opaque = ptr::null_mut();
+    fn omp_get_device_from_uid(_uid: Opaque) -> i32 = INVALID_DEVICE;
 
     fn omp_get_wtime() -> f64 = arch::ticks() as f64 / device().clock_hz as f64;
     fn omp_get_wtick() -> f64 = 1.0 / device().clock_hz as f64;

@@ -218,6 +218,9 @@ static void device_queries(void) {
   {
     double start = omp_get_wtime();
     assert(omp_get_max_teams() == 0);
+#if defined(__NVPTX__) || defined(__AMDGPU__)
+    assert(!omp_get_uid_from_device(0) && omp_get_device_from_uid("HOST") == omp_invalid_device);
+#endif
     number = omp_get_device_num(), count = omp_get_num_devices(), tick = omp_get_wtick();
     while ((elapsed = omp_get_wtime() - start) == 0) {
     }
