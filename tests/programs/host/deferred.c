@@ -103,6 +103,9 @@ static void interop(void) {
   CHECK(!omp_get_interop_ptr(object, omp_ipr_device_num, &code) && code == omp_irc_type_int);
   CHECK(!omp_get_interop_int(object, omp_ipr_vendor_name, &code) && code == omp_irc_type_str);
   CHECK(!omp_get_interop_int(object, omp_ipr_first - 1, &code) && code == omp_irc_out_of_range);
+  CHECK(omp_get_interop_ptr(object, omp_ipr_targetsync, &code) && code == omp_irc_success);
+  CHECK(omp_get_interop_int(object, omp_ipr_fr_id, &code) && code == omp_irc_success);
+  CHECK(omp_get_interop_str(object, omp_ipr_fr_name, &code) && code == omp_irc_success);
   const char *name = omp_get_interop_name(object, omp_ipr_device_num);
   const char *type = omp_get_interop_type_desc(object, omp_ipr_device_num);
   CHECK(name && strcmp(name, "device_num") == 0 && type && strcmp(type, "int") == 0);

@@ -16,6 +16,10 @@ const IS_POINTER: c_int = -4;
 const IS_STRING: c_int = -5;
 pub const OTHER_ERROR: c_int = -6;
 
+/// The runtime of the devices that run on the processor. To claim a vendor's would send programs
+/// into that vendor's libraries, with handles that those do not know.
+const FERRY_RUNTIME: (isize, &CStr) = (1000, c"ferry");
+
 /// From property -1 down.
 const NAMES: [&CStr; 9] = [
     c"fr_id",
@@ -39,7 +43,7 @@ enum Value {
 
 /// How a plugin's driver appears to foreign code.
 struct Foreign {
-    runtime: Option<(isize, &'static CStr)>,
+    runtime: (isize, &'static CStr),
     vendor: (isize, &'static CStr),
     /// Of the platform, device, context and queue.
     types: [&'static CStr; 4],
@@ -48,18 +52,14 @@ struct Foreign {
 impl Foreign {
     fn of(kind: PluginKind) -> Self {
         let (runtime, vendor, types) = match kind {
-            PluginKind::Cuda => (
-                Some((1, c"cuda")),
-                (11, c"nvidia"),
-                [c"void *", c"CUdevice", c"CUcontext", c"CUstream"],
-            ),
-            PluginKind::Amdgpu => (
-                Some((7, c"hsa")),
-                (1, c"amd"),
-                [c"void *", c"hsa_agent_t", c"void *", c"hsa_queue_t *"],
-            ),
+            PluginKind::Cuda => {
+                ((1, c"cuda"), (11, c"nvidia"), [c"void *", c"CUdevice", c"CUcontext", c"CUstream"])
+            }
+            PluginKind::Amdgpu => {
+                ((7, c"hsa"), (1, c"amd"), [c"void *", c"hsa_agent_t", c"void *", c"void *"])
+            }
             PluginKind::LevelZero => (
-                Some((6, c"level_zero")),
+                (6, c"level_zero"),
                 (8, c"intel"),
                 [
                     c"ze_driver_handle_t",
@@ -68,7 +68,7 @@ impl Foreign {
                     c"ze_command_list_handle_t",
                 ],
             ),
-            _ => (None, (0, c"unknown"), [c"void *"; 4]),
+            _ => (FERRY_RUNTIME, (0, c"unknown"), [c"void *"; 4]),
         };
         Self { runtime, vendor, types }
     }
@@ -81,20 +81,22 @@ fn index_of(property: c_int) -> Option<usize> {
 fn value(interop: Option<&Interop>, property: c_int) -> Result<Value, c_int> {
     let (interop, index) = (interop.ok_or(EMPTY)?, index_of(property).ok_or(OUT_OF_RANGE)?);
     let Foreign { runtime, vendor, types } = Foreign::of(interop.device.kind());
-    let queue = interop.queue.as_ref().map(lock);
     let handle =
         |which: usize, handle| (handle != 0).then_some(Value::Pointer(handle, types[which]));
     let values = [
-        runtime.map(|(id, _)| Value::Integer(id)),
-        runtime.map(|(_, name)| Value::String(name)),
+        Some(Value::Integer(runtime.0)),
+        Some(Value::String(runtime.1)),
         Some(Value::Integer(vendor.0)),
         Some(Value::String(vendor.1)),
         Some(Value::Integer(interop.device.number() as isize)),
         handle(0, interop.handles.platform),
         // CUDA's first device is 0.
-        runtime.map(|_| Value::Pointer(interop.handles.device, types[1])),
+        (runtime != FERRY_RUNTIME).then_some(Value::Pointer(interop.handles.device, types[1])),
         handle(2, interop.handles.context),
-        queue.and_then(|queue| handle(3, queue.native_handle())),
+        // Where the driver has no object for a queue, the address of our own stands for it.
+        interop.queue.as_ref().and_then(|queue| {
+            handle(3, lock(queue).native_handle()).or(handle(3, ptr::from_ref(queue).addr()))
+        }),
     ];
     values[index].ok_or(NO_VALUE)
 }
