@@ -93,10 +93,15 @@ fn llvm_messages(error: &MapError) -> String {
     }
 }
 
-/// Says why the API routine `name` failed, if it did. The program goes on.
+/// Says why the API routine `name` failed, if it did. The program goes on, unless device code has
+/// failed, as a constructor can in the routine that first needs its image.
 #[inline]
 pub fn report<T>(name: &str, outcome: Result<T>) -> Option<T> {
-    outcome.inspect_err(|error| stderr::write(&error_lines(format_args!("{name}: {error}")))).ok()
+    let tell = |error: &Error| match error {
+        Error::Kernel(_) => abort(format_args!("{name}: {error}")),
+        _ => stderr::write(&error_lines(format_args!("{name}: {error}"))),
+    };
+    outcome.inspect_err(tell).ok()
 }
 
 /// As [`report`], for a routine that returns a status.
