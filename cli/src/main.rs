@@ -21,7 +21,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::builder::{PathBufValueParser, TypedValueParser, ValueParser};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser};
 use compile::Language;
 
 /// Compiles OpenMP offload programs, runs them on Ferry, and explains what they do.
@@ -72,8 +73,7 @@ enum Cli {
 
 fn main() -> ExitCode {
     child::end_quietly_on_broken_pipe();
-    let outcome =
-        compile::wrappers::run_if_asked().unwrap_or_else(|| execute(Cli::parse_from(arguments())));
+    let outcome = compile::wrappers::run_if_asked().unwrap_or_else(|| execute(parse(arguments())));
     outcome.unwrap_or_else(|error| {
         eprintln!("ferry: error: {error:#}");
         error.downcast_ref().map_or(ExitCode::FAILURE, child::CannotStart::exit_code)
@@ -103,6 +103,18 @@ fn execute(command: Cli) -> Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
     }
+}
+
+/// Parses a command line, and expands the `~` of every path in it.
+fn parse(words: Vec<OsString>) -> Cli {
+    let expand = |option: Arg| {
+        if option.get_value_parser().type_id() != ValueParser::path_buf().type_id() {
+            return option;
+        }
+        option.value_parser(PathBufValueParser::new().map(ferry_settings::expand_home))
+    };
+    let matches = Cli::command().mut_subcommands(|it| it.mut_args(expand)).get_matches_from(words);
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 /// The command line. Started as `ferry-cc`, for tools that take one path, it reads `ferry cc`.

@@ -17,7 +17,7 @@ pub struct Options {
     #[arg(long, value_name = "ARCH[,ARCH]", default_value = "sm_80,sm_90")]
     offload_arch: String,
     /// Where to put it [default: target/gpu-bundle]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = crate::path())]
     output: Option<PathBuf>,
     #[command(flatten)]
     profile: ProfileChoice,

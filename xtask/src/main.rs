@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser};
 use ferry_builder::{Prefix, Profile, Workspace, setup};
 
@@ -33,7 +34,7 @@ enum Task {
     /// Build Ferry and copy it to a folder, from where it can be moved freely
     Install {
         /// The folder that gets `bin`, `include`, `lib` and `share`
-        #[arg(long, value_name = "DIR")]
+        #[arg(long, value_name = "DIR", value_parser = path())]
         prefix: PathBuf,
         #[command(flatten)]
         profile: ProfileChoice,
@@ -96,4 +97,9 @@ fn run(task: Task, workspace: &Workspace) -> Result<()> {
 fn build(workspace: &Workspace, profile: Profile) -> Result<Prefix> {
     setup::packages(setup::BUILD_NEEDS)?;
     ferry_builder::build(workspace, profile)
+}
+
+/// The parser of every option that takes a path.
+fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(ferry_settings::expand_home)
 }

@@ -3,6 +3,7 @@
 //! Case, surrounding spaces and quotes, a BOM and a trailing CR never matter. An empty variable is
 //! an unset one. A bad value draws one warning that lists the valid forms, and counts as unset.
 
+mod home;
 mod mask;
 mod process;
 pub mod stderr;
@@ -13,6 +14,7 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+pub use home::expand_home;
 pub use mask::{mask_forms, parse_mask};
 pub use process::Process;
 pub use values::{ByteSize, parse_integer};
@@ -47,12 +49,13 @@ pub fn read_text(name: &str) -> Option<String> {
     Some(trim(&value.to_string_lossy()).to_owned()).filter(|text| !text.is_empty())
 }
 
-/// The path in the variable `name`. One that is not UTF-8 is taken as it stands.
+/// The path in the variable `name`, with any `~` expanded. One that is not UTF-8 is not trimmed.
 pub fn read_path(name: &str) -> Option<PathBuf> {
-    match env::var_os(name)?.into_string() {
-        Ok(_) => read_text(name).map(PathBuf::from),
-        Err(bytes) => Some(bytes.into()),
-    }
+    let path = match env::var_os(name)?.into_string() {
+        Ok(_) => read_text(name)?.into(),
+        Err(bytes) => bytes.into(),
+    };
+    Some(expand_home(path))
 }
 
 /// Warns, once per variable, that `text` is ignored because it is none of `forms`.

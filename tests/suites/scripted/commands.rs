@@ -43,6 +43,28 @@ fn each_kind_of_device_is_listed_or_explained() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_tilde_in_an_option_or_a_variable_is_the_home_folder() -> Result<()> {
+    let binary = Build::new("host/devices.c", Device::Amdgpu).compile()?;
+    let home = tempfile::tempdir()?;
+    for words in [
+        &["record", "--dir=~/records"][..],
+        &["profile", "--json=~/report.json", "--html=~/report.html", "--timeline=~/timeline.json"],
+        &["check", "--json=~/findings.json"],
+    ] {
+        let mut tool = ferry(words[0]);
+        tool.args(&words[1..]).arg("--");
+        let mut run = binary.run_under(tool)?;
+        run.args(["where"]).env("HOME", home.path()).env("FERRY_CACHE_DIR", "~/cache").succeed()?;
+        assert!(!run.folder().join("~").exists(), "{words:?}");
+        for name in words.iter().filter_map(|word| Some(word.split_once("~/")?.1)).chain(["cache"])
+        {
+            assert!(home.path().join(name).exists(), "{name}");
+        }
+    }
+    Ok(())
+}
+
 /// An LLVM installation that has all of the real one but the file called `lacking`.
 fn llvm_without(lacking: &str) -> Result<TempDir> {
     let (root, real) = (tempfile::tempdir()?, llvm::tool("clang")?.with_file_name(".."));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ferry_runtime::mapping::SourceLocation;
 use ferry_runtime::plugin::DeviceAddr;
-use ferry_settings::{ByteSize, Setting, parse, read, read_path, read_text, reject};
+use ferry_settings::{ByteSize, Setting, expand_home, parse, read, read_path, read_text, reject};
 
 /// Names a file that gets an entry for each record, through which `ferry record` learns of them.
 #[doc(hidden)]
@@ -157,7 +157,7 @@ impl Line {
         let (file, number) = split(file).unwrap_or((file, number));
         let file = file.trim();
         let file = Path::new(file).strip_prefix(".").unwrap_or(Path::new(file));
-        Some(Self { file: (file != Path::new("")).then(|| file.into()), number })
+        Some(Self { file: (file != Path::new("")).then(|| expand_home(file.into())), number })
     }
 
     fn holds(&self, kernel: &str, location: &SourceLocation) -> bool {
