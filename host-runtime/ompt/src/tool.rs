@@ -62,7 +62,12 @@ pub static HOOKS: StartResult = StartResult { initialize, finalize, data: Atomic
 /// `lookup` is libomp's, which calls this only if it has a tool.
 unsafe extern "C" fn initialize(lookup: Lookup, _: c_int, _: *mut Data) -> c_int {
     // SAFETY: the same contract.
-    TOOL.get_or_init(|| unsafe { Tool::fetch(lookup) });
+    let mut tool = unsafe { Tool::fetch(lookup) };
+    // libomp keeps these, but has told the tool that they will never come.
+    if ferry_settings::read("FERRY_OMPT_ALL_CALLBACKS") != Some(true) {
+        (tool.unload, tool.map, tool.map_emi) = (None, None, None);
+    }
+    TOOL.get_or_init(|| tool);
     1
 }
 

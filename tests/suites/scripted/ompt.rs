@@ -5,27 +5,30 @@ use ferry_tests::{Device, Finish};
 
 use crate::timeline::{events_program, on_each_kind_of_queue};
 
-fn sequence(device: Device, tool: &str) -> Result<String> {
+const ALL_CALLBACKS: &str = "FERRY_OMPT_ALL_CALLBACKS";
+
+fn sequence(device: Device, tool: &str, all: &str) -> Result<String> {
     let mut binary = events_program(Device::Host)?;
     binary.device = device;
-    Ok(binary.run()?.args(["sequence"]).env("TOOL", tool).succeed()?.stdout)
+    Ok(binary.run()?.args(["sequence"]).env("TOOL", tool).env(ALL_CALLBACKS, all).succeed()?.stdout)
 }
 
 #[test]
 fn a_tool_sees_the_same_sequence_as_on_llvm() -> Result<()> {
-    for tool in ["log plain", "log emi"] {
-        let theirs = sequence(Device::Llvm, tool)?;
+    // With `more` it also registers the callbacks that libomp answers with `ompt_set_never`.
+    for tool in ["log plain more", "log emi more"] {
+        let theirs = sequence(Device::Llvm, tool, "")?;
         assert_eq!(theirs.matches("submit").count(), 4, "{theirs}");
         assert!(!theirs.contains("in program 0"), "{theirs}");
-        assert_eq!(sequence(Device::Host, tool)?, theirs);
+        assert_eq!(sequence(Device::Host, tool, "")?, theirs);
     }
     Ok(())
 }
 
 #[test]
-fn maps_and_unloads_are_reported_too() -> Result<()> {
+fn maps_and_unloads_are_reported_on_request() -> Result<()> {
     for tool in ["log plain more", "log emi more"] {
-        let log = sequence(Device::Host, tool)?;
+        let log = sequence(Device::Host, tool, "1")?;
         let maps = log.lines().filter_map(|line| line.strip_prefix("  map "));
         let maps = Vec::from_iter(maps.map(|line| line.replace(" bytes flags ", ":"))).join(" ");
         let expected = "6144:0x2 2048:0x3 4096:0x1 2048:0x3 4096:0x3 2048:0x1 4096:0x2 6144:0x4 \
@@ -49,6 +52,7 @@ fn callbacks_and_records_are_complete_under_threads_and_nowait() -> Result<()> {
         on_each_kind_of_queue(|run| {
             run.args(["threads"])
                 .env("TOOL", tool)
+                .env(ALL_CALLBACKS, "1")
                 .succeed()?
                 .quiet()?
                 .stdout_is(&expected)
