@@ -1,9 +1,9 @@
 //! Runs another program in our place: it gets our signals, and we end as it ended.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{self, Child, Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::{mem, ptr};
 
@@ -44,9 +44,25 @@ impl CannotStart {
     }
 }
 
+/// Starts a child that is killed when the calling thread ends, even by a signal that it cannot catch.
+pub fn spawn(command: &mut Command) -> io::Result<Child> {
+    let parent = process::id().cast_signed();
+    // SAFETY: between `fork` and `exec` this makes only calls that are async-signal-safe.
+    unsafe {
+        command.pre_exec(move || {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+            if libc::getppid() != parent {
+                libc::raise(libc::SIGKILL);
+            }
+            Ok(())
+        })
+    };
+    command.spawn()
+}
+
 /// Runs `command` to its end. Signals meant for it do not stop us, so we can clean up or report.
 pub fn run(command: &mut Command) -> Result<ExitStatus> {
-    let mut child = command.spawn().map_err(|cause| CannotStart::new(command, cause))?;
+    let mut child = spawn(command).map_err(|cause| CannotStart::new(command, cause))?;
     CHILD.store(child.id().cast_signed(), Ordering::SeqCst);
     // SAFETY: all zeros is a valid `sigaction`, with an empty mask.
     let mut forwarding: libc::sigaction = unsafe { mem::zeroed() };

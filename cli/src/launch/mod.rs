@@ -5,6 +5,7 @@
 
 mod preload;
 
+use std::env;
 use std::ffi::OsString;
 use std::process::Command;
 
@@ -13,6 +14,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueHint};
 use ferry_runtime::PluginKind;
 
+const ASAN_VARIABLE: &str = "ASAN_OPTIONS";
 const DEBUG_VARIABLE: &str = "LIBOMPTARGET_DEVICE_RTL_DEBUG";
 
 /// A program with its arguments, and the options that every way of running it shares.
@@ -69,6 +71,7 @@ impl Launch {
         let (program, arguments) = self.words.split_first().context("no program to run")?;
         let mut command = Command::new(program);
         command.args(arguments).env("LD_PRELOAD", preload::list_for(program)?);
+        command.env(ASAN_VARIABLE, preload::asan_options(env::var_os(ASAN_VARIABLE)));
         command.envs(self.runtime.variables());
         command.envs(self.offload.iter().map(|policy| ("OMP_TARGET_OFFLOAD", policy)));
         Ok(command)

@@ -31,6 +31,13 @@ pub fn list_for(program: &OsStr) -> Result<OsString> {
     Ok(list.join(OsStr::new(":")))
 }
 
+/// The `given` options of AddressSanitizer, and leave to start behind our libraries. Its shared
+/// runtime wants to be first so that its `malloc` wins, which it still does: ours define none.
+pub fn asan_options(given: Option<OsString>) -> OsString {
+    let options = ["verify_asan_link_order=0".into()].into_iter().chain(given);
+    Vec::from_iter(options).join(OsStr::new(":"))
+}
+
 /// The libomp that `program` would load, if it is an ELF file that links one.
 fn own_libomp(program: &OsStr) -> Option<PathBuf> {
     let path = match program.to_str().filter(|name| !name.contains('/')) {

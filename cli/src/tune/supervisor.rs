@@ -10,6 +10,7 @@ use std::{env, thread};
 use anyhow::{Context, Result, anyhow};
 
 use super::worker::{Machine, Measured};
+use crate::child;
 
 /// How much of the end of a dead worker's stderr is kept.
 const LAST_WORDS_BYTES: u64 = 4096;
@@ -59,7 +60,8 @@ impl Worker {
         let mut command = Command::new(env::current_exe()?);
         command.args(["tune", "--worker"]).args(env::args_os().skip(2));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.try_clone()?);
-        let mut process = command.spawn().context("cannot start a process for the kernel")?;
+        let mut process =
+            child::spawn(&mut command).context("cannot start a process for the kernel")?;
         let stdout = process.stdout.take().context("the worker has no stdout")?;
         let (sender, answers) = mpsc::channel();
         let mut lines = BufReader::new(stdout).lines().map_while(Result::ok);

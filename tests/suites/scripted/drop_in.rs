@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::process::Stdio;
 
 use anyhow::Result;
 use ferry_tests::{Build, Device, Finish, Launches, Status, command, ferry, prefix};
@@ -66,6 +68,46 @@ fn ferry_run_ends_as_the_program_does() -> Result<()> {
     ferry("run").args(["--", "sh", "-c", "exit 7"]).finish()?.ended(Status::Code(7))?;
     let missing = ferry("run").arg("./no-such-program").finish()?.ended(Status::Code(127))?;
     missing.stderr_has(&["cannot start `./no-such-program`"])?;
+    Ok(())
+}
+
+#[test]
+fn a_program_with_a_shared_address_sanitizer_starts_and_is_still_checked() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (source, program) = (folder.path().join("overrun.c"), folder.path().join("overrun"));
+    let code =
+        "#include <stdlib.h>\nint main(int n, char **v) { return ((char *)calloc(2, 1))[n]; }";
+    fs::write(&source, code)?;
+    let mut clang = command(llvm::tool("clang")?);
+    clang.args(["-fsanitize=address", "-shared-libasan", "-frtlib-add-rpath", "-o"]);
+    clang.args([&program, &source]).succeed()?;
+
+    let run = |words: &[&str]| {
+        let mut run = ferry("run");
+        run.env("ASAN_OPTIONS", "detect_leaks=0:exitcode=9").current_dir(folder.path());
+        run.arg("--").args(words).finish()
+    };
+    run(&["./overrun"])?.success()?.quiet()?;
+    let through_script = run(&["sh", "-c", "./overrun further"])?.ended(Status::Code(9))?;
+    through_script.stderr_has(&["heap-buffer-overflow"]).map(drop)
+}
+
+#[test]
+fn killing_ferry_ends_its_program() -> Result<()> {
+    for name in ["check", "profile", "record"] {
+        let (mut ferry, folder) = (ferry(name), tempfile::tempdir()?);
+        // The program says whether it outlived its parent, for whose end its input waits.
+        ferry.args(["--", "sh", "-c", "echo started; read line; echo survived"]);
+        ferry.env("TMPDIR", folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut ferry = ferry.spawn()?;
+        let (input, output) = (ferry.stdin.take(), ferry.stdout.take().unwrap());
+        let mut lines = BufReader::new(output).lines();
+        assert_eq!(lines.next().transpose()?.as_deref(), Some("started"));
+        ferry.kill()?;
+        ferry.wait()?;
+        drop(input);
+        assert_eq!(lines.next().transpose()?, None, "{name}");
+    }
     Ok(())
 }
 
