@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
 use std::{slice, thread};
 
@@ -191,9 +192,9 @@ fn mark_changes(seen: &mut [u8], host: HostAddr, device: &[u8]) {
     for ((seen, host), device) in batches.filter(|((seen, host), _)| seen != host) {
         let start = device.as_ptr().addr();
         shadow::edit(start..start + device.len(), |address, states| {
-            for (state, at) in states.iter_mut().zip(address - start..) {
-                if seen[at] != host[at] && *state & VALUELESS == 0 {
-                    *state = if host[at] == device[at] { VALID } else { STALE };
+            for (state, at) in states.iter().zip(address - start..) {
+                if seen[at] != host[at] && state.load(Relaxed) & VALUELESS == 0 {
+                    state.store(if host[at] == device[at] { VALID } else { STALE }, Relaxed);
                 }
             }
         });

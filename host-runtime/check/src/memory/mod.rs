@@ -3,6 +3,7 @@
 
 mod arena;
 mod block;
+mod bulk;
 mod mirror;
 pub mod pages;
 mod ranges;

@@ -5,15 +5,17 @@
 //! ```
 //!
 //! So the table starts out as zeros, and compiled code can look up any address without a test.
+//! States are atomics, since cores that only read the same memory still both change its states.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::{io, iter, process, slice};
 
 use ferry_os::lock;
 use ferry_settings::stderr;
 
+use super::bulk::{self, common, union};
 use super::pages;
 use super::state::UNREAD;
 
@@ -27,7 +29,7 @@ const STAGGER_BYTES: usize = (1 << 11) + 64;
 /// An access that runs off a chunk reads zeros, and so takes the slow path.
 const RESERVED_BYTES: usize = CHUNK_BYTES + (8 << 10);
 
-/// States that are tested together. The compiler turns that into vector code.
+/// States that are tested together.
 const BATCH: usize = 256;
 
 static TABLE: OnceLock<usize> = OnceLock::new();
@@ -78,41 +80,37 @@ fn pieces(mut range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-fn states(piece: &Range<usize>) -> &'static [u8] {
-    // SAFETY: a piece lies in one chunk, and chunks last for ever. Another core changes these states
-    // only where the program has a data race, and then any mix of old and new will do.
-    unsafe { slice::from_raw_parts(locate(piece.start) as *const u8, piece.len()) }
+fn states(piece: &Range<usize>) -> &'static [AtomicU8] {
+    // SAFETY: a piece lies in one chunk, and chunks last for ever.
+    unsafe { slice::from_raw_parts(locate(piece.start) as *const AtomicU8, piece.len()) }
 }
 
 /// Lends the states of each piece of `range`, with its address.
-pub fn edit(range: Range<usize>, mut change: impl FnMut(usize, &mut [u8])) {
+pub fn edit(range: Range<usize>, mut change: impl FnMut(usize, &[AtomicU8])) {
     for piece in pieces(range) {
         create_chunk(piece.start);
-        // SAFETY: as in `states`; and this is no longer the empty chunk.
-        change(piece.start, unsafe {
-            slice::from_raw_parts_mut(locate(piece.start) as *mut u8, piece.len())
-        });
+        change(piece.start, states(&piece));
     }
 }
 
 pub fn get(address: usize) -> u8 {
-    states(&(address..address.saturating_add(1))).first().copied().unwrap_or(0)
+    states(&(address..address.saturating_add(1))).first().map_or(0, |it| it.load(Ordering::Relaxed))
 }
 
 pub fn fill(range: Range<usize>, state: u8) {
-    edit(range, |_, states| states.fill(state));
+    edit(range, |_, states| bulk::fill(states, state));
 }
 
 /// As [`fill`], for memory that is new.
 pub fn prepare(range: Range<usize>, state: u8) {
     edit(range, |_, states| {
         pages::expect_dense(&(states.as_ptr().addr()..states.as_ptr_range().end.addr()));
-        states.fill(state);
+        bulk::fill(states, state);
     });
 }
 
 pub fn update(range: Range<usize>, change: impl Fn(u8) -> u8) {
-    edit(range, |_, states| states.iter_mut().for_each(|state| *state = change(*state)));
+    edit(range, |_, states| bulk::update(states, &change));
 }
 
 /// Notes that `range` has been read. Returns the bits that some byte of it had.
@@ -131,23 +129,15 @@ pub fn forget(range: Range<usize>) {
             let start = states.as_ptr().addr();
             // SAFETY: the states are part of a chunk, and are to be zero.
             let gone = unsafe { pages::release(&(start..start + states.len())) };
-            let (before, rest) = states.split_at_mut(gone.start - start);
+            let (before, rest) = states.split_at(gone.start - start);
             // Writing zeros over zeros would cost a page.
-            for edge in [before, &mut rest[gone.len()..]] {
+            for edge in [before, &rest[gone.len()..]] {
                 if union(edge) != 0 {
-                    edge.fill(0);
+                    bulk::fill(edge, 0);
                 }
             }
         });
     }
-}
-
-fn union(states: &[u8]) -> u8 {
-    states.iter().fold(0, |all, state| all | state)
-}
-
-fn common(states: &[u8]) -> u8 {
-    states.iter().fold(u8::MAX, |all, state| all & state)
 }
 
 /// The bits that some byte of `range` has.
@@ -157,12 +147,12 @@ pub fn some(range: Range<usize>) -> u8 {
 
 /// The first byte of `range` that lacks `bit`.
 pub fn first_without(range: Range<usize>, bit: u8) -> Option<usize> {
-    let lacks = |(_, batch): &(usize, &[u8])| common(batch) & bit == 0;
+    let lacks = |(_, batch): &(usize, &[AtomicU8])| common(batch) & bit == 0;
     let (start, batch) = batches(range).find(lacks)?;
-    Some(start + batch.iter().position(|state| state & bit == 0)?)
+    Some(start + batch.iter().position(|state| state.load(Ordering::Relaxed) & bit == 0)?)
 }
 
-fn batches(range: Range<usize>) -> impl Iterator<Item = (usize, &'static [u8])> {
+fn batches(range: Range<usize>) -> impl Iterator<Item = (usize, &'static [AtomicU8])> {
     pieces(range)
         .flat_map(|piece| (piece.start..piece.end).step_by(BATCH).zip(states(&piece).chunks(BATCH)))
 }
@@ -179,10 +169,11 @@ pub fn for_each_run(range: Range<usize>, bits: u8, mut visit: impl FnMut(Range<u
         _ => {}
     };
     for (start, batch) in batches(range.clone()) {
+        let is_set = |state: &AtomicU8| state.load(Ordering::Relaxed) & bits != 0;
         if union(batch) & bits == 0 || common(batch) & bits != 0 {
-            step(start, batch[0] & bits != 0);
+            step(start, is_set(&batch[0]));
         } else {
-            batch.iter().zip(start..).for_each(|(state, address)| step(address, state & bits != 0));
+            batch.iter().zip(start..).for_each(|(state, address)| step(address, is_set(state)));
         }
     }
     step(range.end, false);
