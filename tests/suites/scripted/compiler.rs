@@ -219,9 +219,9 @@ fn an_update_that_cannot_be_repaired_is_refused_at_its_line() -> Result<()> {
 #[test]
 fn a_global_variable_in_a_task_is_explained() -> Result<()> {
     in_project(
-        r"printf 'int cells[8];\nint main(void) {\n#pragma omp target map(cells)\n' > a.c
-          printf '#pragma omp task\ncells[0] = 1;\n}\n' >> a.c; ! ferry cc -g a.c",
+        r"printf 'int x[8];\nint main(void) {\n#pragma omp target map(x)\n' > a.c
+          printf '#pragma omp task\nx[0] = 1;\n}\n' >> a.c; ! ferry cc -g a.c",
     )?
-    .stderr_has(&["`cells`, used by .*\nhelp: a task in a kernel .*`declare target`"])?;
+    .stderr_has(&["`x`, used by .*\nhelp: a task in a kernel .*`declare target`"])?;
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::Result;
-use ferry_tests::{Binary, Build, Device, Finish, Launches, Status, command, ferry, source_path};
+use ferry_tests::{Binary, Build, Device, Finish, Launches, Status, command};
 
 const GPUS: [Device; 2] = [Device::Nvptx, Device::Amdgpu];
 
@@ -113,17 +113,6 @@ fn waves_converge_in_checked_code_with_debug_information() -> Result<()> {
     let mut run = binary.run()?;
     run.env("FERRY_CHECK", "1").env("FERRY_CHECK_SUPPRESS", "divergent-barrier");
     run.succeed()?.quiet().map(drop)
-}
-
-#[test]
-fn a_global_that_a_task_needs_is_refused_by_its_c_name() -> Result<()> {
-    let (mut cc, folder) = (ferry("cc"), tempfile::tempdir()?);
-    cc.arg(Device::Amdgpu.flag()).arg(source_path("tests/programs/vgpu/support/task_global.c"));
-    let outcome = cc.args(["-g", "-O2"]).current_dir(folder.path()).finish()?;
-    outcome
-        .ended(Status::Code(1))?
-        .stderr_has(&["`x`, used by", "help: a task .*`declare target`"])?;
-    Ok(())
 }
 
 #[test]
