@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ferry_device_services::TraceSpan;
 use ferry_mapping::{Item, MappingEvent, SourceLocation};
-use ferry_plugin::{DeviceAddr, Grid, Timestamp};
+use ferry_plugin::{DeviceAddr, Grid, HostAddr, Timestamp};
 
 use crate::{Allocation, Device, FreeError, GridRequest, Kernel, LoadedImage, Transfer};
 
@@ -152,4 +152,6 @@ pub struct KernelLaunch {
     pub dynamic_shared_bytes: u32,
     /// The parameters: 8 bytes each for an OpenMP kernel, the implicit one included.
     pub arguments: Vec<u8>,
+    /// The positions of those that hold an `indirect` function, with the host's address for it.
+    pub function_arguments: Vec<(usize, HostAddr)>,
 }

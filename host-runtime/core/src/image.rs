@@ -12,6 +12,7 @@ use ferry_device_services::{Drained, Services};
 use ferry_mapping::{HostRange, MappingEvent, SourceLocation, Storage, Variable};
 use ferry_plugin::{DeviceAddr, Global, HostAddr, Image, Module};
 use ferry_settings::stderr;
+use rustc_hash::FxHashMap;
 
 use crate::config::Config;
 use crate::stream::Stream;
@@ -32,6 +33,7 @@ pub struct LoadedImage {
     mapped: Vec<HostAddr>,
     indirect_entries: Vec<Entry>,
     indirect_calls: Option<Allocation>,
+    indirect_functions: FxHashMap<HostAddr, DeviceAddr>,
     destructors_ran: AtomicBool,
     /// The process that loaded it.
     process: u32,
@@ -70,6 +72,12 @@ impl LoadedImage {
         &self.indirect_entries
     }
 
+    /// Its version of the `indirect` function that the host has at `host`.
+    #[inline]
+    pub fn device_function(&self, host: HostAddr) -> Option<DeviceAddr> {
+        self.indirect_functions.get(&host).copied()
+    }
+
     /// The bytes of the symbol `name`, if the image has it. Observers are not told.
     pub fn read_constant(&self, name: &CStr) -> Result<Option<Vec<u8>>> {
         let Some(global) = self.module.global(name)? else { return Ok(None) };
@@ -97,6 +105,7 @@ impl LoadedImage {
             mapped: Vec::new(),
             indirect_entries: Vec::new(),
             indirect_calls: None,
+            indirect_functions: FxHashMap::default(),
             destructors_ran: AtomicBool::new(false),
             process: process::id(),
         };
@@ -130,6 +139,9 @@ impl LoadedImage {
             self.indirect_entries.push(entry.clone());
             // SAFETY: the symbol of such an entry is a pointer.
             let first: u64 = unsafe { stream.peek(self.symbol(entry)?.address)? };
+            if entry.kind == EntryKind::IndirectFunction {
+                self.indirect_functions.insert(entry.host, DeviceAddr(first));
+            }
             calls.extend((0..bytes as u64).step_by(size_of::<u64>()).map(|offset| IndirectCall {
                 host: entry.host.0 as u64 + offset,
                 device: first + offset,

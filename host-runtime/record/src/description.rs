@@ -248,6 +248,9 @@ pub(crate) struct Indirect {
     pub host_address: HostAddr,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table_size: Option<usize>,
+    /// The positions of the kernel's arguments that hold the device's address for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<usize>,
 }
 
 /// How a recorded launch ended.

@@ -2,6 +2,7 @@
 
 mod debug_aliasing;
 mod debug_team_variables;
+mod indirect_calls;
 pub mod section_descriptor;
 mod spirv_calls;
 pub mod strided_update;
@@ -14,6 +15,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &strided_update::REPAIR,
     &section_descriptor::REPAIR,
     &spirv_calls::REPAIR,
+    &indirect_calls::REPAIR,
 ];
 
 /// With full debug information, clang moves the body of each region into a function of its own, whose

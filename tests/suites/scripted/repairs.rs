@@ -21,6 +21,7 @@ needed! {
     debug_team_variables: "repairs/debug_information::amdgpu-O2::reductions",
     strided_update: "host/strided::host-O2::variable-steps",
     section_descriptor: "host/strided::host-O2::with-offsets",
+    indirect_calls: "host/indirect::amdgpu-O2::in-data",
     target_private: "repairs/flang_options::amdgpu-O2",
     complex_division: "repairs/flang_options::nvptx-O2",
     ieee_module: "repairs/flang_options::nvptx-O2",

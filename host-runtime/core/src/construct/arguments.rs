@@ -8,7 +8,7 @@ use ferry_mapping::{Backend, HostRange, Item, Region, Role, Variable};
 use ferry_plugin::{ALLOCATION_ALIGNMENT, DeviceAddr, HostAddr};
 
 use crate::stream::Stream;
-use crate::{Allocation, Purpose, Result, Transfer};
+use crate::{Allocation, LoadedImage, Purpose, Result, Transfer};
 
 /// `firstprivate` items up to this size share one block and one copy.
 const PACKED_BYTES: usize = 1024;
@@ -39,10 +39,12 @@ pub struct Arguments {
     packed: Vec<u8>,
     /// The words that hold an offset into `packed`, rather than an address.
     packed_words: Vec<usize>,
+    /// The words that hold an `indirect` function, with the host's address for it.
+    functions: Vec<(usize, HostAddr)>,
 }
 
 impl Arguments {
-    /// The parameters for the items of `region`, which has been entered.
+    /// The parameters for the items of `region`, which has been entered, and which are functions.
     ///
     /// # Safety
     /// The items' host memory is valid until the stream has waited.
@@ -51,18 +53,20 @@ impl Arguments {
         &mut self,
         implicit: ImplicitParameter,
         environment: u64,
+        image: &LoadedImage,
         region: &mut Region<'_>,
         stream: &mut Stream,
-    ) -> Result<&[u8]> {
+    ) -> Result<(&[u8], &[(usize, HostAddr)])> {
         self.words.clear();
         self.packed.clear();
         self.packed_words.clear();
+        self.functions.clear();
         if implicit == ImplicitParameter::First {
             self.words.push(environment.to_ne_bytes());
         }
         let (first_word, mut has_captures) = (self.words.len(), false);
         for index in 0..region.items.len() {
-            let Item { kind, base, .. } = region.items[index];
+            let Item { kind, base, range, .. } = region.items[index];
             let value = if !kind.contains(MapType::KERNEL_PARAMETER) {
                 has_captures |= kind.contains(CAPTURE);
                 continue;
@@ -71,6 +75,11 @@ impl Arguments {
             } else if kind.contains(MapType::PRIVATE) {
                 // SAFETY: the same contract.
                 unsafe { self.private_copy(region.items[index], region, stream)? }
+            } else if range.is_empty()
+                && let Some(function) = image.device_function(base)
+            {
+                self.functions.push((self.words.len(), base));
+                function
             } else {
                 region.device_base(index, stream)
             };
@@ -85,7 +94,7 @@ impl Arguments {
         if implicit == ImplicitParameter::Last {
             self.words.push(environment.to_ne_bytes());
         }
-        Ok(self.words.as_flattened())
+        Ok((self.words.as_flattened(), &self.functions))
     }
 
     /// Makes the launch environment of a teams reduction, with its buffer behind it.

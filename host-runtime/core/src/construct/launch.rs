@@ -79,8 +79,8 @@ impl Launcher {
         let dynamic_shared_bytes = request.dynamic_shared_bytes.max(config.dynamic_shared_bytes);
         check_shared_memory(kernel, dynamic_shared_bytes)?;
 
-        let arguments = match request.packed_arguments {
-            Some(packed) => packed,
+        let (arguments, functions) = match request.packed_arguments {
+            Some(packed) => (packed, &[][..]),
             None => {
                 let environment = match kernel.reduction {
                     Reduction::None => NO_LAUNCH_ENVIRONMENT,
@@ -89,10 +89,9 @@ impl Launcher {
                     }
                     Reduction::NewerScheme => return Err(newer_reduction(kernel)),
                 };
+                let (implicit, image) = (request.implicit_parameter, kernel.image());
                 // SAFETY: the caller vouches for the items.
-                unsafe {
-                    self.arguments.build(request.implicit_parameter, environment, region, stream)?
-                }
+                unsafe { self.arguments.build(implicit, environment, image, region, stream)? }
             }
         };
         let launch = Launch { kernel: kernel.handle, grid, dynamic_shared_bytes, arguments };
@@ -106,6 +105,7 @@ impl Launcher {
                 grid,
                 dynamic_shared_bytes,
                 arguments: arguments.to_vec(),
+                function_arguments: functions.to_vec(),
             });
             run_watched(&described, stream, run)
         } else {

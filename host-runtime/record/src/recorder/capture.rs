@@ -52,7 +52,13 @@ pub fn describe(
         environment: KERNEL_VARIABLES.iter().filter_map(variable).collect(),
         outcome: Some(Outcome::Unfinished),
         nanoseconds: None,
-        indirect: launch.kernel.image().indirect_entries().iter().map(indirect).collect(),
+        indirect: launch
+            .kernel
+            .image()
+            .indirect_entries()
+            .iter()
+            .map(|it| indirect(it, launch))
+            .collect(),
         unsaved,
     }
 }
@@ -71,8 +77,10 @@ fn limits(launch: &KernelLaunch) -> (Option<Limits>, Limits) {
     )
 }
 
-fn indirect(entry: &Entry) -> Indirect {
+fn indirect(entry: &Entry, launch: &KernelLaunch) -> Indirect {
+    let holders = launch.function_arguments.iter().filter(|(_, host)| *host == entry.host);
     Indirect {
+        arguments: holders.map(|&(position, _)| position).collect(),
         name: entry.name.to_string_lossy().into_owned(),
         host_address: entry.host,
         table_size: match entry.kind {

@@ -109,17 +109,27 @@ impl<'r> Replay<'r> {
         Ok(replay)
     }
 
-    /// Points each argument that pointed into a global at that global here, and tells which did.
+    /// Points each argument that pointed at a global or a function at the same here, and tells which did.
     fn mend_arguments(&mut self) -> Vec<bool> {
         let about = self.record.description();
-        let mend = |(word, bytes): (u64, &mut [u8])| {
+        let mend = |(position, (word, bytes)): (usize, (u64, &mut [u8]))| {
             let here = |it: &LiveGlobal<'_>| {
                 Some(it.address + it.saved.about.offset_of(DeviceAddr(word))?)
             };
-            let moved = self.globals.iter().find_map(here).filter(|_| bytes.len() == WORD_BYTES);
+            let function = about.indirect.iter().find(|it| it.arguments.contains(&position));
+            let function =
+                function.and_then(|it| self.kernel.image().device_function(it.host_address));
+            let moved = function
+                .or_else(|| self.globals.iter().find_map(here))
+                .filter(|_| bytes.len() == WORD_BYTES);
             moved.inspect(|moved| bytes.copy_from_slice(&moved.0.to_ne_bytes())).is_some()
         };
-        about.argument_words().zip(self.arguments.chunks_mut(WORD_BYTES)).map(mend).collect()
+        about
+            .argument_words()
+            .zip(self.arguments.chunks_mut(WORD_BYTES))
+            .enumerate()
+            .map(mend)
+            .collect()
     }
 
     /// The device that it runs on.
