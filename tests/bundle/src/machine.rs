@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use anyhow::{Context, Result};
+use ferry_plugin::DeviceOptions;
 use ferry_tests::{Binary, Case, Finish, command};
 
 use crate::plan::{self, Benchmark, Contender, Program};
@@ -44,6 +45,16 @@ impl Machine {
             unsafe { libloading::Library::new(folder.join(plan::CXX_LIBRARY)) }.is_ok()
         });
         Ok(Self { root, cxx_folder, plugin })
+    }
+
+    /// Without persistence mode, NVIDIA's driver shuts a GPU down when its last context ends, and
+    /// takes seconds to start it for the next program. So this keeps one open until we exit.
+    pub fn keep_gpu_awake(&self) -> Result<()> {
+        if self.plugin == "cuda" {
+            let plugin = Box::leak(ferry_plugin_cuda::discover()?);
+            Box::leak(plugin.open(0, &DeviceOptions::default())?);
+        }
+        Ok(())
     }
 
     pub fn cases(&self) -> Result<Vec<Case>> {

@@ -9,6 +9,7 @@ use std::{env, fs, process};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use ferry_tests::Case;
 
 use crate::deadline::Schedule;
 use crate::machine::Machine;
@@ -41,6 +42,8 @@ pub struct Options {
 struct Session {
     /// Threads that are left behind may use it for ever.
     machine: &'static Machine,
+    /// How many tests of each topic have passed, and how many have run.
+    topics: BTreeMap<(String, Contender), (usize, usize)>,
     report: Report,
     log: Log,
 }
@@ -58,14 +61,23 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let machine = &*Box::leak(Box::new(Machine::prepare(root, plan.plugin)?));
     let default_log = || env::temp_dir().join(format!("ferry-bundle-{}.log", process::id()));
     let log = Log::create(options.log.clone().unwrap_or_else(default_log))?;
-    let mut session = Session { machine, report: Report::default(), log };
+    let mut session = Session { machine, topics: BTreeMap::new(), report: Report::default(), log };
 
     let devices = until(10).run(vec![()], |(), limit| machine.devices(limit)).remove(0);
     println!("Built for {}.\n{}", plan.gpus, devices.unwrap_or_else(|error| format!("{error:#}")));
+    // A GPU in exclusive mode has no room for a second context.
+    if options.jobs.get() > 1 {
+        let kept = until(10).run(vec![()], |(), _| machine.keep_gpu_awake()).remove(0);
+        kept.unwrap_or_else(|error| println!("No context is kept open: {error:#}"));
+    }
+    // A fault in host memory that a GPU shares can hang its driver, so such tests come last.
+    let (unified, tests): (Vec<_>, _) =
+        find_cases(machine, &plan.tests)?.into_iter().partition(|(case, _)| is_unified(case));
     // Starting a context takes much of a test's time, and several can start at once.
-    session.test(&plan.tests, Schedule { workers: options.jobs.get(), ..until(60) })?;
+    session.test(tests, Schedule { workers: options.jobs.get(), ..until(60) })?;
     session.try_example(plan.rust_example, until(70))?;
-    session.measure(&plan.benchmarks, until(100))?;
+    session.measure(&plan.benchmarks, until(if unified.is_empty() { 100 } else { 95 }))?;
+    session.test(unified, until(100))?;
 
     let Session { report, log: Log { failures, path, .. }, .. } = session;
     let seconds = start.elapsed().as_secs();
@@ -83,31 +95,39 @@ fn choose(mut plan: Plan, filter: &str) -> Result<Plan> {
     Ok(plan)
 }
 
-impl Session {
-    fn test(&mut self, tests: &[Test], schedule: Schedule) -> Result<()> {
-        let (machine, cases) = (self.machine, self.machine.cases()?);
-        let job = |test: &Test| {
-            let case = cases.iter().find(|case| case.name == test.case);
-            let case = case.with_context(|| format!("the source of {} is missing", test.case))?;
-            Ok((case.clone(), test.program.clone()))
-        };
-        let jobs = tests.iter().map(job).collect::<Result<_>>()?;
-        let outcomes = schedule.run(jobs, |(case, it), limit| machine.test(&case, &it, limit));
+fn find_cases(machine: &Machine, tests: &[Test]) -> Result<Vec<(Case, Program)>> {
+    let cases = machine.cases()?;
+    let find = |test: &Test| {
+        let case = cases.iter().find(|case| case.name == test.case);
+        let case = case.with_context(|| format!("the source of {} is missing", test.case))?;
+        Ok((case.clone(), test.program.clone()))
+    };
+    tests.iter().map(find).collect()
+}
 
-        let mut topics = BTreeMap::<_, (usize, usize)>::new();
-        for (test, outcome) in tests.iter().zip(&outcomes) {
-            let topic = test.case.split('/').next().unwrap_or_default();
-            let (passed, all) = topics.entry((topic, test.program.contender)).or_default();
+fn is_unified(case: &Case) -> bool {
+    fs::read_to_string(&case.build.sources[0]).is_ok_and(|it| it.contains("unified_shared_memory"))
+}
+
+impl Session {
+    fn test(&mut self, tests: Vec<(Case, Program)>, schedule: Schedule) -> Result<()> {
+        let machine = self.machine;
+        let outcomes =
+            schedule.run(tests.clone(), |(case, it), limit| machine.test(&case, &it, limit));
+
+        for ((case, program), outcome) in tests.iter().zip(&outcomes) {
+            let topic = case.name.split('/').next().unwrap_or_default().to_owned();
+            let (passed, all) = self.topics.entry((topic, program.contender)).or_default();
             (*passed, *all) = (*passed + usize::from(outcome.is_ok()), *all + 1);
         }
-        for ((topic, contender), (passed, all)) in topics {
-            self.report.set(&format!("tests: {topic}"), contender, format!("{passed}/{all}"));
+        for ((topic, contender), (passed, all)) in &self.topics {
+            self.report.set(&format!("tests: {topic}"), *contender, format!("{passed}/{all}"));
         }
-        for (Test { case, program }, outcome) in tests.iter().zip(outcomes) {
+        for ((case, program), outcome) in tests.iter().zip(outcomes) {
             let Err(error) = outcome else { continue };
-            let verdict = self.log.add(case, program.contender, &error)?;
+            let verdict = self.log.add(&case.name, program.contender, &error)?;
             if self.log.failures <= LISTED_FAILURES {
-                self.report.set(case, program.contender, verdict);
+                self.report.set(&case.name, program.contender, verdict);
             }
         }
         Ok(())

@@ -21,7 +21,9 @@ fn every_ending_gets_its_cell() -> Result<()> {
         json!({"contender": "Aot", "path": name})
     };
     let test = |name: &str, script: &str| {
-        files::write(&root.join(format!("sources/topic/{name}.c")), "").unwrap();
+        let source =
+            if name == "unified" { "#pragma omp requires unified_shared_memory" } else { "" };
+        files::write(&root.join(format!("sources/topic/{name}.c")), source).unwrap();
         json!({"case": format!("topic/{name}::nvptx-O2"), "program": program(name, script)})
     };
     let plan = json!({
@@ -49,11 +51,13 @@ fn every_ending_gets_its_cell() -> Result<()> {
         r"^\| topic/hangs::nvptx-O2 +\| HUNG ",
         r"^\| topic/crashes::nvptx-O2 +\| FAILED ",
         r"^\| topic/falls_back::nvptx-O2 +\| FAILED ",
-        r"^\| topic/unified::nvptx-O2 +\| skipped ",
         r"^\| dot \(ns\) +\| FAILED ",
         r"^\| triad \(ns\) +\| 7.5 ",
+        r"^\| topic/unified::nvptx-O2 +\| skipped ",
     ])?;
-    assert!(fs::read_to_string(root.join("log"))?.contains("SIGSEGV"));
+    let log = fs::read_to_string(root.join("log"))?;
+    assert!(log.contains("SIGSEGV"));
+    assert!(log.rsplit("\n--- ").next().is_some_and(|last| last.starts_with("topic/unified")));
 
     // What the end of the whole run cuts short has not been shown to hang.
     let mut short = command(root.join("run"));
