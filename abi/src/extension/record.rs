@@ -28,7 +28,7 @@ codes! {
         /// The format as a text, then a text for each `%s` and a number for each other argument.
         Printf = 1,
         /// Numbers [`Problem`], team, thread, two values and line; texts detail, file and function.
-        /// The thread traps next.
+        /// Those that are zero or empty may be missing at the end. The thread traps next.
         Failure = 2,
         /// As `Failure`, but the thread carries on.
         Warning = 3,
@@ -41,6 +41,11 @@ codes! {
         /// A Fortran output statement: number unit, text format (empty if list-directed), then for
         /// each item a number [`Item`] and its value.
         FortranOutput = 7,
+        /// A number for the stream, then as `Printf`. A stream is [`STDOUT`], [`STDERR`] or a `FILE *`
+        /// of the host's.
+        Fprintf = 8,
+        /// A number for the stream, and a text.
+        Write = 9,
     }
 }
 
@@ -73,6 +78,8 @@ codes! {
         AllocatorExhausted = 12,
         /// Fortran's `STOP` or `ERROR STOP`. Values: whether it is an error, its code; or a detail.
         FortranStop = 13,
+        /// As `NullMalloc`, without assertions, and so without values.
+        HeapFull = 14,
     }
 }
 
@@ -113,6 +120,12 @@ codes! {
         Complex = 6,
     }
 }
+
+/// The value of `stdout` in device code.
+pub const STDOUT: u64 = 1;
+
+/// The value of `stderr` in device code.
+pub const STDERR: u64 = 2;
 
 /// Added to the unit of a Fortran output statement that has `ADVANCE='NO'`.
 pub const NO_ADVANCE: u64 = 1 << 32;

@@ -15,6 +15,10 @@ use core::sync::atomic::AtomicU64;
 /// Words of a record before its fields.
 pub const PREFIX_WORDS: u64 = 2;
 
+/// Set in the [`Header::dropped`] of the ring for reports once the program's `malloc` has returned
+/// null. The JIT adds the code for that, since on NVIDIA GPUs the program calls the driver directly.
+pub const NULL_MALLOC: u64 = 1 << 63;
+
 /// The start of a ring.
 #[derive(Debug, Default)]
 #[repr(C)]

@@ -58,3 +58,13 @@ define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
   call void @llvm.va_end.p0(ptr %list)
   ret i32 %result
 }
+
+define weak hidden i32 @fprintf(ptr %stream, ptr %format, ...) convergent nounwind {
+  %slot = alloca ptr, addrspace(5)
+  %list = addrspacecast ptr addrspace(5) %slot to ptr
+  call void @llvm.va_start.p0(ptr %list)
+  %arguments = load ptr, ptr %list
+  %result = call i32 @vfprintf(ptr %stream, ptr %format, ptr %arguments)
+  call void @llvm.va_end.p0(ptr %list)
+  ret i32 %result
+}

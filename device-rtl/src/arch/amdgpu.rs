@@ -8,6 +8,9 @@ pub const LOCK_STEP: bool = true;
 /// Whether `malloc` is ours. No driver supplies one here.
 pub const OWN_HEAP: bool = true;
 
+/// Whether each variadic argument is aligned to its size.
+pub const PADS_ARGUMENTS: bool = false;
+
 unsafe extern "unadjusted" {
     #[link_name = "llvm.amdgcn.workitem.id.x"]
     safe fn workitem_x() -> u32;
@@ -97,6 +100,11 @@ pub fn try_partial_barrier(_threads: u32) -> bool {
 /// Called in each round of a wait.
 pub fn pause() {
     s_sleep(1);
+}
+
+/// As `pause`, for a lock. The length of a sleep is part of its instruction, so it does not grow.
+pub fn back_off(_failures: u32) {
+    pause();
 }
 
 pub fn active_lanes() -> u64 {

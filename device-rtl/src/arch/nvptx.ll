@@ -10,12 +10,21 @@ define linkonce_odr hidden void @__kmpc_ferry_aligned_barrier() convergent noinl
   ret void
 }
 
-; A `va_list` is the address of the packed arguments, which is what the driver's `vprintf` takes.
+; A `va_list` is the address of the packed arguments.
 define weak hidden i32 @printf(ptr %format, ...) convergent nounwind {
   %list = alloca ptr
   call void @llvm.va_start.p0(ptr %list)
   %arguments = load ptr, ptr %list
   %result = call i32 @vprintf(ptr %format, ptr %arguments)
+  call void @llvm.va_end.p0(ptr %list)
+  ret i32 %result
+}
+
+define weak hidden i32 @fprintf(ptr %stream, ptr %format, ...) convergent nounwind {
+  %list = alloca ptr
+  call void @llvm.va_start.p0(ptr %list)
+  %arguments = load ptr, ptr %list
+  %result = call i32 @vfprintf(ptr %stream, ptr %format, ptr %arguments)
   call void @llvm.va_end.p0(ptr %list)
   ret i32 %result
 }

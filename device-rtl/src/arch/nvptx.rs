@@ -8,6 +8,9 @@ pub const LOCK_STEP: bool = false;
 /// Whether `malloc` is ours. Here it is the driver's.
 pub const OWN_HEAP: bool = false;
 
+/// Whether each variadic argument is aligned to its size.
+pub const PADS_ARGUMENTS: bool = true;
+
 const BLOCK_BARRIER: u32 = 0;
 const REGION_BARRIER: u32 = ferry_abi::extension::marks::REGION_BARRIER;
 
@@ -48,6 +51,8 @@ unsafe extern "unadjusted" {
     safe fn vote_ballot(lanes: u32, vote: bool) -> u32;
     #[link_name = "llvm.nvvm.shfl.sync.down.i32"]
     safe fn shfl_down(lanes: u32, value: u32, distance: u32, control: u32) -> u32;
+    #[link_name = "llvm.nvvm.nanosleep"]
+    safe fn nanosleep(nanoseconds: u32);
 
     /// The steady clock.
     #[link_name = "llvm.nvvm.read.ptx.sreg.globaltimer"]
@@ -113,8 +118,16 @@ pub fn try_partial_barrier(threads: u32) -> bool {
     whole_warps
 }
 
-/// Called in each round of a wait. `nanosleep` would shut out the models before `sm_70`.
-pub fn pause() {}
+/// Called in each round of a wait.
+pub fn pause() {
+    back_off(0);
+}
+
+/// As `pause`, for a lock that has been found taken `failures` times. The sleep doubles from 32 ns to
+/// 65 µs, or a full grid of waiting threads would leave its holder no share of the memory system.
+pub fn back_off(failures: u32) {
+    nanosleep(32 << failures.min(11));
+}
 
 pub fn active_lanes() -> u64 {
     activemask().into()

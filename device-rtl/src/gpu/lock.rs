@@ -64,7 +64,7 @@ impl Mutex {
 
     pub fn acquire(&self) {
         check!(!self.is_mine());
-        let (mut blocker, mut attempts) = (FREE, 0);
+        let (mut blocker, mut attempts, mut failures) = (FREE, 0, 0u32);
         while let Err(holder) = self.try_acquire() {
             if arch::LOCK_STEP && holder ^ me() < arch::warp_size() {
                 attempts = if holder == blocker { attempts + 1 } else { 0 };
@@ -73,7 +73,8 @@ impl Mutex {
                     report::fail(Problem::LockStep, 0, 0);
                 }
             }
-            arch::pause();
+            arch::back_off(failures);
+            failures = failures.saturating_add(1);
         }
     }
 

@@ -35,6 +35,7 @@ macro_rules! hide_callers {
     };
 }
 
+mod copyprivate;
 mod environment;
 mod fortran;
 mod hardware;
@@ -57,6 +58,7 @@ mod storage;
 mod sync;
 mod task;
 mod team;
+mod team_variables;
 mod text;
 
 /// The `ident_t` that most entry points take first.

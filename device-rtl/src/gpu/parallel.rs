@@ -61,8 +61,8 @@ unsafe extern "C" fn __kmpc_parallel_60(
         // SAFETY: the compiler passes `count` captures, and the wrapper that unpacks them.
         return unsafe { run_on_workers(width, wrapper, captures, count) };
     }
-    // An SPMD kernel's full-width regions change no shared state, and nothing between them depends
-    // on their effects. So they need no barrier.
+    // An SPMD kernel's full-width regions change no shared state, and each thread has its own copy of
+    // the variables around them; where one is shared after all, `team_variables` brings the barriers.
     let is_fenced =
         !is_nested && mode != Mode::Generic && (mode, width) != (Mode::Spmd, Width::BLOCK);
     if is_fenced {

@@ -1,9 +1,8 @@
 //! Reductions within a team and across teams. Returning 1 tells a thread to add its value to the
 //! original variable.
 //!
-//! clang makes `teams distribute parallel for reduction` reduce within the team after every chunk,
-//! into a copy that each thread of an SPMD kernel has for itself. We let every thread add to its own
-//! copy instead, and combine the copies once, at the end.
+//! In an SPMD kernel, clang gives each thread a copy of its own of a teams reduction's variables, so
+//! the teams reduction combines the copies of all threads. The repair `chunk-reductions` counts on that.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
@@ -21,10 +20,6 @@ use crate::portable::schedule::Member;
 
 shared! {
     static LAUNCH: *mut LaunchEnvironment;
-    /// The size of the teams reduction, if the kernel is SPMD; otherwise 0.
-    static TEAMS_BYTES: u32;
-    /// Whether the kernel has begun a `distribute` loop. Set only if `TEAMS_BYTES` is not 0.
-    static DISTRIBUTES: bool;
     static IS_LAST_TEAM: bool;
 }
 
@@ -74,23 +69,8 @@ impl Lanes for Values {
 }
 
 #[inline(always)]
-pub fn start(mode: Mode, record_bytes: i32, launch: *mut LaunchEnvironment) {
-    let bytes = if mode == Mode::Spmd { record_bytes.cast_unsigned() } else { 0 };
+pub fn start(launch: *mut LaunchEnvironment) {
     LAUNCH.set(launch);
-    TEAMS_BYTES.set(bytes);
-    if bytes != 0 {
-        DISTRIBUTES.set(false);
-        arch::aligned_barrier();
-    }
-}
-
-pub fn note_distribute_loop() {
-    DISTRIBUTES.set(true);
-}
-
-/// In an SPMD kernel, `distribute` can only be the `distribute parallel for` that fills its region.
-fn defers() -> bool {
-    TEAMS_BYTES.get() != 0 && DISTRIBUTES.get()
 }
 
 hide_callers!(__kmpc_nvptx_parallel_reduce_nowait_v2);
@@ -99,13 +79,13 @@ hide_callers!(__kmpc_nvptx_teams_reduce_nowait_v2);
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_nvptx_parallel_reduce_nowait_v2(
     _: Location,
-    bytes: u64,
+    _bytes: u64,
     list: Opaque,
     shuffle: Shuffle,
     gather: Gather,
 ) -> i32 {
     trace!();
-    if nesting::is_inside(2) || (defers() && bytes == TEAMS_BYTES.get().into()) {
+    if nesting::is_inside(2) {
         return 1;
     }
     let member = Width::outermost().member();
@@ -149,7 +129,7 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
     }
     let member = width.member();
     let buffer = Buffer { start: buffer, slots, list };
-    let (mut values, mut has_all_teams) = (if defers() { member.size } else { 1 }, false);
+    let (mut values, mut has_all_teams) = (member.size, false);
     // A loop, so that both rounds share their code.
     loop {
         fold(&Values { list, shuffle, gather }, member.rank, values);

@@ -116,7 +116,7 @@ impl LoadedImage {
             image.module(),
             &config.services,
             config.device_debug,
-            config.device_options.heap_bytes,
+            config.device_options.heap_bytes.unwrap_or(device.info().default_heap_bytes()),
         )?;
         image.map_variables(entries, stream)?;
         observer::notify(&Context::of(device), || Event::ImageLoaded(&image));

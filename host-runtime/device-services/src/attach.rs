@@ -16,21 +16,18 @@ use crate::ring::Ring;
 use crate::trace::Tracer;
 use crate::{Reader, Services, Settings, settings};
 
-/// As in CUDA.
-const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
-
 /// Enough for every trace site, and for the first few hundred threads that fail together.
 const REPORT_BYTES: u64 = 128 << 10;
 
 impl Services {
     /// Serves a freshly loaded image, after its device environment is written and before its
-    /// constructors run. `debug` and `heap_bytes` are LLVM's variables. `None` if it needs nothing.
+    /// constructors run. `debug` is LLVM's variable. `None` if it needs nothing.
     pub fn attach(
         device: &Arc<dyn Device>,
         module: &dyn Module,
         settings: &Settings,
         debug: DebugKind,
-        heap_bytes: Option<u64>,
+        heap_bytes: u64,
     ) -> Result<Option<Self>> {
         let uses_services = module.global(USES_SERVICES_SYMBOL)?.is_some();
         if !uses_services && debug.is_empty() && settings.traced.is_none() {
@@ -60,8 +57,7 @@ impl Services {
             reader.tracer = Tracer::new(clock_hz, settings.traced.is_some());
         }
         if uses_services && extension.needs_heap != 0 {
-            let bytes = heap_bytes.unwrap_or(DEFAULT_HEAP_BYTES);
-            heap = create_heap(device, &mut transfers, bytes, &mut resources)?;
+            heap = create_heap(device, &mut transfers, heap_bytes, &mut resources)?;
         }
         // SAFETY: `read_extension` checked that the global is an `Extension`, and no kernel has run.
         unsafe { transfers.write(global.address + offset_of!(Extension, resources), &resources)? };

@@ -60,12 +60,13 @@ pub struct Drained {
 }
 
 impl Services {
-    /// Prints what kernels have sent: output to C's `stdout`, traces and warnings to stderr.
+    /// Prints what kernels have sent: output to C's streams, traces and warnings to stderr.
     /// Call it after a kernel has faulted; others may still be running.
     pub fn drain(&self) -> Drained {
         let mut reader = lock(&self.reader);
         let spans = self.read(&mut reader);
-        Drained { failure: reader.failure.take(), spans }
+        let hint = || self.reports.has_null_malloc().then(report::after_null_malloc);
+        Drained { failure: reader.failure.take().or_else(hint), spans }
     }
 
     /// As [`Self::drain`], after a kernel that has finished well. If nothing has been sent, this

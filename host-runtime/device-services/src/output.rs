@@ -1,6 +1,8 @@
-//! Prints what kernels have written with `printf`, `PRINT` and `WRITE`.
+//! Prints what kernels have written with C's `stdio.h`, `PRINT` and `WRITE`.
 
-use ferry_abi::extension::record::Kind;
+use std::sync::Once;
+
+use ferry_abi::extension::record::{Kind, STDERR, STDOUT};
 use ferry_settings::stderr;
 
 use crate::ring::{Record, Ring};
@@ -8,10 +10,59 @@ use crate::{fortran, printf, settings};
 
 const FORTRAN_ERROR_UNIT: i32 = 0;
 
+unsafe extern "C" {
+    #[link_name = "stdout"]
+    static C_STDOUT: *mut libc::FILE;
+    #[link_name = "stderr"]
+    static C_STDERR: *mut libc::FILE;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stream {
+    Output,
+    Error,
+}
+
+impl Stream {
+    /// The stream that a kernel means by `file`. No other pointer is safe to use, as it may be stray.
+    fn named(file: u64) -> Self {
+        static WARNED: Once = Once::new();
+        let is = |stream: Self, number| file == number || file == stream.file().addr() as u64;
+        if is(Self::Output, STDOUT) {
+            return Self::Output;
+        }
+        if !is(Self::Error, STDERR) {
+            WARNED.call_once(|| {
+                stderr::warn(
+                    "a kernel wrote to a stream other than `stdout` and `stderr`, so its text goes \
+                     to stderr\nhelp: map the data back, and write the file on the host",
+                );
+            });
+        }
+        Self::Error
+    }
+
+    fn file(self) -> *mut libc::FILE {
+        // SAFETY: the C library sets both before any code runs.
+        unsafe { if self == Self::Output { C_STDOUT } else { C_STDERR } }
+    }
+
+    /// Goes through C's stream to keep the order of the program's own output, and flushes it because
+    /// a failure may end the program next.
+    fn write(self, text: &[u8]) {
+        // SAFETY: `text` is readable for its length, and the C library locks its own stream.
+        unsafe {
+            libc::fwrite(text.as_ptr().cast(), 1, text.len(), self.file());
+            libc::fflush(self.file());
+        }
+    }
+}
+
 pub fn print(ring: &Ring) {
     let batch = ring.take();
-    if !batch.records.is_empty() {
-        write_stdout(&batch.records.iter().flat_map(render).collect::<Vec<_>>());
+    let pieces = Vec::from_iter(batch.records.iter().filter_map(render));
+    for run in pieces.chunk_by(|one, next| one.0 == next.0) {
+        run[0].0.write(&Vec::from_iter(run.iter().flat_map(|(_, text)| text).copied()));
     }
     if batch.dropped > 0 {
         stderr::warn(format_args!(
@@ -24,29 +75,21 @@ pub fn print(ring: &Ring) {
     }
 }
 
-fn render(record: &Record) -> Vec<u8> {
-    match record.kind {
-        Some(Kind::Printf) => printf::render(record.fields()),
-        Some(Kind::FortranOutput) => match fortran::render(record.fields()) {
-            (FORTRAN_ERROR_UNIT, text) => {
-                stderr::write(&String::from_utf8_lossy(&text));
-                Vec::new()
-            }
-            (_, text) => text,
+fn render(record: &Record) -> Option<(Stream, Vec<u8>)> {
+    let mut fields = record.fields();
+    Some(match record.kind? {
+        Kind::Printf => (Stream::Output, printf::render(fields)),
+        Kind::Fprintf => (Stream::named(fields.number()), printf::render(fields)),
+        Kind::Write => (Stream::named(fields.number()), fields.bytes()),
+        Kind::FortranOutput => match fortran::render(fields) {
+            (FORTRAN_ERROR_UNIT, text) => (Stream::Error, text),
+            (_, text) => (Stream::Output, text),
         },
-        _ => Vec::new(),
-    }
+        _ => return None,
+    })
 }
 
-/// Prints a kernel's output. It goes through C's stream to keep the order of the program's own
-/// `printf`s, and flushes it because a failure may end the program next.
+/// Prints a kernel's output, in order with the program's own.
 pub fn write_stdout(text: &[u8]) {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
-    // SAFETY: `text` is readable for its length, and the C library locks its own stream.
-    unsafe {
-        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
-        libc::fflush(stdout);
-    }
+    Stream::Output.write(text);
 }

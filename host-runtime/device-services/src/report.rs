@@ -4,6 +4,13 @@ use ferry_abi::extension::record::{CANCELLATION, Problem, Purpose};
 
 use crate::ring::Record;
 
+const RAISE_HEAP: &str = "the device heap is full; set LIBOMPTARGET_HEAP_SIZE to more bytes";
+
+/// The likely cause of a fault that comes with no report, once the program's `malloc` has failed.
+pub fn after_null_malloc() -> String {
+    format!("before that, `malloc` had returned null in a kernel\nhelp: {RAISE_HEAP}")
+}
+
 fn fields(record: &Record) -> ([u64; 6], [String; 3]) {
     let mut fields = record.fields();
     ([(); 6].map(|()| fields.number()), [(); 3].map(|()| fields.text()))
@@ -33,12 +40,15 @@ pub fn describe(record: &Record) -> String {
 }
 
 fn explain(problem: Problem, first: u64, second: u64, detail: &str) -> (String, &'static str) {
-    const RAISE_HEAP: &str = "the device heap is full; set LIBOMPTARGET_HEAP_SIZE to more bytes";
     match problem {
         Problem::Assertion => (format!("Assertion `{detail}' failed."), ""),
         Problem::NullMalloc => {
             (format!("malloc returned null for {first} bytes {}", purpose(second)), RAISE_HEAP)
         }
+        Problem::HeapFull => (
+            "the device runtime found no room on the heap; debug bit 0x1 tells for what".to_owned(),
+            RAISE_HEAP,
+        ),
         Problem::AllocatorExhausted => {
             (format!("an allocator with `abort_fb` has no room for {first} bytes"), RAISE_HEAP)
         }

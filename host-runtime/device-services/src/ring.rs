@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ferry_abi::extension::record::Kind;
-use ferry_abi::extension::ring::{Header, PREFIX_WORDS};
+use ferry_abi::extension::ring::{Header, NULL_MALLOC, PREFIX_WORDS};
 use ferry_plugin::{Device, DeviceAddr, MemoryKind, Result};
 
 use crate::memory::Allocation;
@@ -62,6 +62,11 @@ impl Ring {
     /// The words that [`Self::take`] has finished with.
     pub fn consumed(&self) -> u64 {
         self.header().consumed.load(Relaxed)
+    }
+
+    /// Whether a kernel has marked it with [`NULL_MALLOC`].
+    pub fn has_null_malloc(&self) -> bool {
+        self.header().dropped.load(Relaxed) & NULL_MALLOC != 0
     }
 
     /// Every complete record that has not been taken before. One thread may take at a time.

@@ -47,7 +47,15 @@ pub struct DeviceInfo {
     pub details: Vec<(String, String)>,
 }
 
-/// Choices made before a device starts. `None` keeps the driver's default.
+impl DeviceInfo {
+    /// The size of the heap unless the user chooses one. Every resident thread may hold a few blocks,
+    /// so it has 32 KiB for each warp, within 1/64 of the memory, and at least CUDA's own 8 MiB.
+    pub fn default_heap_bytes(&self) -> u64 {
+        self.hardware_parallelism.saturating_mul(32 << 10).min(self.memory_bytes / 64).max(8 << 20)
+    }
+}
+
+/// Choices made before a device starts. `None` keeps the default.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DeviceOptions {
     /// The number by which the program knows the device.

@@ -1,10 +1,15 @@
 //! The faults of clang.
 
+mod chunk_reductions;
+mod copyprivate_sizes;
 mod debug_aliasing;
 mod debug_team_variables;
 mod indirect_calls;
+mod regions;
 pub mod section_descriptor;
 mod spirv_calls;
+mod spmd_heap;
+mod spmd_team_variables;
 pub mod strided_update;
 
 use crate::Repair;
@@ -16,6 +21,11 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &section_descriptor::REPAIR,
     &spirv_calls::REPAIR,
     &indirect_calls::REPAIR,
+    // The third of these reads what the first two leave.
+    &chunk_reductions::REPAIR,
+    &spmd_heap::REPAIR,
+    &spmd_team_variables::REPAIR,
+    &copyprivate_sizes::REPAIR,
 ];
 
 /// With full debug information, clang moves the body of each region into a function of its own, whose

@@ -42,11 +42,6 @@
 // ARGS: 5
 // STATUS: failure
 // STDERR: an allocator with `abort_fb` has no room for 101 bytes
-//
-// RUN: copyprivate
-// ARGS: 6
-// STATUS: failure
-// STDERR: a `copyprivate` variable is larger than 16384 bytes
 #include <assert.h>
 #include <omp.h>
 #include <stdio.h>
@@ -57,11 +52,6 @@ int main(int argc, char **argv) {
 #pragma omp target teams num_teams(3) thread_limit(8)
 #pragma omp parallel
   {
-    if (which == 6) {
-      char large[16400] = {0};
-#pragma omp single copyprivate(large)
-      large[0] = 1;
-    }
     if (which == 7) {
 #pragma omp for
       for (int i = 0; i < 20; i++) {

@@ -230,7 +230,55 @@ static void device_queries(void) {
   CHECK(tick > 0 && tick < 1e-3 && elapsed > 0 && elapsed < 60);
 }
 
+__attribute__((noinline)) static void bump(int *count, double *sum) {
+  int seen;
+#pragma omp atomic
+  ++*count;
+#pragma omp atomic
+  *sum *= 2;
+#pragma omp atomic read acquire
+  seen = *count;
+#pragma omp atomic write release
+  *count = seen + 1;
+}
+
+// NVIDIA's GPUs have no atomic operations on a thread's stack.
+static void atomics_on_the_stack(void) {
+  int results[64];
+#pragma omp target parallel for map(from : results)
+  for (int i = 0; i < 64; i++) {
+    int count = i;
+    double sum = 50;
+    bump(&count, &sum);
+    results[i] = count + sum;
+  }
+  CHECK_EQ(results[3], 105);
+}
+
+// Loops with the same static schedule need no barrier between them.
+static void doacross_after_nowait(void) {
+  int first[64] = {0}, second[64] = {0}, third[64];
+#pragma omp target parallel num_threads(8) map(first, second) map(from : third)
+  {
+#pragma omp for schedule(static) nowait
+    for (int i = 0; i < 64; i++)
+      first[i] = i;
+#pragma omp for schedule(static) ordered(1) nowait
+    for (int i = 0; i < 64; i++) {
+#pragma omp ordered doacross(sink : i - 1)
+      second[i] = first[i] + (i ? second[i - 1] : 0);
+#pragma omp ordered doacross(source :)
+    }
+#pragma omp for schedule(static)
+    for (int i = 0; i < 64; i++)
+      third[i] = second[i];
+  }
+  CHECK_EQ(third[63], 63 * 32);
+}
+
 int main(void) {
+  atomics_on_the_stack();
+  doacross_after_nowait();
   spmd(THREADS, THREADS);
   spmd(37, 128);
   spmd(64, 128);

@@ -65,6 +65,40 @@ static void narrower_than_the_team(int teams, int threads, int n) {
   CHECK_EQ(each, total(teams * threads));
 }
 
+// An inner reduction of the same size as the teams reduction need not be the same reduction.
+static void unlike_the_teams_reduction(int threads) {
+  int most = 0, product = 1, counted = 0, other = 0, atomics = 0;
+#pragma omp target teams num_teams(1) thread_limit(threads) reduction(+ : most)
+#pragma omp distribute parallel for reduction(max : most)
+  for (int i = 0; i < 200; i++)
+    most = most > i ? most : i;
+  CHECK_EQ(most, 199);
+
+#pragma omp target teams num_teams(1) thread_limit(threads) reduction(* : product)
+#pragma omp distribute parallel for reduction(+ : product)
+  for (int i = 0; i < 200; i++)
+    product += 2;
+  CHECK_EQ(product, 401);
+
+#pragma omp target teams num_teams(1) thread_limit(threads) reduction(+ : counted) map(other)
+#pragma omp distribute parallel for reduction(+ : other)
+  for (int i = 0; i < 200; i++) {
+    other += 3;
+#pragma omp atomic
+    counted++;
+  }
+  CHECK_EQ(other, 600);
+  CHECK_EQ(counted, 200);
+
+#pragma omp target teams num_teams(3) thread_limit(threads) reduction(+ : atomics)
+#pragma omp parallel for
+  for (int i = 0; i < 200; i++) {
+#pragma omp atomic
+    atomics++;
+  }
+  CHECK_EQ(atomics, 600);
+}
+
 // At -O2, OpenMPOpt converts this kernel to SPMD mode.
 static void rows(int teams, int threads, int n) {
   unsigned long long sum = 0, row_sums[ROWS];
@@ -109,6 +143,7 @@ int main(void) {
     int teams = draw_size(40), threads = draw_size(160), n = round < 2 ? round : draw_size(9000);
     combined(teams, threads, n);
     narrower_than_the_team(teams, threads, n);
+    unlike_the_teams_reduction(threads);
     rows(teams, threads, n);
     worksharing_and_nested(threads, n);
     if (check_status())

@@ -19,6 +19,10 @@ macro_rules! needed {
 needed! {
     debug_aliasing: "repairs/debug_information::amdgpu-O2::critical",
     debug_team_variables: "repairs/debug_information::amdgpu-O2::reductions",
+    chunk_reductions: "repairs/chunk_reductions::amdgpu-O2::debug",
+    spmd_heap: "device/full_grid::amdgpu-O2::small-heap",
+    spmd_team_variables: "repairs/team_variables::amdgpu-O2::plain",
+    copyprivate_sizes: "device/full_grid::amdgpu-O2::small-heap",
     strided_update: "host/strided::host-O2::variable-steps",
     section_descriptor: "host/strided::host-O2::with-offsets",
     indirect_calls: "host/indirect::amdgpu-O2::in-data",

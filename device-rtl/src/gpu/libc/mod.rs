@@ -16,37 +16,13 @@ macro_rules! c_functions {
 mod atomic;
 mod complex;
 mod cxx;
-#[cfg(target_arch = "amdgpu")]
-mod printf;
+mod stdio;
 mod string;
 
 use core::ffi::c_char;
 
-#[cfg(target_arch = "amdgpu")]
-use printf::vprintf;
-
 use super::debug::report;
 use super::text::c_text;
-
-#[cfg(target_arch = "nvptx64")]
-unsafe extern "C" {
-    fn vprintf(format: *const c_char, arguments: *const u8) -> i32;
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn puts(text: *const c_char) -> i32 {
-    trace!();
-    // SAFETY: the format takes one C string.
-    unsafe { vprintf(c"%s\n".as_ptr(), (&raw const text).cast()) }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn putchar(character: i32) -> i32 {
-    trace!();
-    // SAFETY: the format takes one `int`.
-    unsafe { vprintf(c"%c".as_ptr(), (&raw const character).cast()) };
-    character
-}
 
 /// The program's own `assert`, which needs no debug bit.
 #[unsafe(no_mangle)]

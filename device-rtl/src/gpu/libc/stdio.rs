@@ -1,43 +1,103 @@
-//! `printf` for GPUs whose driver has none. The arguments go to the host, which formats them.
+//! Output to `stdout` and `stderr`. The arguments go to the host, whose C library formats them.
+//!
+//! NVIDIA's driver has a `vprintf`, but it lacks `%zu`, `%hhd` and `*` precisions, and stops at 32
+//! arguments. Ours takes its place, so that kernels print the same everywhere.
 
+use core::cell::Cell;
 use core::ffi::c_char;
+use core::slice;
 
 use ferry_abi::extension::printf::{Argument, Precision, conversions};
-use ferry_abi::extension::record::Kind;
+use ferry_abi::extension::record::{Kind, STDERR, STDOUT};
 
+use crate::arch;
 use crate::gpu::ring::{Fields, Ring};
 use crate::gpu::text::{c_text, c_text_up_to};
 
-/// What a `va_list` points to on AMDGPU: values of 4 or 8 bytes, with no padding.
-struct Arguments(*const u32);
+/// A `FILE *`: one of the two below, or the host's own, which a `target` region captures.
+type Stream = *const u8;
+
+const EOF: i32 = -1;
+
+#[unsafe(export_name = "stdout")]
+static mut STANDARD_OUTPUT: Stream = STDOUT as _;
+#[unsafe(export_name = "stderr")]
+static mut STANDARD_ERROR: Stream = STDERR as _;
+
+/// What a `va_list` points to: values of 4 or 8 bytes, in order.
+struct Arguments(*const u8);
 
 impl Arguments {
     /// # Safety
     /// The next argument is a `T`.
     unsafe fn take<T>(&mut self) -> T {
-        let next = self.0.cast::<T>();
+        let alignment = if arch::PADS_ARGUMENTS { size_of::<T>() } else { 1 };
+        let next = self.0.map_addr(|at| at.next_multiple_of(alignment)).cast::<T>();
         self.0 = next.wrapping_add(1).cast();
         // SAFETY: the caller vouches for it.
         unsafe { next.read_unaligned() }
     }
 }
 
-/// Returns the number of arguments, as CUDA's does, or -1 if the output was dropped.
+c_functions! {
+    fn vprintf(format: *const c_char, arguments: *const u8) -> i32 {
+        print(STDOUT as _, format, arguments)
+    }
+
+    fn vfprintf(stream: Stream, format: *const c_char, arguments: *const u8) -> i32 {
+        print(stream, format, arguments)
+    }
+
+    fn puts(text: *const c_char) -> i32 {
+        print(STDOUT as _, c"%s\n".as_ptr(), (&raw const text).cast())
+    }
+
+    fn fputs(text: *const c_char, stream: Stream) -> i32 {
+        if write(stream, c_text(text)) { 0 } else { EOF }
+    }
+
+    fn fwrite(items: *const u8, size: usize, count: usize, stream: Stream) -> usize {
+        let bytes = size.wrapping_mul(count);
+        if bytes != 0 && write(stream, slice::from_raw_parts(items, bytes)) { count } else { 0 }
+    }
+}
+
+forward! {
+    fn putchar(character: i32) -> i32 = put(STDOUT as _, character as u8);
+    fn putc(character: i32, stream: Stream) -> i32 = put(stream, character as u8);
+    fn fputc(character: i32, stream: Stream) -> i32 = put(stream, character as u8);
+    /// The host flushes all output when the kernel ends.
+    fn fflush(_stream: Stream) -> i32 = 0;
+}
+
+fn put(stream: Stream, byte: u8) -> i32 {
+    if write(stream, &[byte]) { byte.into() } else { EOF }
+}
+
+/// Says whether the bytes fitted the buffer.
+#[cold]
+fn write(stream: Stream, bytes: &[u8]) -> bool {
+    Ring::output().send(Kind::Write, |fields| {
+        fields.number(stream.addr() as u64);
+        fields.text(bytes);
+    })
+}
+
+/// Returns the number of arguments, as CUDA's `printf` does, or -1 if the output was dropped.
 ///
 /// # Safety
 /// `format` is a C string, and `arguments` match it.
-#[unsafe(no_mangle)]
 #[cold]
-pub unsafe extern "C" fn vprintf(format: *const c_char, arguments: *const u8) -> i32 {
-    trace!();
+unsafe fn print(stream: Stream, format: *const c_char, arguments: *const u8) -> i32 {
     // SAFETY: the caller vouches for it.
     let format = unsafe { c_text(format) };
-    let count = core::cell::Cell::new(0);
-    let is_sent = Ring::output().send(Kind::Printf, |fields| {
+    let count = Cell::new(0);
+    let is_sent = Ring::output().send(Kind::Fprintf, |fields| {
+        fields.number(stream.addr() as u64);
         // SAFETY: the caller vouches for them.
-        count.set(unsafe { pack(format, Arguments(arguments.cast()), fields) });
+        count.set(unsafe { pack(format, Arguments(arguments), fields) });
     });
-    if is_sent { count.get() } else { -1 }
+    if is_sent { count.get() } else { EOF }
 }
 
 /// # Safety

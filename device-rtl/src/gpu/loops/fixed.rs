@@ -3,30 +3,40 @@
 use core::intrinsics::is_val_statically_known;
 
 use super::{across_teams, is_doacross, kind, last, league};
+use crate::gpu::Location;
 use crate::gpu::team::Width;
-use crate::gpu::{Location, reduction};
 use crate::portable::count::Count;
 use crate::portable::schedule::{Share, Span};
 
 /// Whether this is the inner loop of `distribute parallel for`, with a signed counter. clang compares
 /// that one without its sign, so the commonest loop of all needs no guard against overflow. It is
-/// also the only loop that does not start at a constant.
+/// also the only loop that does not start at a constant, which shows only if `sees_constants`.
 #[inline(always)]
-fn may_pass_limit<N: Count>(span: Span<N>, chunk: N, limit: N) -> bool {
-    let is_optimised = is_val_statically_known(chunk);
-    limit != N::MAX && chunk == N::ONE && is_optimised && !is_val_statically_known(span.lower)
+fn may_pass_limit<N: Count>(span: Span<N>, chunk: N, limit: N, sees_constants: bool) -> bool {
+    let is_chunk_one = is_val_statically_known(chunk) && chunk == N::ONE;
+    limit != N::MAX && is_chunk_one && sees_constants && !is_val_statically_known(span.lower)
 }
 
 #[inline(always)]
-fn share_of_thread<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N) -> Share<N> {
+fn share_of_thread<N: Count>(
+    span: Span<N>,
+    schedule: i32,
+    chunk: N,
+    limit: N,
+    sees_constants: bool,
+) -> Share<N> {
     let member = Width::current().member();
     match kind::without_modifiers(schedule) {
         kind::STATIC if is_doacross() => span.all_to_first(member.rank, limit),
         _ if is_doacross() => span.all_to_first(member.rank, chunk),
-        kind::STATIC_CHUNKED if may_pass_limit(span, chunk, limit) => span.cycle(member),
+        kind::STATIC_CHUNKED if may_pass_limit(span, chunk, limit, sees_constants) => {
+            span.cycle(member)
+        }
         kind::STATIC_CHUNKED | kind::STATIC_SIMD => span.deal(member, chunk, limit),
         kind::GRID_CHUNKED => span.deal(across_teams(member), chunk, limit),
-        kind::DISTRIBUTE | kind::DISTRIBUTE_CHUNKED => share_of_team(span, schedule, chunk, limit),
+        kind::DISTRIBUTE | kind::DISTRIBUTE_CHUNKED => {
+            share_of_team(span, schedule, chunk, limit, sees_constants)
+        }
         schedule => {
             check!(schedule == kind::STATIC);
             span.block(member)
@@ -35,8 +45,7 @@ fn share_of_thread<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N) -
 }
 
 #[inline(always)]
-fn share_of_team<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N) -> Share<N> {
-    reduction::note_distribute_loop();
+fn share_of_team<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N, _: bool) -> Share<N> {
     if kind::without_modifiers(schedule) == kind::DISTRIBUTE_CHUNKED {
         span.deal(league(), chunk, limit)
     } else {
@@ -64,7 +73,9 @@ macro_rules! static_init {
             unsafe {
                 let span = Span { lower: *lower as $count, upper: *upper as $count };
                 check!(step == 1 && span.lower <= limit && span.upper != limit);
-                let share = $share(span, schedule, chunk.max(1) as $count, limit);
+                // clang sets this variable to 1, just as it sets the lower bound.
+                let sees_constants = is_val_statically_known(*stride);
+                let share = $share(span, schedule, chunk.max(1) as $count, limit, sees_constants);
                 (*lower, *upper) = (share.first.lower as $index, share.first.upper as $index);
                 *stride = share.stride as $signed;
                 last::$set_last(is_last, share.has_last);

@@ -7,6 +7,7 @@ pub mod last;
 
 use super::Location;
 use super::icv::Icvs;
+use super::team::Width;
 use crate::arch;
 use crate::portable::schedule::Member;
 
@@ -47,15 +48,22 @@ fn is_doacross() -> bool {
     Icvs::current().has(Icvs::DOACROSS)
 }
 
+/// After `nowait`, a program may count on two loops with the same static schedule giving an iteration
+/// to the same thread. Here thread 0 gets them all, so the team meets before and after.
+#[inline(always)]
+fn switch_doacross(is_on: bool) {
+    Width::current().barrier();
+    Icvs::update(|icvs| icvs.switch(Icvs::DOACROSS, is_on));
+}
+
 // A loop with `ordered` or `ordered(n)` runs its chunks one after another, so each iteration finds
 // all earlier ones finished.
 forward! {
     fn __kmpc_ordered(_: Location, _: i32) = ();
     fn __kmpc_end_ordered(_: Location, _: i32) = ();
     fn __kmpc_doacross_init(_: Location, _: i32, _dimensions: i32, _bounds: *const i64) =
-        Icvs::update(|icvs| icvs.switch(Icvs::DOACROSS, true));
+        switch_doacross(true);
     fn __kmpc_doacross_wait(_: Location, _: i32, _iteration: *const i64) = ();
     fn __kmpc_doacross_post(_: Location, _: i32, _iteration: *const i64) = ();
-    fn __kmpc_doacross_fini(_: Location, _: i32) =
-        Icvs::update(|icvs| icvs.switch(Icvs::DOACROSS, false));
+    fn __kmpc_doacross_fini(_: Location, _: i32) = switch_doacross(false);
 }

@@ -78,9 +78,6 @@ impl Handle {
             }
         }
         let block = super::allocate(size_of::<Custom>(), Purpose::Allocator).cast::<Custom>();
-        if block.is_null() {
-            return Self::NULL;
-        }
         // SAFETY: the block is large and aligned enough.
         unsafe { block.write(custom) };
         Self(block.expose_provenance() | Self::CUSTOM)

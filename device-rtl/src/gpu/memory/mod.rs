@@ -14,7 +14,7 @@ use super::debug::report;
 use super::environment::debugs;
 
 /// What every block from `malloc` is aligned to.
-const ALIGNMENT: usize = 16;
+pub const ALIGNMENT: usize = 16;
 
 #[cfg(target_arch = "nvptx64")]
 unsafe extern "C" {
@@ -22,7 +22,7 @@ unsafe extern "C" {
     pub fn free(block: *mut u8);
 }
 
-/// `malloc` for the runtime's own needs. With assertions on, it never returns null.
+/// `malloc` for the runtime's own needs. It ends the kernel if the heap is full.
 #[inline(always)]
 pub fn allocate(bytes: usize, purpose: Purpose) -> *mut u8 {
     let block = match purpose {
@@ -34,8 +34,11 @@ pub fn allocate(bytes: usize, purpose: Purpose) -> *mut u8 {
 
 #[inline(always)]
 fn expect_block(block: *mut u8, bytes: usize, purpose: Purpose) -> *mut u8 {
-    if debugs(DebugKind::ASSERTIONS) && block.is_null() {
-        report::fail(Problem::NullMalloc, bytes as u64, purpose as u64);
+    if block.is_null() {
+        if debugs(DebugKind::ASSERTIONS) {
+            report::fail(Problem::NullMalloc, bytes as u64, purpose as u64);
+        }
+        report::full_heap();
     }
     block
 }

@@ -33,6 +33,11 @@ pub fn start() {
 extern "C" fn __kmpc_alloc_shared(bytes: usize) -> *mut u8 {
     trace!();
     last::note_allocation();
+    allocate(bytes)
+}
+
+#[inline(always)]
+pub fn allocate(bytes: usize) -> *mut u8 {
     if mode::is_initial_thread() {
         let used = USED.get() as usize;
         if bytes <= STACK_BYTES - used {
@@ -50,6 +55,14 @@ extern "C" fn __kmpc_alloc_shared(bytes: usize) -> *mut u8 {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_free_shared(variable: *mut u8, bytes: usize) {
     trace!();
+    // SAFETY: the compiler frees what it has allocated.
+    unsafe { free(variable, bytes) }
+}
+
+/// # Safety
+/// This thread got `variable` from [`allocate`], for as many `bytes`, and has freed all that it got since.
+#[inline(always)]
+pub unsafe fn free(variable: *mut u8, bytes: usize) {
     if variable.addr().wrapping_sub(STACK.as_ptr().addr()) <= STACK_BYTES {
         let rounded = bytes.next_multiple_of(ALIGNMENT) as u32;
         check!(mode::is_initial_thread() && rounded <= USED.get());

@@ -28,6 +28,7 @@ const AMD: Vendor = Vendor {
         "llvm.log2.f32",
     ],
     supplied_by_driver: &[],
+    finish: |_, _, _| Ok(()),
     output: FileKind::Object,
 };
 

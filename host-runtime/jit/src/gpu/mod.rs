@@ -6,6 +6,7 @@ mod composite;
 mod maths;
 mod ptx;
 mod services;
+mod stack_atomics;
 
 use std::fs;
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ use crate::llvm::{Context, FileKind, Module, TargetMachine};
 
 pub use amd::{AmdTarget, TargetId};
 pub use ptx::{Capability, CudaVersion, PtxTarget, PtxVersion};
-pub use services::waive_unused_services;
+pub use services::{note_null_mallocs, waive_unused_services};
 
 /// What the steps below need to know of a family of GPUs.
 struct Vendor {
@@ -29,6 +30,8 @@ struct Vendor {
     exact_intrinsics: &'static [&'static str],
     /// The functions that its driver supplies when it loads an image.
     supplied_by_driver: &'static [&'static str],
+    /// Amends the optimised code for what its hardware lacks.
+    finish: for<'c> fn(&'c Context, &mut Module<'c>, &TargetMachine) -> Result<()>,
     output: FileKind,
 }
 
@@ -63,6 +66,8 @@ impl Vendor {
         } else {
             module.run_passes(&format!("default<O{}>", options.opt_level as u8), Some(machine))?;
         }
+        (self.finish)(&context, &mut module, machine)?;
+        note_null_mallocs(&module);
         waive_unused_services(&module);
         options.dump_optimised(&module)?;
         self.check_complete(&module)?;

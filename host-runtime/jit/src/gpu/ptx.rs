@@ -14,6 +14,7 @@ const NVIDIA: Vendor = Vendor {
     exact_intrinsics: &[],
     // The last is answered by the code generator itself.
     supplied_by_driver: &["vprintf", "malloc", "free", "__assertfail", "__nvvm_reflect"],
+    finish: super::stack_atomics::guard,
     output: FileKind::Assembly,
 };
 

@@ -1,9 +1,41 @@
-//! Finds out whether an image needs the host's services, which only the finished code can show.
+//! What only an image's finished code can show of its need for the host's services.
 
-use ferry_abi::extension::{EXTENSION_SYMBOL, USES_SERVICES_SYMBOL};
+use std::mem::offset_of;
+
+use ferry_abi::extension::marks::OWN_ALLOCATION;
+use ferry_abi::extension::ring::{Header, NULL_MALLOC};
+use ferry_abi::extension::{EXTENSION_SYMBOL, Extension, USES_SERVICES_SYMBOL};
 
 use crate::llvm::Module;
-use crate::llvm::ir::Value;
+use crate::llvm::ir::{AtomicOperation, Builder, Comparison, Opcode, TypeKind, Value};
+
+/// Makes the program's calls of `malloc` tell the host when they fail, so that it can explain a fault
+/// that follows. The device runtime checks its own calls.
+pub fn note_null_mallocs(module: &Module<'_>) {
+    let Some(extension) = module.variable(&EXTENSION_SYMBOL.to_string_lossy()) else { return };
+    // LLVM gives a copy of a function a suffix.
+    let is_malloc = |name: String| name.split('.').next() == Some("malloc");
+    let mallocs = module.functions().into_iter().filter(|it| is_malloc(it.name()));
+    for call in mallocs.flat_map(|it| it.calls()) {
+        if call.has_setting(OWN_ALLOCATION) || call.ty().kind() != TypeKind::Pointer(0) {
+            continue;
+        }
+        let b = Builder::after(module, call);
+        let is_null = b.compare(Comparison::Equal, call.value(), call.ty().zero());
+        b.call_helper("__ferry_note_malloc", module.void_type(), &[is_null], |helper, b| {
+            b.when(helper.parameters()[0], || {
+                let field = b.i64(offset_of!(Extension, resources.reports) as u64);
+                let ring = b.load(field.ty(), b.offset(extension.value(), field)).value();
+                b.when(b.compare(Comparison::NotEqual, ring, b.i64(0)), || {
+                    let ring = b.cast(Opcode::INT_TO_PTR, ring, module.pointer_type(0));
+                    let dropped = b.offset(ring, b.i64(offset_of!(Header, dropped) as u64));
+                    b.atomic(AtomicOperation::Or, dropped, b.i64(NULL_MALLOC));
+                });
+            });
+            b.ret(None);
+        });
+    }
+}
 
 /// Stops an image from asking for a heap and rings, if none of its code could find them. It then
 /// costs no pinned memory, and its launches are not drained.

@@ -19,6 +19,7 @@ pub struct Card {
     pub capability: Capability,
     /// Those of a kernel that needs no registers and no static shared memory.
     pub limits: KernelLimits,
+    pub default_heap_bytes: u64,
 }
 
 pub fn cards(driver: &Driver) -> Result<Vec<(Card, DeviceInfo)>> {
@@ -73,7 +74,8 @@ fn describe(driver: &Driver, ordinal: c_int) -> Result<(Card, DeviceInfo)> {
             ("Multiprocessors".to_owned(), processors.to_string()),
         ],
     };
-    Ok((Card { handle, capability, limits }, info))
+    let default_heap_bytes = info.default_heap_bytes();
+    Ok((Card { handle, capability, limits, default_heap_bytes }, info))
 }
 
 fn name(driver: &Driver, device: CUdevice) -> Result<String> {

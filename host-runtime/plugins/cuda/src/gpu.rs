@@ -45,6 +45,9 @@ impl Gpu {
                 ))
             })?;
         }
+        if options.heap_bytes.is_none() {
+            raise_heap(&context, card.default_heap_bytes as usize)?;
+        }
         let peers = cards.iter().map(|card| (card.handle, Mutex::default())).collect();
         let stack_is_chosen = options.stack_bytes.is_some();
         Ok(Self { events: Events::new(&context), context, card, stack_is_chosen, peers })
@@ -77,4 +80,17 @@ impl Gpu {
         }
         Ok(context.insert(theirs).raw())
     }
+}
+
+/// The context is shared with the program's CUDA code, which may have chosen a larger heap, or have
+/// fixed its size by using it. Either stays as it is, as does the heap of a card that is nearly full.
+fn raise_heap(context: &Context, bytes: usize) -> Result<()> {
+    let limit = CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE;
+    // SAFETY: `out` is writable.
+    if context.get(|cuda, out| unsafe { cuda.cuCtxGetLimit(out, limit) })? < bytes {
+        let harmless = [CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_OUT_OF_MEMORY];
+        // SAFETY: the driver checks the value.
+        context.attempt(&harmless, |cuda| unsafe { cuda.cuCtxSetLimit(limit, bytes) })?;
+    }
+    Ok(())
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use ferry_plugin::{
-    Architecture, DeviceOptions, Error, HostAddr, Image, ImageFormat, Launch, Module, Result,
+    Architecture, DeviceInfo, DeviceOptions, Error, HostAddr, Image, ImageFormat, Launch, Module,
+    Result,
 };
 use ferry_plugin_common::cpu::Executor;
 
@@ -16,8 +17,8 @@ use crate::{monitor, run};
 pub struct VirtualGpu(Arc<Machine>);
 
 impl VirtualGpu {
-    pub fn new(settings: Settings, options: &DeviceOptions) -> Self {
-        Self(Arc::new(Machine::new(settings, options)))
+    pub fn new(settings: Settings, info: &DeviceInfo, options: &DeviceOptions) -> Self {
+        Self(Arc::new(Machine::new(settings, info, options)))
     }
 }
 

@@ -1,12 +1,9 @@
 //! What the kernels of one device share.
 
-use ferry_plugin::DeviceOptions;
+use ferry_plugin::{DeviceInfo, DeviceOptions};
 
 use crate::heap::Heap;
 use crate::settings::Settings;
-
-/// As in CUDA.
-const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
 
 /// Twice the local memory that an NVIDIA thread can have. Only what is touched costs memory.
 const BASE_STACK_BYTES: u64 = 1 << 20;
@@ -18,12 +15,12 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(settings: Settings, options: &DeviceOptions) -> Self {
+    pub fn new(settings: Settings, info: &DeviceInfo, options: &DeviceOptions) -> Self {
         // A frame is larger on x86-64, which has fewer registers.
         let extra_stack = options.stack_bytes.unwrap_or(0).saturating_mul(2);
         // AMDGPU code holds a stack address in 32 bits.
         let stack_bytes = BASE_STACK_BYTES.saturating_add(extra_stack).min(1 << 31) as usize;
-        let heap = Heap::new(options.heap_bytes.unwrap_or(DEFAULT_HEAP_BYTES));
+        let heap = Heap::new(options.heap_bytes.unwrap_or(info.default_heap_bytes()));
         Self { settings, stack_bytes, heap }
     }
 }

@@ -49,7 +49,7 @@ impl Plugin for VirtualGpus {
         check_image(image)
     }
 
-    fn open(&self, _device: usize, options: &DeviceOptions) -> Result<Box<dyn Device>> {
-        Ok(Box::new(CpuDevice::new(VirtualGpu::new(self.settings, options))))
+    fn open(&self, device: usize, options: &DeviceOptions) -> Result<Box<dyn Device>> {
+        Ok(Box::new(CpuDevice::new(VirtualGpu::new(self.settings, &self.devices[device], options))))
     }
 }

@@ -38,7 +38,7 @@ const NVPTX: Gpu = Gpu {
     name: "nvptx",
     triple: "nvptx64-nvidia-cuda",
     model: "sm_70",
-    imports: &["free", "malloc", "vprintf"],
+    imports: &["free", "malloc"],
     complex_forms: &[
         Form { affixes: ["", ""], real: "double", passing: Passing::ByAddress },
         Form { affixes: ["", "f"], real: "float", passing: Passing::ByAddress },

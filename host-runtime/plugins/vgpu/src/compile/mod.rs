@@ -82,6 +82,7 @@ fn lower(
     let mut kernels = kernels::find(module);
     let statics = exports::statics(module);
     ferry_repairs::at_load(module);
+    ferry_jit::gpu::note_null_mallocs(module);
     ferry_jit::gpu::waive_unused_services(module);
     monitors.iter().try_for_each(|monitor| monitor.instrument(module))?;
     let mut exports = Exports::default();

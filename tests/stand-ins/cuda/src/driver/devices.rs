@@ -16,6 +16,7 @@ const MAX_STACK_BYTES: usize = 512 << 10;
 
 /// `cuda.h` lets the driver raise a limit to a minimum of its own, which it does not name.
 const MIN_HEAP_BYTES: usize = 4 << 20;
+const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
 
 /// A primary context keeps its handle while it is inactive.
 const FIRST_CONTEXT: usize = 0xc0de_0000_0000_0000;
@@ -134,6 +135,9 @@ entry_points! {
     }
 
     Context fn cuCtxGetLimit(driver, out: Out<usize>, limit: u32) {
+        if limit == CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE as u32 {
+            return out.set(driver.cards[current()].heap_bytes.unwrap_or(DEFAULT_HEAP_BYTES) as usize);
+        }
         require!(limit == CUlimit::CU_LIMIT_STACK_SIZE as u32, "limit {limit} is not modelled");
         out.set(driver.cards[current()].stack_bytes.unwrap_or(1024))
     }

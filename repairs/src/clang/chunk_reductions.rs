@@ -1,0 +1,88 @@
+//! clang makes `teams distribute parallel for reduction` reduce within the team after every chunk,
+//! and a chunk is one iteration for each thread.
+//!
+//! Each thread of an SPMD kernel has its own copy of the team's variables, and the teams reduction
+//! combines all of those. So if both reductions have the same variables and operators, each thread
+//! can add its result to its own copy, and the inner reduction can go.
+
+use std::cell::LazyCell;
+
+use ferry_llvm::Module;
+use ferry_llvm::ir::{Function, Instruction};
+
+use super::regions::{self, BODY, PARALLEL, TEAMS_LIST, TEAMS_REDUCTION, is_call_of};
+use crate::{FrontEnd, Refusal, Repair, Step};
+
+pub const REPAIR: Repair = Repair {
+    name: "chunk-reductions",
+    front_end: FrontEnd::Clang,
+    releases: &[22],
+    steps: &[Step::Compile(reduce_once)],
+};
+
+/// An attribute on each function whose threads are to keep their own copies for its teams reduction.
+pub const THREAD_COPIES: &str = "ferry.thread-copies";
+
+const INNER: &str = "__kmpc_nvptx_parallel_reduce_nowait_v2";
+
+/// The place of the shuffling function among the arguments of each reduction.
+const OUTER_SHUFFLE: usize = 5;
+const INNER_SHUFFLE: usize = 3;
+
+fn reduce_once(module: &Module<'_>) -> Result<(), Refusal> {
+    let (layout, text) = (module.layout(), LazyCell::new(|| module.to_text()));
+    for outer in module.calls_of(TEAMS_REDUCTION) {
+        let Some(inner) = inner_reduction(module, outer.function()) else { continue };
+        let operators = |call: Instruction<'_>, shuffle: usize| {
+            code_of(&text, &combiner(call.arguments()[shuffle].as_function()?)?.name())
+        };
+        let variables = regions::listed(&layout, outer.arguments()[TEAMS_LIST]);
+        // clang adds the results to their targets in the order of its list.
+        let mut targets = regions::guarded_variables(&layout, inner.block());
+        targets.retain(|it| variables.contains(it));
+        targets.dedup();
+        if targets == variables
+            && operators(outer, OUTER_SHUFFLE)
+                .is_some_and(|it| Some(it) == operators(inner, INNER_SHUFFLE))
+        {
+            // This result tells a thread to add its values to the original variables.
+            inner.replace_with(inner.ty().integer(1));
+            outer.function().set_setting(THREAD_COPIES, Some(""));
+        }
+    }
+    Ok(())
+}
+
+/// The reduction of the `distribute parallel for` in `teams`. Within that loop the reduction's
+/// variables are private, so it has no other way to the team's copies.
+fn inner_reduction<'m>(module: &'m Module<'m>, teams: Function<'m>) -> Option<Instruction<'m>> {
+    if !regions::is_spmd_prologue(module, teams) || regions::distribution(teams).is_none() {
+        return None;
+    }
+    let region = only(teams.instructions().into_iter().filter(|&it| is_call_of(it, PARALLEL)))?;
+    let body = region.arguments()[BODY].as_function()?;
+    let debug_body = callees(body).find(|it| super::is_debug_body(&it.name()));
+    only(debug_body.unwrap_or(body).instructions().into_iter().filter(|&it| is_call_of(it, INNER)))
+}
+
+/// The function that applies the operators to two lists, which `shuffle` calls.
+fn combiner(shuffle: Function<'_>) -> Option<Function<'_>> {
+    only(callees(shuffle).filter(|it| it.name().contains("$reduction$reduction_func")))
+}
+
+/// The instructions of the function `name` in a module's `text`, without their metadata.
+fn code_of<'t>(text: &'t str, name: &str) -> Option<Vec<&'t str>> {
+    let start = format!("@\"{name}\"(");
+    let mut lines = text.lines();
+    lines.find(|line| line.starts_with("define ") && line.contains(&start))?;
+    let code = lines.take_while(|&line| line != "}").filter(|line| !line.contains("#dbg_"));
+    Some(code.filter_map(|line| line.split(", !").next()).collect())
+}
+
+fn callees(function: Function<'_>) -> impl Iterator<Item = Function<'_>> {
+    function.instructions().into_iter().filter_map(|it| it.callee()?.as_function())
+}
+
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}

@@ -1,0 +1,154 @@
+//! Reads the code that clang makes of a directive, before it is optimised.
+
+use ferry_llvm::Module;
+use ferry_llvm::ir::{Block, Builder, Function, Instruction, Layout, Opcode, Place, Type, Value};
+
+pub const PARALLEL: &str = "__kmpc_parallel_60";
+
+/// Places among the arguments of [`PARALLEL`].
+pub const BODY: usize = 5;
+pub const CAPTURES: usize = 7;
+
+/// A region's body takes two thread numbers before its captures.
+pub const FIRST_CAPTURE: usize = 2;
+
+pub const TEAMS_REDUCTION: &str = "__kmpc_nvptx_teams_reduce_nowait_v2";
+
+/// The place of the list of variables among its arguments.
+pub const TEAMS_LIST: usize = 4;
+
+/// Whether `function` holds the code outside the parallel region of an SPMD kernel, which every
+/// thread runs for itself.
+pub fn is_spmd_prologue(module: &Module<'_>, function: Function<'_>) -> bool {
+    const SPMD: u64 = 2;
+    let chain = std::iter::successors(Some(function), |it| Some(only_call(*it)?.function()));
+    let Some(kernel) = chain.take(LONGEST_CHAIN).find(|it| it.is_kernel()) else { return false };
+    let environment = module.variable(&format!("{}_kernel_environment", kernel.name()));
+    let mode = || environment?.initialiser()?.operands().first()?.operands().get(2)?.as_integer();
+    mode() == Some(SPMD)
+}
+
+/// Far more steps than clang's own code takes. Only a recursive function would take more.
+const LONGEST_CHAIN: usize = 64;
+
+/// The call by which `function` shares a loop out among teams.
+pub fn distribution(function: Function<'_>) -> Option<Instruction<'_>> {
+    let is_start = |callee: Value<'_>| callee.name().starts_with("__kmpc_distribute_static_init");
+    function.instructions().into_iter().find(|it| it.callee().is_some_and(is_start))
+}
+
+/// The variables that the `lastprivate` clause of such a loop copies, from and to.
+pub fn last_values<'m>(layout: &Layout, distribution: Instruction<'m>) -> Vec<Value<'m>> {
+    const IS_LAST: usize = 3;
+    let users = distribution.arguments()[IS_LAST].users().into_iter();
+    let tests = users.filter_map(Value::as_instruction).filter(|it| it.is(Opcode::LOAD));
+    tests.flat_map(|test| guarded_variables(layout, test.block())).collect()
+}
+
+/// The variables that the code names which runs only if the branch at the end of `test` is taken, in
+/// order. clang puts that code in consecutive blocks.
+pub fn guarded_variables<'m>(layout: &Layout, test: Block<'m>) -> Vec<Value<'m>> {
+    let [then, done] = test.successors()[..] else { return Vec::new() };
+    let blocks = test.function().blocks().into_iter();
+    let blocks = blocks.skip_while(|&it| it != then).take_while(|&it| it != done);
+    let operands = blocks.flat_map(Block::instructions).flat_map(|it| it.operands());
+    operands.map(|operand| variable(layout, operand)).collect()
+}
+
+/// A call of the device runtime's function `name`, which may wait for other threads.
+pub fn call_runtime<'m>(
+    b: &Builder<'m>,
+    name: &str,
+    result: Type<'m>,
+    arguments: &[Value<'m>],
+) -> Value<'m> {
+    let call = b.call_named(name, result, arguments);
+    let callee = call.as_instruction().and_then(|it| it.callee()?.as_function());
+    callee.expect("it is a direct call").add_attribute(Place::Function, "convergent", 0);
+    call
+}
+
+/// The instruction that calls `function`, if nothing else can.
+pub fn only_call(function: Function<'_>) -> Option<Instruction<'_>> {
+    only_user(function).filter(|it| it.callee() == Some(function.value()))
+}
+
+fn only_user(function: Function<'_>) -> Option<Instruction<'_>> {
+    let [user] = function.users()[..] else { return None };
+    user.as_instruction().filter(|_| function.is_local())
+}
+
+pub fn is_call_of(instruction: Instruction<'_>, name: &str) -> bool {
+    instruction.callee().is_some_and(|it| it.name() == name)
+}
+
+/// The stores into the object that `pointer` points into, by rising offset.
+pub fn stores<'m>(layout: &Layout, pointer: Value<'m>) -> Vec<Instruction<'m>> {
+    let (mut found, mut addresses) = (Vec::new(), vec![layout.origin(pointer).base]);
+    while let Some(address) = addresses.pop() {
+        for user in address.users().into_iter().filter_map(Value::as_instruction) {
+            if user.is(Opcode::GET_ELEMENT_PTR) || user.is(Opcode::ADDRSPACE_CAST) {
+                addresses.push(user.value());
+            } else if user.is(Opcode::STORE) && user.operands()[1] == address {
+                found.push(user);
+            }
+        }
+    }
+    found.sort_by_key(|store| layout.origin(store.operands()[1]).offset);
+    found
+}
+
+/// The variables in a `list` of addresses that clang has filled for the runtime.
+pub fn listed<'m>(layout: &Layout, list: Value<'m>) -> Vec<Value<'m>> {
+    stores(layout, list).into_iter().map(|store| variable(layout, store.operands()[0])).collect()
+}
+
+/// The variable that `address` points into, or else the first value that cannot be followed back.
+///
+/// This follows an address through parameters, captures and the stack slots that hold them. It takes a
+/// slot with one store to keep that value, as those do that clang makes for its own use.
+pub fn variable<'m>(layout: &Layout, address: Value<'m>) -> Value<'m> {
+    follow(layout, address, LONGEST_CHAIN)
+}
+
+fn follow<'m>(layout: &Layout, address: Value<'m>, steps: usize) -> Value<'m> {
+    let base = layout.origin(address).base;
+    let earlier = || match base.opcode() {
+        Some(Opcode::PTR_TO_INT | Opcode::INT_TO_PTR) => Some(base.operands()[0]),
+        Some(Opcode::LOAD) => {
+            let slot = follow(layout, base.operands()[0], steps / 2).as_instruction()?;
+            let [store] = stores(layout, slot.value())[..] else { return None };
+            (slot.allocated_type() == Some(base.ty())).then(|| store.operands()[0])
+        }
+        _ => passed_for(layout, base),
+    };
+    match (steps > 0).then(earlier).flatten() {
+        Some(earlier) => follow(layout, earlier, steps - 1),
+        None => base,
+    }
+}
+
+/// What the only caller passes, if `parameter` is a parameter.
+fn passed_for<'m>(layout: &Layout, parameter: Value<'m>) -> Option<Value<'m>> {
+    if parameter.opcode().is_some() || parameter.as_variable().is_some() {
+        return None;
+    }
+    let function = parameter.users().into_iter().find_map(Value::as_instruction)?.function();
+    let index = function.parameters().iter().position(|&it| it == parameter)?;
+    let user = only_user(function)?;
+    if is_call_of(user, PARALLEL) {
+        let captures = stores(layout, user.arguments()[CAPTURES]);
+        return Some(captures.get(index.checked_sub(FIRST_CAPTURE)?)?.operands()[0]);
+    }
+    only_call(function)?.arguments().get(index).copied()
+}
+
+/// The size of `variable`, if it is a local one of constant size.
+pub fn bytes_of(layout: &Layout, variable: Value<'_>) -> Option<u64> {
+    let origin = variable.as_instruction()?;
+    match origin.allocated_type() {
+        Some(ty) => layout.size(ty).checked_mul(origin.operands()[0].as_integer()?),
+        None if is_call_of(origin, "__kmpc_alloc_shared") => origin.arguments()[0].as_integer(),
+        None => None,
+    }
+}
