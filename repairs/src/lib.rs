@@ -34,6 +34,8 @@ pub struct Repair {
 enum Step {
     /// Adds options to a command.
     Options(Job, &'static [&'static str]),
+    /// Changes flang's own IR for a source, for the host and for each device.
+    Fir(fn(&mut flang::fir::Module) -> Result<(), Refusal>),
     /// Changes a source's device code, before it is optimised.
     Compile(fn(&Module<'_>) -> Result<(), Refusal>),
     /// Changes a linked image as it is loaded, so that programs built without Ferry get it too.
@@ -45,6 +47,8 @@ enum Step {
 pub enum Job {
     /// The compiler's driver, when it compiles.
     Driver,
+    /// flang's front end, for the host or a device.
+    FrontEnd,
     /// The front end, for any GPU.
     Gpu,
     /// The front end, for an NVIDIA GPU.
@@ -116,6 +120,14 @@ pub fn options(job: Job, compiler: Compiler) -> impl Iterator<Item = &'static st
     steps_for(vec![compiler]).flat_map(move |step| match step {
         Step::Options(of, words) if *of == job => words.iter().copied(),
         _ => [].iter().copied(),
+    })
+}
+
+/// Repairs flang's own IR for one source.
+pub fn in_fir(module: &mut flang::fir::Module, compiler: Compiler) -> Result<(), Refusal> {
+    steps_for(vec![compiler]).try_for_each(|step| match step {
+        Step::Fir(repair) => repair(module),
+        _ => Ok(()),
     })
 }
 

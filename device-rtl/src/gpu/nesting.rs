@@ -8,7 +8,7 @@ use super::storage::Feature;
 
 static TASKS: Feature = Feature::new();
 
-/// OpenMPOpt does not look for parallel regions inside a `taskloop`.
+/// OpenMPOpt does not look for parallel regions inside a `taskloop`, or inside flang's loops.
 static HIDDEN_REGIONS: Feature = Feature::new();
 
 pub fn start() {
@@ -33,6 +33,10 @@ pub fn inherit_from_main_thread() {
 
 pub fn allow_hidden_regions() {
     HIDDEN_REGIONS.mark_used();
+}
+
+forward! {
+    fn __ferry_allow_hidden_regions() = allow_hidden_regions();
 }
 
 /// Whether this thread is inside at least `levels` parallel regions, where the compiler's promise

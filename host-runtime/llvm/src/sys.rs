@@ -122,6 +122,8 @@ functions! {
     GetPoison(Ref) -> Ref;
     ConstArray2(Ref, *const Ref, u64) -> Ref;
     ConstStringInContext2(Ref, Text, usize, Bool) -> Ref;
+    StructTypeInContext(Ref, *const Ref, c_uint, Bool) -> Ref;
+    MDStringInContext(Ref, Text, c_uint) -> Ref;
     ConstStructInContext(Ref, *const Ref, c_uint, Bool) -> Ref;
     ConstGEP2(Ref, Ref, *const Ref, c_uint) -> Ref;
     ConstIntToPtr(Ref, Ref) -> Ref;
@@ -200,6 +202,7 @@ functions! {
     GetInstructionParent(Ref) -> Ref;
     InstructionRemoveFromParent(Ref);
     InstructionEraseFromParent(Ref);
+    InstructionSetDebugLoc(Ref, Ref);
     InstructionGetDebugLoc(Ref) -> Ref;
     GetCalledValue(Ref) -> Ref;
     GetCalledFunctionType(Ref) -> Ref;

@@ -1,19 +1,45 @@
 //! The faults of flang.
 
+mod array_reduction;
+mod character;
+mod concurrent;
+pub mod fir;
+mod hidden_regions;
 pub mod ieee_module;
+mod kernel;
 pub mod map_names;
 mod mismatched_calls;
 mod options;
+mod schedules;
+pub mod sections;
+mod sequential_code;
 mod simd_reduction;
+mod stray_locations;
+mod workers;
 
 use crate::Repair;
 
 pub(crate) const REPAIRS: &[&Repair] = &[
+    &options::OPENMP_VERSION,
     &options::TARGET_PRIVATE,
     &options::COMPLEX_DIVISION,
     &options::GENERIC_LINK,
     &ieee_module::REPAIR,
     &map_names::REPAIR,
+    &sections::STEP,
+    &sections::OFFSET,
+    // After the offsets, because it needs each array's extents.
+    &sections::GAPS,
+    &character::REPAIR,
+    &concurrent::REPAIR,
+    // After those two, which leave fewer variables to a team.
+    &sequential_code::REPAIR,
+    &array_reduction::REPAIR,
+    &schedules::REPAIR,
+    // After every kernel has its final mode.
+    &workers::REPAIR,
+    &hidden_regions::REPAIR,
+    &stray_locations::REPAIR,
     &mismatched_calls::REPAIR,
     &simd_reduction::REPAIR,
 ];

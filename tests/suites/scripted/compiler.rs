@@ -225,3 +225,14 @@ fn a_global_variable_in_a_task_is_explained() -> Result<()> {
     .stderr_has(&["`x`, used by .*\nhelp: a task in a kernel .*`declare target`"])?;
     Ok(())
 }
+
+#[test]
+fn a_fortran_section_with_a_step_is_refused_at_its_line() -> Result<()> {
+    in_project(
+        r#"printf 'real :: a(9)\n!$omp target update to(a(1:9:2))\nend\n' > step.f90
+           FERRY_SKIP_REPAIRS=section-step ferry fortran -c step.f90 2> /dev/null
+           ! ferry fortran -c step.f90"#,
+    )?
+    .stderr_has(&[r"step\.f90:2: flang drops the bounds and step", "help: .* in a loop"])?;
+    Ok(())
+}

@@ -33,10 +33,21 @@ needed! {
     mismatched_calls: "fortran/data::amdgpu-O2",
     generic_link: "fortran/nested_reductions::amdgpu-O2",
     simd_reduction: "fortran/nested_reductions::amdgpu-O2",
+    openmp_version: "fortran/openmp_version::amdgpu-O2::default",
+    array_reduction: "fortran/array_reduction::amdgpu-O2",
+    concurrent_results: "fortran/doconc_reduce::amdgpu-O2",
+    sequential_code: "fortran/sequential_code::amdgpu-O2",
+    generic_workers: "fortran/sequential_code::amdgpu-O2",
+    hidden_regions: "fortran/sequential_code::amdgpu-O2",
+    section_offset: "fortran/sections::amdgpu-O2",
+    section_gaps: "fortran/sections::amdgpu-O2",
+    character_mapping: "fortran/character::amdgpu-O2::default",
+    schedules: "fortran/schedules::amdgpu-O2",
+    stray_locations: "fortran/rare_reductions::nvptx-O2",
 }
 
-/// The suite `amd_and_intel` shows this one, with Intel's compiler.
-const SHOWN_ELSEWHERE: &[&str] = &["spirv_calls"];
+/// The suite `amd_and_intel` shows the first, with Intel's compiler, and `compiler` the second.
+const SHOWN_ELSEWHERE: &[&str] = &["spirv_calls", "section_step"];
 
 fn fails_without(repair: &str, name: &str) -> Result<()> {
     let found = ferry_tests::cases()?.into_iter().find(|case| case.name == name);

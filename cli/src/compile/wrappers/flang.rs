@@ -1,19 +1,25 @@
 //! Runs flang's jobs, for which its driver has too few flags.
 //!
 //! The driver cannot give a device its own options, and for NVIDIA it always compiles to PTX and runs
-//! `ptxas`, where we want bitcode. A GPU's job also stops before the optimiser, for the repairs.
+//! `ptxas`, where we want bitcode. For the repairs, each job also stops at flang's own IR, and a GPU's
+//! job stops again before LLVM's optimiser.
 
+use std::env;
 use std::ffi::OsString;
-use std::fs;
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ferry_jit::llvm;
-use ferry_repairs::flang::ieee_module;
+use ferry_repairs::flang::{fir, ieee_module, sections};
 use ferry_toolchain::FLANG;
+use memchr::memmem;
 
-use super::intrinsic_modules;
 use super::job::{self, Job};
+use super::{ToolFailed, intrinsic_modules};
+use crate::child;
 use crate::compile::targets::{self, Vendor};
 use crate::compile::{Language, host_only};
 
@@ -32,19 +38,61 @@ pub fn compile(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     if is_for_nvidia && ieee_module::REPAIR.is_needed_by(compiler) {
         job.program = intrinsic_modules::front_end(&job.program);
     }
-    let Some(vendor) = vendor else { return job.run(scratch) };
-    job.arguments.retain(|word| !host_only::is_for_host(&word.to_string_lossy()));
-    job.add_defaults(ferry_repairs::options(ferry_repairs::Job::Gpu, compiler));
-    if vendor == Vendor::Nvidia {
+    if job.has("-fopenmp") {
+        job.add_defaults(ferry_repairs::options(ferry_repairs::Job::FrontEnd, compiler));
+    }
+    if vendor.is_some() {
+        job.arguments.retain(|word| !host_only::is_for_host(&word.to_string_lossy()));
+    }
+    if vendor == Some(Vendor::Nvidia) {
         job.add_defaults(ferry_repairs::options(ferry_repairs::Job::Nvptx, compiler));
         stop_at_bitcode(&mut job)?;
     }
     if ACTIONS.iter().any(|it| job.has(it)) && job.value("-x")? != "ir" {
-        let repaired = repaired_code(job.clone(), scratch)?;
-        job.replace_value("-x", "ir")?;
-        job.replace_input(repaired);
+        let fir = repaired_fir(job.clone(), scratch)?;
+        if fir.is_some() || vendor.is_some() {
+            let repaired = repaired_code(job.clone(), fir, scratch)?;
+            set_input(&mut job, "ir", repaired)?;
+        }
     }
-    job.run(scratch)
+    if vendor.is_some() {
+        // Not sooner, as LLVM ignores `NO_LLVM_PASSES` beside `-opt-disable`.
+        job.add_defaults(ferry_repairs::options(ferry_repairs::Job::Gpu, compiler));
+    }
+    run(&job, scratch)
+}
+
+fn source(job: &Job) -> &Path {
+    job.arguments.last().map_or(Path::new(""), Path::new)
+}
+
+fn set_input(job: &mut Job, language: &str, file: PathBuf) -> Result<()> {
+    job.replace_value("-x", language)?;
+    job.replace_input(file);
+    Ok(())
+}
+
+/// Runs `job`, and returns its status and its messages.
+fn run_quietly(job: &Job, scratch: &Path) -> Result<(ExitStatus, Vec<u8>)> {
+    let path = scratch.join("messages");
+    let file = File::create(&path).context("cannot write a temporary file")?;
+    let status = child::run(job.command(scratch)?.stderr(file))?;
+    Ok((status, fs::read(path).context("cannot read a temporary file")?))
+}
+
+/// Prints `messages`, but for one that flang gives for every source and has no option against.
+fn show(messages: &[u8]) {
+    let is_noise = |line: &[u8]| memmem::find(line, b"in flang is still incomplete").is_some();
+    for line in messages.split_inclusive(|&it| it == b'\n').filter(|it| !is_noise(it)) {
+        _ = io::stderr().write_all(line);
+    }
+}
+
+fn run(job: &Job, scratch: &Path) -> Result<()> {
+    let (status, messages) = run_quietly(job, scratch)?;
+    show(&messages);
+    ensure!(status.success(), ToolFailed(status));
+    Ok(())
 }
 
 fn offloads_to_nvidia(job: &Job) -> bool {
@@ -66,15 +114,66 @@ fn stop_at_bitcode(job: &mut Job) -> Result<()> {
     Ok(())
 }
 
-/// Runs the front end of `job` alone, and returns the file of its repaired bitcode.
-fn repaired_code(mut job: Job, scratch: &Path) -> Result<OsString> {
-    let unoptimised = scratch.join("unoptimised.bc");
+/// Makes `job` write what `options` ask for to `output`, in place of its own result.
+fn divert<'a>(
+    job: &mut Job,
+    options: impl IntoIterator<Item = &'a str>,
+    output: &Path,
+) -> Result<()> {
     job.arguments.retain(|word| !ACTIONS.iter().any(|it| word == it));
-    job.add_defaults(NO_LLVM_PASSES.into_iter().chain(["-emit-llvm-bc"]));
-    job.replace_value("-o", &unoptimised)?;
-    job.run(scratch)?;
+    job.add_defaults(options);
+    job.replace_value("-o", output).map(drop)
+}
+
+/// The file of the source's repaired FIR, if a repair has changed anything.
+fn repaired_fir(mut job: Job, scratch: &Path) -> Result<Option<PathBuf>> {
+    // FIR's text can be very long, so sources that cannot have a parallel construct are spared it.
+    let text = fs::read(source(&job)).unwrap_or_default().to_ascii_lowercase();
+    if !["$omp", "concurrent", "include"]
+        .iter()
+        .any(|it| memmem::find(&text, it.as_bytes()).is_some())
+    {
+        return Ok(None);
+    }
+    let (path, compiler) = (scratch.join("source.mlir"), Language::Fortran.compiler());
+    divert(&mut job, fir::Module::OPTIONS, &path)?;
+    let (status, messages) = run_quietly(&job, scratch)?;
+    if !status.success() {
+        show(&messages);
+        bail!(ToolFailed(status));
+    }
+    sections::refuse_step(&String::from_utf8_lossy(&messages), compiler)?;
+    let text = fs::read_to_string(&path).context("cannot read a temporary file")?;
+    let mut module = fir::Module::parse(&text)?;
+    ferry_repairs::in_fir(&mut module, compiler)?;
+    if !module.is_edited() {
+        // The source is compiled again, which gives the same messages.
+        return Ok(None);
+    }
+    show(&messages);
+    fs::write(&path, module.to_string()).context("cannot write a temporary file")?;
+    Ok(Some(path))
+}
+
+/// Runs the front end of `job` alone, on `fir` if that is given, and returns the file of its repaired
+/// bitcode.
+fn repaired_code(mut job: Job, fir: Option<PathBuf>, scratch: &Path) -> Result<PathBuf> {
+    let (unoptimised, source) = (scratch.join("unoptimised.bc"), source(&job).to_owned());
+    divert(&mut job, NO_LLVM_PASSES.into_iter().chain(["-emit-llvm-bc"]), &unoptimised)?;
+    let is_from_fir = fir.is_some();
+    fir.map(|fir| set_input(&mut job, "mlir", fir)).transpose()?;
+    run(&job, scratch)?;
     let context = llvm::Context::new()?;
-    Ok(job::repair(&job::read_module(&context, &unoptimised)?, scratch)?.into())
+    let module = job::read_module(&context, &unoptimised)?;
+    if is_from_fir {
+        let folder = env::current_dir().context("cannot find the current folder")?;
+        module.rename_units(&folder.to_string_lossy(), &source.to_string_lossy());
+    }
+    if job.has("-fopenmp-is-target-device") {
+        return job::repair(&module, scratch);
+    }
+    fs::write(&unoptimised, module.to_bitcode()).context("cannot write a temporary file")?;
+    Ok(unoptimised)
 }
 
 /// Stands in for `ptxas`, whose input is bitcode after [`stop_at_bitcode`].

@@ -19,6 +19,7 @@ macro_rules! fortran {
 
 mod assign;
 mod character;
+mod combine;
 mod components;
 mod constructor;
 mod descriptor;

@@ -1,7 +1,7 @@
 //! Static schedules, as flang asks for them: the runtime runs the loop, and calls its body.
 //!
-//! A chunk size of 0 means that the source gave none. If `at_most_once` is set, the launch has a
-//! thread for each iteration.
+//! A chunk size of 0 leaves the schedule to us, and the largest count asks for one block each. If
+//! `at_most_once` is set, the launch has a thread for each iteration.
 
 use super::{across_teams, league};
 use crate::gpu::team::Width;
@@ -23,9 +23,12 @@ impl<N: Count> Loop<N> {
         if self.trips == N::ZERO {
             return;
         }
-        for part in (Span { lower: N::ZERO, upper: self.trips - N::ONE }).dealt(outer, outer_chunk)
-        {
-            for Span { mut lower, upper } in part.dealt(inner, inner_chunk) {
+        let deal = |span: Span<N>, member: Member, chunk| {
+            let block = || (span.upper - span.lower) / N::from(member.size).max(N::ONE) + N::ONE;
+            span.dealt(member, if chunk == N::MAX { block() } else { chunk })
+        };
+        for part in deal(Span { lower: N::ZERO, upper: self.trips - N::ONE }, outer, outer_chunk) {
+            for Span { mut lower, upper } in deal(part, inner, inner_chunk) {
                 while lower <= upper {
                     self.call(lower);
                     lower = lower + N::ONE;

@@ -151,6 +151,12 @@ impl Module<'_> {
         Type::new(llvm!(DoubleTypeInContext(self.context.raw)))
     }
 
+    /// The type of unnamed structures of `members`.
+    pub fn structure_type(&self, members: &[Type<'_>]) -> Type<'_> {
+        let (start, count) = (members.as_ptr().cast(), members.len() as u32);
+        Type::new(llvm!(StructTypeInContext(self.context.raw, start, count, 0)))
+    }
+
     /// The type of pointers into `address_space`.
     pub fn pointer_type(&self, address_space: u32) -> Type<'_> {
         Type::new(llvm!(PointerTypeInContext(self.context.raw, address_space)))

@@ -36,6 +36,20 @@ impl Module<'_> {
         }
     }
 
+    /// Changes the file that each compile unit says it was made from.
+    pub fn rename_units(&self, folder: &str, name: &str) {
+        for unit in self.named_metadata("llvm.dbg.cu") {
+            for (at, text) in [(1, folder), (0, name)] {
+                // A change can merge the node with an equal one, so it is looked up each time.
+                let file = llvm!(DIScopeGetFile(llvm!(ValueAsMetadata(unit.0))));
+                let (start, bytes) = (text.as_ptr().cast(), text.len() as u32);
+                let text = llvm!(MDStringInContext(self.context.raw, start, bytes));
+                let file = llvm!(MetadataAsValue(self.context.raw, file));
+                llvm!(ReplaceMDNodeOperandWith(file, at, llvm!(ValueAsMetadata(text))));
+            }
+        }
+    }
+
     /// The scopes of all code, inlined or not.
     fn scopes(&self) -> HashSet<Ref> {
         let mut scopes = HashSet::new();

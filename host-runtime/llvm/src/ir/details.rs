@@ -61,6 +61,17 @@ impl<'m> Instruction<'m> {
                 .is_null()
     }
 
+    /// Whether it has a source location, if only one with no line.
+    pub fn has_location(self) -> bool {
+        !llvm!(InstructionGetDebugLoc(self.raw())).is_null()
+    }
+
+    /// Gives it the source location of `other`, or none.
+    pub fn locate_at(self, other: Option<Self>) {
+        let location = other.map(|it| llvm!(InstructionGetDebugLoc(it.raw())));
+        llvm!(InstructionSetDebugLoc(self.raw(), location.unwrap_or(std::ptr::null_mut())));
+    }
+
     /// Its line in the source, or zero.
     pub fn line(self) -> u32 {
         llvm!(GetDebugLocLine(self.raw()))

@@ -1,0 +1,130 @@
+//! Where the operations of MLIR's `omp` dialect keep their clauses.
+
+use std::ops::Range;
+
+use super::Operation;
+
+const SIZES: &str = "operandSegmentSizes";
+
+/// A group of operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clause {
+    /// Values that the host works out for a kernel, such as the bounds of its loop.
+    HostValues,
+    Map,
+    Private,
+    Reduction,
+    Chunk,
+    /// Of a mapping, the place that holds the address of its data.
+    DataPointer,
+    /// Of a mapping.
+    Members,
+    /// Of a mapping, one for each dimension.
+    Bounds,
+}
+
+/// One variable of a clause.
+#[derive(Clone, Debug)]
+pub struct Item {
+    /// Its place in the clause.
+    pub index: usize,
+    pub outside: String,
+    /// What the region calls it.
+    pub inside: String,
+    pub ty: String,
+}
+
+impl Operation {
+    fn segment(&self, clause: Clause) -> Option<usize> {
+        Some(match (self.name.strip_prefix("omp.")?, clause) {
+            ("map.info", Clause::DataPointer) => 1,
+            ("map.info", Clause::Members) | ("distribute", Clause::Chunk) => 2,
+            ("map.info", Clause::Bounds) | ("target_update", Clause::Map) => 3,
+            ("sections", Clause::Reduction) => 3,
+            ("parallel" | "wsloop", Clause::Private) => 4,
+            ("parallel" | "wsloop", Clause::Reduction) | ("target", Clause::HostValues) => 5,
+            ("teams", Clause::Reduction) | ("wsloop", Clause::Chunk) => 6,
+            ("target", Clause::Map) => 9,
+            ("target", Clause::Private) => 10,
+            _ => return None,
+        })
+    }
+
+    fn sizes(&self) -> Vec<usize> {
+        self.list(SIZES).iter().map(|it| it.parse().expect("a size is a number")).collect()
+    }
+
+    /// Which operands belong to `clause`.
+    pub fn range(&self, clause: Clause) -> Range<usize> {
+        let Some(segment) = self.segment(clause) else { return 0..0 };
+        let sizes = self.sizes();
+        let start = sizes[..segment].iter().sum();
+        start..start + sizes[segment]
+    }
+
+    pub fn operands_of(&self, clause: Clause) -> &[String] {
+        &self.operands[self.range(clause)]
+    }
+
+    /// The first argument of the region that belongs to `clause`.
+    fn first_argument(&self, clause: Clause) -> usize {
+        let later: &[Clause] = match clause {
+            // Only `has_device_addr` comes before them.
+            Clause::HostValues => return self.sizes()[4],
+            Clause::Map => &[Clause::Map, Clause::Private],
+            _ => &[clause],
+        };
+        let mut count: usize = later.iter().map(|&it| self.range(it).len()).sum();
+        if clause == Clause::Private {
+            count += self.range(Clause::Reduction).len();
+        }
+        self.entry().arguments.len() - count
+    }
+
+    /// The variables of a clause that gives the region arguments.
+    pub fn items(&self, clause: Clause) -> Vec<Item> {
+        let item = |(index, operand): (usize, usize)| Item {
+            index,
+            outside: self.operands[operand].clone(),
+            inside: self.entry().arguments[self.first_argument(clause) + index].0.clone(),
+            ty: self.operand_types()[operand].into(),
+        };
+        self.range(clause).enumerate().map(item).collect()
+    }
+
+    /// Gives `clause` other operands, each with its type.
+    pub fn set_operands(&mut self, clause: Clause, operands: &[(&str, &str)]) {
+        let (range, segment) = (self.range(clause), self.segment(clause).expect("it has one"));
+        self.operands.splice(range.clone(), operands.iter().map(|it| it.0.into()));
+        self.edit_operand_types(|all| {
+            drop(all.splice(range, operands.iter().map(|it| it.1.into())))
+        });
+        self.edit_list(SIZES, |sizes| sizes[segment] = operands.len().to_string());
+    }
+
+    /// Takes a variable out of a `private` or `reduction` clause, and out of the region's arguments.
+    pub fn remove_item(&mut self, clause: Clause, index: usize) {
+        let (mut items, argument) = (self.items(clause), self.first_argument(clause) + index);
+        items.remove(index);
+        self.regions[0][0].arguments.remove(argument);
+        self.set_operands(clause, &Vec::from_iter(items.iter().map(|it| (&*it.outside, &*it.ty))));
+        let lists = match clause {
+            Clause::Private => ["private_syms", "private_maps"],
+            _ => ["reduction_syms", "reduction_byref"],
+        };
+        for key in lists {
+            self.edit_list(key, |list| drop(list.remove(index)));
+        }
+    }
+
+    /// Whether it is a mapping that passes its variable as a value.
+    pub fn is_by_value(&self) -> bool {
+        self.property("map_capture_type").is_some_and(|it| it.contains("ByCopy"))
+    }
+
+    /// Makes a mapping pass its variable's address, with `flags` such as `to|from`.
+    pub fn map_by_reference(&mut self, flags: &str) {
+        self.set_property("map_capture_type", Some("#omp<variable_capture_kind(ByRef)>"));
+        self.set_property("map_type", Some(&format!("#omp<clause_map_flags {flags}>")));
+    }
+}
