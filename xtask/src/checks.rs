@@ -1,4 +1,4 @@
-//! `cargo xtask lint` and `cargo xtask test`.
+//! `cargo xtask lint`, `cargo xtask test` and `cargo xtask generated`.
 
 use anyhow::Result;
 use clap::Args;
@@ -44,6 +44,20 @@ pub struct TestOptions {
     arguments: Vec<String>,
 }
 
+#[derive(Args)]
+pub struct GeneratedOptions {
+    /// One seed, or a range such as 0..500, which leaves out its end
+    seeds: String,
+    /// Build each program in every configuration, and not only in the one that its seed picks
+    #[arg(long)]
+    all_configurations: bool,
+    /// Print the programs, and run nothing
+    #[arg(long)]
+    print: bool,
+    #[command(flatten)]
+    profile: ProfileChoice,
+}
+
 /// Installs the Debian packages that the tests need, so that no test has to ask for root.
 pub fn install_packages() -> Result<()> {
     setup::packages(&[setup::BUILD_NEEDS, TEST_NEEDS].concat())?;
@@ -83,4 +97,15 @@ pub fn test(workspace: &Workspace, options: &TestOptions) -> Result<()> {
         status("Help", "install micromamba, mamba or conda to run them too");
     }
     outcome
+}
+
+pub fn generated(workspace: &Workspace, options: &GeneratedOptions) -> Result<()> {
+    let mut cargo = workspace.cargo("run");
+    cargo.args(["--package", "ferry-generator", "--", &options.seeds]);
+    if options.print {
+        return cargo.arg("--print").run();
+    }
+    setup::packages(&[Need::LlvmTool("flang")])?;
+    cargo.env("FERRY_TEST_PREFIX", crate::build(workspace, options.profile.into())?.root());
+    cargo.args(options.all_configurations.then_some("--all-configurations")).run()
 }

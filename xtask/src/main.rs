@@ -29,6 +29,8 @@ enum Task {
     Demo(ProfileChoice),
     /// Make a tarball in target/dist that runs wherever it is unpacked
     Dist(ProfileChoice),
+    /// Compare generated C and Fortran programs with their serial builds
+    Generated(checks::GeneratedOptions),
     /// Make a folder that runs the tests and benchmarks on a machine that has only a GPU driver
     GpuBundle(bundle::Options),
     /// Build Ferry and copy it to a folder, from where it can be moved freely
@@ -83,6 +85,7 @@ fn run(task: Task, workspace: &Workspace) -> Result<()> {
         }
         Task::Demo(profile) => demo::run(workspace, &build(workspace, profile.into())?),
         Task::Dist(profile) => install::dist(workspace, &build(workspace, profile.into())?),
+        Task::Generated(options) => checks::generated(workspace, &options),
         Task::GpuBundle(options) => bundle::make(workspace, &options),
         Task::Install { prefix, profile } => {
             install::install(workspace, &build(workspace, profile.into())?, &prefix)

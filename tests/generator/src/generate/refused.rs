@@ -1,0 +1,60 @@
+//! Valid programs that a compiler or Ferry refuses, and that are therefore not generated.
+//!
+//! Only a refusal with a message, or a crash of the compiler, belongs here. A wrong result does not.
+
+use super::Generator;
+use crate::model::{Directive, Statement, Var};
+
+impl Generator {
+    /// One of `names`, with no clauses yet.
+    pub fn directive(&mut self, names: &[&'static str]) -> Directive {
+        loop {
+            let name = self.pick(names);
+            let is_refused = match name {
+                // flang: "expected OpenMP construct".
+                "parallel loop" => true,
+                // flang: "A worksharing region may not be closely nested inside a worksharing ... region".
+                "parallel sections" => self.privates.len() > 1,
+                _ => false,
+            };
+            if !(self.is_fortran() && is_refused) {
+                return Directive::new(name);
+            }
+        }
+    }
+
+    pub fn refuses_lastprivate(&self, directive: &Directive) -> bool {
+        // flang: "not yet implemented: lastprivate clause in constructs other than simd/...".
+        self.is_fortran() && directive.has("distribute") && !directive.has("simd")
+    }
+
+    pub fn refuses_reduction(&self, directive: &Directive, var: &Var) -> bool {
+        // flang: "operand #0 does not dominate this use".
+        self.is_fortran()
+            && directive.has("teams")
+            && directive.has("loop")
+            && !var.extents.is_empty()
+    }
+
+    /// Statements before or after the `distribute` in a `teams` region make flang crash.
+    pub fn refuses_statements_in_teams(&self) -> bool {
+        self.is_fortran()
+    }
+
+    /// flang crashes on a variable of a `block` that a task or an `ordered` loop shares.
+    pub fn refuses_block(&self, body: &[Statement]) -> bool {
+        self.is_fortran()
+            && body.iter().any(|statement| match statement {
+                Statement::Construct(it, _) if it.has_any(&["task", "taskloop", "ordered"]) => true,
+                Statement::Construct(_, body)
+                | Statement::Block(_, body)
+                | Statement::Loop { body, .. } => self.refuses_block(body),
+                _ => false,
+            })
+    }
+
+    pub fn refuses_deferred_update(&self) -> bool {
+        // flang: "not yet implemented: Unhandled clause depend in omp.target_update operation".
+        self.is_fortran()
+    }
+}
