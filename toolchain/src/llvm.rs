@@ -55,6 +55,11 @@ pub fn shared_library() -> Result<PathBuf, Missing> {
     find(&["lib", "lib64", "../x86_64-linux-gnu"], &name, format!("libllvm{MAJOR_VERSION}"))
 }
 
+/// The path of the main header of libLLVM's C API.
+pub fn c_header() -> Result<PathBuf, Missing> {
+    find(&["include"], "llvm-c/Core.h", format!("llvm-{MAJOR_VERSION}-dev"))
+}
+
 /// The path of libomp, the OpenMP runtime for the host's own threads.
 pub fn libomp() -> Result<PathBuf, Missing> {
     find(RUNTIME_FOLDERS, "libomp.so", format!("libomp-{MAJOR_VERSION}-dev"))

@@ -10,6 +10,7 @@ use crate::ProfileChoice;
 
 /// What the tests need besides [`setup::BUILD_NEEDS`].
 const TEST_NEEDS: &[Need] = &[
+    Need::LlvmLibrary(llvm::c_header),
     Need::LlvmLibrary(llvm::libomptarget),
     Need::LlvmLibrary(llvm::shared_asan_runtime),
     Need::LlvmTool("flang"),

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use ferry_plugin::{Error, Result};
 
 use super::sys::{self, Ref, api};
+use crate::{enums, fatal};
 
 /// An `LLVMContext`. Threads that compile at the same time each make their own.
 pub struct Context {
@@ -37,7 +38,7 @@ impl Context {
         work: impl FnOnce() -> Result<T, String>,
     ) -> Result<T> {
         assert!(!self.is_broken(), "a context was used after a fatal error");
-        let outcome = sys::catch_fatal_error(work).unwrap_or_else(|reason| {
+        let outcome = fatal::catch(work).unwrap_or_else(|reason| {
             self.broken.set(true);
             Err(reason)
         });
@@ -65,10 +66,9 @@ impl Drop for Context {
 }
 
 unsafe extern "C" fn collect(diagnostic: Ref, errors: *mut c_void) {
-    const SEVERITY_ERROR: u32 = 0;
     // SAFETY: LLVM passes a live diagnostic, and the pointer that `Context::new` gave it.
     unsafe {
-        if (api().GetDiagInfoSeverity)(diagnostic) == SEVERITY_ERROR {
+        if (api().GetDiagInfoSeverity)(diagnostic) == enums::DSError {
             let text = sys::take_message((api().GetDiagInfoDescription)(diagnostic));
             (*errors.cast::<RefCell<Vec<String>>>()).borrow_mut().push(text);
         }

@@ -1,6 +1,13 @@
 //! A thin layer over LLVM's C API. Making the first [`Context`] or [`TargetMachine`] opens libLLVM.
+//!
+//! The user's program may use the same libLLVM. So this crate sets none of LLVM's command-line
+//! options, and replaces no handler of the program's.
 
 mod context;
+mod enums;
+mod fatal;
+#[cfg(test)]
+mod header_check;
 pub mod ir;
 mod module;
 mod needs;

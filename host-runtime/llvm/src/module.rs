@@ -8,6 +8,7 @@ use ferry_plugin::Result;
 
 use super::sys::{self, Ref, api};
 use super::{Context, FileKind, TargetMachine};
+use crate::enums;
 
 /// An LLVM module.
 pub struct Module<'c> {
@@ -69,11 +70,10 @@ impl Module<'_> {
 
     /// Checks that the module is well formed, as passes and code generators assume.
     pub fn verify(&self) -> Result<()> {
-        const RETURN_STATUS: u32 = 2;
         // SAFETY: the module is live, and the message is ours to free.
         self.context.attempt("accept the image", || unsafe {
             let mut message = ptr::null_mut();
-            let failed = (api().VerifyModule)(self.raw, RETURN_STATUS, &mut message);
+            let failed = (api().VerifyModule)(self.raw, enums::ReturnStatusAction, &mut message);
             let message = sys::take_message(message);
             if failed == 0 { Ok(()) } else { Err(message) }
         })
@@ -95,6 +95,21 @@ impl Module<'_> {
             let text = CStr::from_ptr(message).to_string_lossy().into_owned();
             (api.DisposeErrorMessage)(message);
             Err(text)
+        })
+    }
+
+    /// Makes variadic functions take their arguments through a `va_list`, as on the module's GPU.
+    /// In a pipeline, only one of LLVM's command-line options would make that pass do anything.
+    pub fn lower_variadics(&mut self) -> Result<()> {
+        let api = api();
+        // SAFETY: the module is live, and the manager frees the pass.
+        self.context.attempt("optimise the image", || unsafe {
+            let manager = (api.CreatePassManager)();
+            let pass = (api.CreateExpandVariadicsPass)(enums::ExpandVariadicsModeLowering);
+            (api.AddPass)(manager, pass);
+            (api.RunPassManager)(manager, self.raw);
+            (api.DisposePassManager)(manager);
+            Ok(())
         })
     }
 

@@ -1,11 +1,11 @@
-//! The functions of LLVM's C API that we call, as `llvm-c/*.h` declares them.
+//! The functions of LLVM's C API that we call, as `llvm-c/*.h` declares them. `header_check`
+//! tests each one. The values of enumerations are in `enums`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use ferry_plugin::{Error, Result};
-use libloading::Library;
+use libloading::{Library, os};
 
 /// Any of LLVM's opaque handles.
 pub type Ref = *mut c_void;
@@ -13,8 +13,9 @@ pub type Bool = c_int;
 type Text = *const c_char;
 type Message = *mut c_char;
 
+/// A function that C lacks is C++'s, and comes with its symbol.
 macro_rules! functions {
-    ($($name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
+    ($($name:ident($($parameter:ty),*) $(-> $result:ty)? $(, $symbol:literal)?;)*) => {
         #[allow(non_snake_case)]
         pub struct Api {
             $(pub $name: unsafe extern "C-unwind" fn($($parameter),*) $(-> $result)?,)*
@@ -26,10 +27,16 @@ macro_rules! functions {
                 Ok(Self {
                     // SAFETY: the type is the header's, and `library` stays open beside the pointer.
                     $($name: *unsafe {
-                        library.get(concat!("LLVM", stringify!($name), "\0").as_bytes())
+                        library.get([$($symbol,)? concat!("LLVM", stringify!($name))][0].as_bytes())
                     }?,)*
                     library,
                 })
+            }
+
+            /// The name of each function, and its type in C++.
+            #[cfg(test)]
+            pub fn signatures(&self) -> Vec<(&str, String)> {
+                vec![$((stringify!($name), crate::header_check::type_of(self.$name))),*]
             }
         }
     };
@@ -37,7 +44,6 @@ macro_rules! functions {
 
 functions! {
     InstallFatalErrorHandler(unsafe extern "C-unwind" fn(Text));
-    ParseCommandLineOptions(c_int, *const Text, Text);
     DisposeMessage(Message);
     GetErrorMessage(Ref) -> Message;
     DisposeErrorMessage(Message);
@@ -59,12 +65,19 @@ functions! {
     WriteBitcodeToMemoryBuffer(Ref) -> Ref;
     VerifyModule(Ref, c_uint, *mut Message) -> Bool;
     GetSourceFileName(Ref, *mut usize) -> Text;
+    SetSourceFileName(Ref, Text, usize);
     GetTarget(Ref) -> Text;
     SetTarget(Ref, Text);
     SetModuleDataLayout(Ref, Ref);
     CreatePassBuilderOptions() -> Ref;
     DisposePassBuilderOptions(Ref);
     RunPasses(Ref, Text, Ref, Ref) -> Ref;
+    CreatePassManager() -> Ref;
+    RunPassManager(Ref, Ref) -> Bool;
+    DisposePassManager(Ref);
+    AddPass(Ref, Ref), "_ZN4llvm6legacy11PassManager3addEPNS_4PassE";
+    CreateExpandVariadicsPass(c_uint) -> Ref,
+        "_ZN4llvm25createExpandVariadicsPassENS_19ExpandVariadicsModeE";
 
     GetTargetFromTriple(Text, *mut Ref, *mut Message) -> Bool;
     CreateTargetMachine(Ref, Text, Text, Text, c_uint, c_uint, c_uint) -> Ref;
@@ -92,6 +105,9 @@ functions! {
     GetIntrinsicDeclaration(Ref, c_uint, *const Ref, usize) -> Ref;
     GetNamedMetadataNumOperands(Ref, Text) -> c_uint;
     GetNamedMetadataOperands(Ref, Text, *mut Ref);
+    GetOrInsertNamedMetadata(Ref, Text, usize) -> Ref;
+    AddNamedMetadataOperand(Ref, Text, Ref);
+    EraseNamedMetadata(Ref), "_ZN4llvm11NamedMDNode15eraseFromParentEv";
 
     GetDataLayoutStr(Ref) -> Text;
     CreateTargetData(Text) -> Ref;
@@ -158,7 +174,9 @@ functions! {
     SetLinkage(Ref, c_uint);
     SetVisibility(Ref, c_uint);
     SetComdat(Ref, Ref);
+    GetSection(Ref) -> Text;
     SetSection(Ref, Text);
+    SetExternallyInitialized(Ref, Bool);
     GlobalGetValueType(Ref) -> Ref;
     GetInitializer(Ref) -> Ref;
     SetInitializer(Ref, Ref);
@@ -184,6 +202,7 @@ functions! {
     GetStringAttributeAtIndex(Ref, c_uint, Text, c_uint) -> Ref;
     RemoveEnumAttributeAtIndex(Ref, c_uint, c_uint);
     RemoveStringAttributeAtIndex(Ref, c_uint, Text, c_uint);
+    AddCallSiteAttribute(Ref, c_uint, Ref);
     RemoveCallSiteEnumAttribute(Ref, c_uint, c_uint);
     GetEnumAttributeValue(Ref) -> u64;
     GetStringAttributeValue(Ref, *mut c_uint) -> Text;
@@ -283,56 +302,30 @@ static API: OnceLock<Api> = OnceLock::new();
 
 /// Opens libLLVM, unless that is done. It is never closed.
 pub fn open() -> Result<&'static Api> {
+    static OPENING: Mutex<()> = Mutex::new(());
+    let _turn = ferry_os::lock(&OPENING);
     if let Some(api) = API.get() {
         return Ok(api);
     }
     let path = ferry_toolchain::llvm::shared_library()
         .map_err(|missing| Error::Image(missing.to_string()))?;
+    let only_if_loaded = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+    // SAFETY: this loads nothing.
+    let is_shared = unsafe { os::unix::Library::open(Some(&path), only_if_loaded) }.is_ok();
     // SAFETY: libLLVM's initialisers only fill tables of its own.
     let api = unsafe { Library::new(&path) }.and_then(Api::bind).map_err(|error| {
         Error::Image(format!("cannot open LLVM: {error}\nhelp: reinstall `{}`", path.display()))
     })?;
-    Ok(API.get_or_init(|| {
-        // No pipeline text can say these. Without the first, that pass does nothing. OpenMPOpt has
-        // had its turn at the link, and would now call runtime functions that are gone.
-        let arguments = [c"ferry", c"-expand-variadics-override=lowering", c"-openmp-opt-disable"];
-        let arguments = arguments.map(CStr::as_ptr);
-        // SAFETY: the handler has the right type, and `arguments` holds that many C strings.
-        unsafe {
-            (api.InstallFatalErrorHandler)(unwind_from_fatal_error);
-            (api.ParseCommandLineOptions)(
-                arguments.len() as c_int,
-                arguments.as_ptr(),
-                c"".as_ptr(),
-            );
-        }
-        api
-    }))
+    if !is_shared {
+        // SAFETY: the handler has the right type.
+        unsafe { (api.InstallFatalErrorHandler)(crate::fatal::handle) };
+    }
+    Ok(API.get_or_init(|| api))
 }
 
 /// The API, for those who hold one of its handles.
 pub fn api() -> &'static Api {
     API.get().expect("a handle exists only once libLLVM is open")
-}
-
-struct FatalError(String);
-
-/// LLVM ends the process if its handler returns.
-unsafe extern "C-unwind" fn unwind_from_fatal_error(reason: Text) {
-    // SAFETY: LLVM passes a C string.
-    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy().into_owned();
-    panic::resume_unwind(Box::new(FatalError(reason)));
-}
-
-/// Runs `work`. After an error, whatever it was changing must be neither used nor freed.
-pub fn catch_fatal_error<T>(work: impl FnOnce() -> T) -> Result<T, String> {
-    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| match payload.downcast() {
-        Ok(error) => {
-            let FatalError(reason) = *error;
-            reason
-        }
-        Err(other) => panic::resume_unwind(other),
-    })
 }
 
 /// `text` up to any NUL.

@@ -7,27 +7,30 @@ use std::sync::Once;
 use ferry_plugin::{Error, Result};
 
 use super::sys::{self, Api, Ref, api, c_string};
+use crate::{enums, fatal};
 
 /// How hard to optimise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u32)]
 pub enum OptLevel {
     /// Not at all.
-    O0,
+    O0 = enums::CodeGenLevelNone,
     /// A little.
-    O1,
+    O1 = enums::CodeGenLevelLess,
     /// As usual.
-    O2,
+    O2 = enums::CodeGenLevelDefault,
     /// As hard as LLVM can.
-    O3,
+    O3 = enums::CodeGenLevelAggressive,
 }
 
 /// What a code generator writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub enum FileKind {
     /// Text, such as PTX.
-    Assembly,
+    Assembly = enums::AssemblyFile,
     /// A relocatable object.
-    Object,
+    Object = enums::ObjectFile,
 }
 
 /// A generator of position-independent code for one processor.
@@ -39,13 +42,11 @@ pub struct TargetMachine {
 impl TargetMachine {
     /// Makes one for an x86-64, NVPTX or AMDGPU `triple`. `features` is a list like `+ptx80,-xnack`.
     pub fn new(triple: &str, processor: &str, features: &str, level: OptLevel) -> Result<Self> {
-        const POSITION_INDEPENDENT: u32 = 2;
-        const DEFAULT_CODE_MODEL: u32 = 0;
         let api = sys::open()?;
         register_targets(api);
         let [triple, processor, features] = [triple, processor, features].map(c_string);
         // SAFETY: the arguments are C strings, and the message is ours to free.
-        let outcome = sys::catch_fatal_error(|| unsafe {
+        let outcome = fatal::catch(|| unsafe {
             let (mut target, mut message) = (ptr::null_mut(), ptr::null_mut());
             if (api.GetTargetFromTriple)(triple.as_ptr(), &mut target, &mut message) != 0 {
                 return Err(sys::take_message(message));
@@ -56,8 +57,8 @@ impl TargetMachine {
                 processor.as_ptr(),
                 features.as_ptr(),
                 level as u32,
-                POSITION_INDEPENDENT,
-                DEFAULT_CODE_MODEL,
+                enums::RelocPIC,
+                enums::CodeModelDefault,
             ))
         });
         match outcome.flatten() {

@@ -64,6 +64,9 @@ impl Vendor {
         if options.skip_opt {
             module.run_passes("always-inline,globaldce", Some(machine))?;
         } else {
+            // OpenMPOpt runs only with this flag. It has had its turn at the link, and would now
+            // call runtime functions that are gone.
+            module.remove_flag("openmp");
             module.run_passes(&format!("default<O{}>", options.opt_level as u8), Some(machine))?;
         }
         (self.finish)(&context, &mut module, machine)?;

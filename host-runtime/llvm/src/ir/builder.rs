@@ -5,53 +5,55 @@ use std::ptr;
 
 use super::{Block, Function, Instruction, Opcode, Type, TypeKind, Value};
 use crate::Module;
+use crate::enums;
 use crate::sys::Ref;
 
 const UNNAMED: *const c_char = c"".as_ptr();
-const SEQUENTIALLY_CONSISTENT: u32 = 7;
 
 /// A comparison of integers or pointers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[repr(u32)]
 pub enum Comparison {
     /// `eq`.
-    Equal = 32,
+    Equal = enums::IntEQ,
     /// `ne`.
-    NotEqual = 33,
+    NotEqual = enums::IntNE,
     /// `ult`.
-    Below = 36,
+    Below = enums::IntULT,
     /// `ule`.
-    BelowOrEqual = 37,
+    BelowOrEqual = enums::IntULE,
     /// `slt`.
-    Less = 40,
+    Less = enums::IntSLT,
     /// `sle`.
-    LessOrEqual = 41,
+    LessOrEqual = enums::IntSLE,
 }
 
 /// What an `atomicrmw` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[repr(u32)]
 pub enum AtomicOperation {
     /// `xchg`.
-    Exchange = 0,
+    Exchange = enums::AtomicRMWBinOpXchg,
     /// `add`.
-    Add = 1,
+    Add = enums::AtomicRMWBinOpAdd,
     /// `and`.
-    And = 3,
+    And = enums::AtomicRMWBinOpAnd,
     /// `or`.
-    Or = 5,
+    Or = enums::AtomicRMWBinOpOr,
     /// `xor`.
-    Xor = 6,
+    Xor = enums::AtomicRMWBinOpXor,
     /// `max`.
-    Max = 7,
+    Max = enums::AtomicRMWBinOpMax,
     /// `min`.
-    Min = 8,
+    Min = enums::AtomicRMWBinOpMin,
     /// `fadd`.
-    FloatAdd = 11,
+    FloatAdd = enums::AtomicRMWBinOpFAdd,
     /// `uinc_wrap`.
-    WrappingIncrement = 15,
+    WrappingIncrement = enums::AtomicRMWBinOpUIncWrap,
     /// `udec_wrap`.
-    WrappingDecrement = 16,
+    WrappingDecrement = enums::AtomicRMWBinOpUDecWrap,
 }
 
 /// Inserts instructions at one place. Operations on constants give constants instead.
@@ -246,18 +248,23 @@ impl<'m> Builder<'m> {
 
     /// A sequentially consistent `fence`.
     pub fn fence(&self) -> Instruction<'m> {
-        Instruction::new(llvm!(BuildFence(self.raw, SEQUENTIALLY_CONSISTENT, 0, UNNAMED)))
+        Instruction::new(llvm!(BuildFence(
+            self.raw,
+            enums::AtomicOrderingSequentiallyConsistent,
+            0,
+            UNNAMED
+        )))
     }
 
     /// A sequentially consistent `atomicrmw`.
     pub fn atomic(&self, how: AtomicOperation, address: Value<'m>, value: Value<'m>) -> Value<'m> {
-        let order = SEQUENTIALLY_CONSISTENT;
+        let order = enums::AtomicOrderingSequentiallyConsistent;
         Value::new(llvm!(BuildAtomicRMW(self.raw, how as u32, address.0, value.0, order, 0)))
     }
 
     /// A sequentially consistent `cmpxchg`.
     pub fn compare_exchange(&self, at: Value<'m>, old: Value<'m>, new: Value<'m>) -> Value<'m> {
-        let order = SEQUENTIALLY_CONSISTENT;
+        let order = enums::AtomicOrderingSequentiallyConsistent;
         Value::new(llvm!(BuildAtomicCmpXchg(self.raw, at.0, old.0, new.0, order, order, 0)))
     }
 

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::{Function, Layout, Symbol, Type, Value, Variable, list, non_null};
+use super::{Function, Layout, Linkage, Symbol, Type, Value, Variable, Visibility, list, non_null};
 use crate::Module;
 use crate::sys::c_string;
 
@@ -11,6 +11,11 @@ impl Module<'_> {
     pub fn source_name(&self) -> String {
         let mut length = 0;
         super::text(llvm!(GetSourceFileName(self.raw, &raw mut length)), length)
+    }
+
+    /// Changes that.
+    pub fn set_source_name(&self, name: &str) {
+        llvm!(SetSourceFileName(self.raw, name.as_ptr().cast(), name.len()));
     }
 
     /// Its functions, defined or declared.
@@ -69,19 +74,23 @@ impl Module<'_> {
     /// Deletes a variable that only the list `llvm.compiler.used` refers to.
     pub fn erase_kept_variable<'m>(&'m self, variable: Variable<'m>) {
         const LIST: &str = "llvm.compiler.used";
-        const APPENDING_LINKAGE: u32 = 7;
         if let Some(list) = self.variable(LIST) {
             let mut kept = list.initialiser().map(Value::operands).unwrap_or_default();
             kept.retain(|&it| it != variable.address_as(it.ty()));
             let space = llvm!(GetPointerAddressSpace(list.ty().0));
             list.erase();
-            if let Some(first) = kept.first() {
-                let list = self.add_variable_in(space, LIST, first.ty().array_of(&kept));
-                llvm!(SetLinkage(list.raw(), APPENDING_LINKAGE));
-                llvm!(SetSection(list.raw(), c"llvm.metadata".as_ptr()));
-            }
+            self.add_kept_list(space, LIST, &kept);
         }
         variable.erase();
+    }
+
+    /// Defines a list such as `llvm.used`, unless there are no `pointers` for it.
+    pub fn add_kept_list<'m>(&'m self, address_space: u32, name: &str, pointers: &[Value<'m>]) {
+        if let Some(first) = pointers.first() {
+            let list = self.add_variable_in(address_space, name, first.ty().array_of(pointers));
+            list.set_linkage(Linkage::Appending, Visibility::Default);
+            list.set_section("llvm.metadata");
+        }
     }
 
     /// Gives the name `name` to the `ty` that lies `offset` bytes into `variable`.
@@ -121,9 +130,32 @@ impl Module<'_> {
         nodes.into_iter().map(Value::new).collect()
     }
 
+    /// Keeps only those nodes of the named metadata `!name` that are wanted.
+    pub fn retain_named_metadata(&self, name: &str, is_wanted: impl Fn(Value<'_>) -> bool) {
+        let (nodes, name) = (self.named_metadata(name), c_string(name));
+        let list = llvm!(GetOrInsertNamedMetadata(self.raw, name.as_ptr(), name.count_bytes()));
+        llvm!(EraseNamedMetadata(list));
+        for node in nodes.into_iter().filter(|&it| is_wanted(it)) {
+            llvm!(AddNamedMetadataOperand(self.raw, name.as_ptr(), node.0));
+        }
+    }
+
+    /// Removes the module flag called `key`, if it is there.
+    pub fn remove_flag(&self, key: &str) {
+        self.retain_named_metadata("llvm.module.flags", |flag| {
+            let name = flag.node_operands().get(1).copied().flatten().and_then(Value::as_text);
+            name.is_none_or(|name| name != key)
+        });
+    }
+
     /// Drops the assembly text that stands outside all functions.
     pub fn remove_top_level_assembly(&self) {
         llvm!(SetModuleInlineAsm2(self.raw, c"".as_ptr(), 0));
+    }
+
+    /// Its data layout, as IR writes it.
+    pub fn layout_text(&self) -> String {
+        super::c_text(llvm!(GetDataLayoutStr(self.raw)))
     }
 
     /// A copy of its present data layout.

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Value, list, non_null};
 use crate::Module;
+use crate::enums;
 use crate::sys::{self, Ref};
 
 impl Module<'_> {
@@ -67,14 +68,12 @@ impl Module<'_> {
 
     /// Adds a unit with line tables, for the file of the unit `like`.
     fn add_unit(&self, like: Value<'_>) -> Ref {
-        const C_PLUS_PLUS: u32 = 3;
-        const LINE_TABLES_ONLY: u32 = 2;
         let (builder, none) = (llvm!(CreateDIBuilder(self.raw)), c"".as_ptr());
         let file = llvm!(DIScopeGetFile(llvm!(ValueAsMetadata(like.0))));
         #[rustfmt::skip]
         let unit = llvm!(DIBuilderCreateCompileUnit(
-            builder, C_PLUS_PLUS, file, none, 0, 1, none, 0, 0, none, 0, LINE_TABLES_ONLY, 0, 0, 0,
-            none, 0, none, 0
+            builder, enums::DWARFSourceLanguageC_plus_plus, file, none, 0, 1, none, 0, 0, none, 0,
+            enums::DWARFEmissionLineTablesOnly, 0, 0, 0, none, 0, none, 0
         ));
         llvm!(DIBuilderFinalize(builder));
         llvm!(DisposeDIBuilder(builder));

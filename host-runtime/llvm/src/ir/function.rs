@@ -1,6 +1,7 @@
 //! Functions, their attributes and their blocks.
 
 use super::{Instruction, Symbol, Type, Value, list, non_null, text};
+use crate::enums;
 use crate::sys::Ref;
 
 value_class! {
@@ -27,8 +28,8 @@ pub enum Place {
 impl Place {
     pub(super) fn index(self) -> u32 {
         match self {
-            Self::Function => u32::MAX,
-            Self::Result => 0,
+            Self::Function => enums::AttributeFunctionIndex,
+            Self::Result => enums::AttributeReturnIndex,
             Self::Parameter(index) => index as u32 + 1,
         }
     }
@@ -42,7 +43,7 @@ pub(super) fn attribute_kind(name: &str) -> u32 {
 
 impl<'m> Function<'m> {
     /// The calling convention of C.
-    pub const C_CONVENTION: u32 = 0;
+    pub const C_CONVENTION: u32 = enums::CCallConv;
 
     /// Its parameters.
     pub fn parameters(self) -> Vec<Value<'m>> {
@@ -113,7 +114,8 @@ impl<'m> Function<'m> {
     /// The value of a `"key"="value"` attribute.
     pub fn setting(self, key: &str) -> Option<String> {
         let (start, bytes) = (key.as_ptr().cast(), key.len() as u32);
-        let attribute = llvm!(GetStringAttributeAtIndex(self.raw(), u32::MAX, start, bytes));
+        let attribute =
+            llvm!(GetStringAttributeAtIndex(self.raw(), Place::Function.index(), start, bytes));
         let mut length = 0;
         let value = llvm!(GetStringAttributeValue(non_null(attribute)?, &raw mut length));
         Some(text(value, length as usize))
@@ -122,11 +124,11 @@ impl<'m> Function<'m> {
     /// Sets or removes a `"key"="value"` attribute.
     pub fn set_setting(self, key: &str, value: Option<&str>) {
         let (start, bytes) = (key.as_ptr().cast(), key.len() as u32);
-        llvm!(RemoveStringAttributeAtIndex(self.raw(), u32::MAX, start, bytes));
+        llvm!(RemoveStringAttributeAtIndex(self.raw(), Place::Function.index(), start, bytes));
         if let Some(value) = value {
             let (value, length) = (value.as_ptr().cast(), value.len() as u32);
             let it = llvm!(CreateStringAttribute(self.context(), start, bytes, value, length));
-            llvm!(AddAttributeAtIndex(self.raw(), u32::MAX, it));
+            llvm!(AddAttributeAtIndex(self.raw(), Place::Function.index(), it));
         }
     }
 

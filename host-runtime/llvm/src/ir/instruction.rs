@@ -2,6 +2,7 @@
 
 use super::function::attribute_kind;
 use super::{Block, Function, Place, Type, Value, non_null};
+use crate::enums;
 use crate::sys::Ref;
 
 value_class! {
@@ -14,33 +15,36 @@ value_class! {
 pub struct Opcode(pub(super) u32);
 
 macro_rules! opcodes {
-    ($($name:ident = $number:literal),*) => {
+    ($($name:ident = $value:ident),*) => {
         impl Opcode {
-            $(#[doc = concat!("`LLVMOpcode` ", $number, ".")]
-            pub const $name: Self = Self($number);)*
+            $(#[doc = concat!("`LLVM", stringify!($value), "`.")]
+            pub const $name: Self = Self(enums::$value);)*
         }
     };
 }
 
 opcodes! {
-    BR = 2, SWITCH = 3, SDIV = 15, SREM = 18, ZEXT = 31, SELECT = 46, EXTRACT_ELEMENT = 50,
-    INSERT_ELEMENT = 51, SHUFFLE_VECTOR = 52, EXTRACT_VALUE = 53, INSERT_VALUE = 54, FREEZE = 68,
-    RET = 1, INVOKE = 5, UNREACHABLE = 7, ADD = 8, FADD = 9, SUB = 10, FSUB = 11, MUL = 12,
-    FMUL = 13, UDIV = 14, FDIV = 16, UREM = 17, SHL = 20, LSHR = 21, ASHR = 22, AND = 23, OR = 24,
-    XOR = 25, ALLOCA = 26, LOAD = 27, STORE = 28, GET_ELEMENT_PTR = 29, TRUNC = 30, UI_TO_FP = 35,
-    SI_TO_FP = 36, PTR_TO_INT = 39, INT_TO_PTR = 40, BITCAST = 41, PHI = 44, CALL = 45, FENCE = 55,
-    CMPXCHG = 56, ATOMIC_RMW = 57, ADDRSPACE_CAST = 60, PTR_TO_ADDR = 69
+    RET = Ret, BR = Br, SWITCH = Switch, INVOKE = Invoke, UNREACHABLE = Unreachable, ADD = Add,
+    FADD = FAdd, SUB = Sub, FSUB = FSub, MUL = Mul, FMUL = FMul, UDIV = UDiv, SDIV = SDiv,
+    FDIV = FDiv, UREM = URem, SREM = SRem, SHL = Shl, LSHR = LShr, ASHR = AShr, AND = And, OR = Or,
+    XOR = Xor, ALLOCA = Alloca, LOAD = Load, STORE = Store, GET_ELEMENT_PTR = GetElementPtr,
+    TRUNC = Trunc, ZEXT = ZExt, UI_TO_FP = UIToFP, SI_TO_FP = SIToFP, PTR_TO_INT = PtrToInt,
+    INT_TO_PTR = IntToPtr, BITCAST = BitCast, PHI = PHI, CALL = Call, SELECT = Select,
+    EXTRACT_ELEMENT = ExtractElement, INSERT_ELEMENT = InsertElement,
+    SHUFFLE_VECTOR = ShuffleVector, EXTRACT_VALUE = ExtractValue, INSERT_VALUE = InsertValue,
+    FENCE = Fence, CMPXCHG = AtomicCmpXchg, ATOMIC_RMW = AtomicRMW, ADDRSPACE_CAST = AddrSpaceCast,
+    FREEZE = Freeze, PTR_TO_ADDR = PtrToAddr
 }
 
 impl Opcode {
     /// Whether it converts one operand to another type.
     pub fn is_cast(self) -> bool {
-        matches!(self.0, 30..=41 | 60 | 69)
+        matches!(self.0, enums::Trunc..=enums::BitCast | enums::AddrSpaceCast | enums::PtrToAddr)
     }
 
     /// Whether it is arithmetic or logic on two operands.
     pub fn is_binary(self) -> bool {
-        matches!(self.0, 8..=25)
+        matches!(self.0, enums::Add..=enums::Xor)
     }
 }
 
@@ -104,10 +108,16 @@ impl<'m> Instruction<'m> {
 
     /// Makes a call leave its caller's frame in place.
     pub fn forbid_tail_call(self) {
-        const NO_TAIL: u32 = 3;
         if self.is(Opcode::CALL) {
-            llvm!(SetTailCallKind(self.raw(), NO_TAIL));
+            llvm!(SetTailCallKind(self.raw(), enums::TailCallKindNoTail));
         }
+    }
+
+    /// Adds one of LLVM's own attributes to a call.
+    pub fn add_attribute(self, place: Place, name: &str) {
+        assert!(self.is_call());
+        let attribute = llvm!(CreateEnumAttribute(self.context(), attribute_kind(name), 0));
+        llvm!(AddCallSiteAttribute(self.raw(), place.index(), attribute));
     }
 
     /// Removes one of LLVM's own attributes from a call, if it is there.
@@ -135,7 +145,7 @@ impl<'m> Instruction<'m> {
 
     /// Whether it is an atomic load or store.
     pub fn is_atomic(self) -> bool {
-        self.is_load_or_store() && llvm!(GetOrdering(self.raw())) != 0
+        self.is_load_or_store() && llvm!(GetOrdering(self.raw())) != enums::AtomicOrderingNotAtomic
     }
 
     /// Gives this load or store the alignment, volatility and ordering of `other`.

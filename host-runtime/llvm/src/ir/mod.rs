@@ -74,7 +74,7 @@ mod walks;
 pub use builder::{AtomicOperation, Builder, Comparison};
 pub use function::{Block, Function, Place};
 pub use instruction::{Instruction, Opcode};
-pub use symbol::{Symbol, Variable};
+pub use symbol::{Linkage, Symbol, Variable, Visibility};
 pub use types::{Layout, Type, TypeKind};
 pub use value::Value;
 pub use walks::{Origin, Step};
@@ -102,4 +102,10 @@ fn bytes(start: *const std::ffi::c_char, length: usize) -> Vec<u8> {
 /// Copies text that LLVM owns.
 fn text(start: *const std::ffi::c_char, length: usize) -> String {
     String::from_utf8_lossy(&bytes(start, length)).into()
+}
+
+/// Copies a C string that LLVM owns. Null stands for an empty one.
+fn c_text(start: *const std::ffi::c_char) -> String {
+    // SAFETY: callers pass a pointer that LLVM has just returned.
+    text(start, if start.is_null() { 0 } else { unsafe { libc::strlen(start) } })
 }

@@ -2,8 +2,9 @@
 
 use std::ptr;
 
-use super::{Type, Value, non_null};
-use crate::sys::Ref;
+use super::{Type, Value, c_text, non_null};
+use crate::enums;
+use crate::sys::{Ref, c_string};
 
 value_class! {
     /// A function, global variable or alias.
@@ -15,11 +16,31 @@ value_class! {
     Variable: Symbol
 }
 
-const EXTERNAL_LINKAGE: u32 = 0;
-const LINK_ONCE_ODR_LINKAGE: u32 = 3;
-const INTERNAL_LINKAGE: u32 = 8;
-const PRIVATE_LINKAGE: u32 = 9;
-const EXTERNAL_WEAK_LINKAGE: u32 = 12;
+/// How a link treats a symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Linkage {
+    /// `external`.
+    External = enums::ExternalLinkage,
+    /// `weak`.
+    Weak = enums::WeakAnyLinkage,
+    /// `appending`.
+    Appending = enums::AppendingLinkage,
+    /// `internal`.
+    Internal = enums::InternalLinkage,
+}
+
+/// Who can name a symbol once it is linked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Visibility {
+    /// `default`.
+    Default = enums::DefaultVisibility,
+    /// `hidden`.
+    Hidden = enums::HiddenVisibility,
+    /// `protected`.
+    Protected = enums::ProtectedVisibility,
+}
 
 impl<'m> Symbol<'m> {
     /// Whether some other module must define it.
@@ -29,29 +50,49 @@ impl<'m> Symbol<'m> {
 
     /// Whether it is a declaration that may stay undefined, and is then null.
     pub fn is_optional(self) -> bool {
-        llvm!(GetLinkage(self.raw())) == EXTERNAL_WEAK_LINKAGE
+        llvm!(GetLinkage(self.raw())) == enums::ExternalWeakLinkage
     }
 
     /// Whether only this module can name it.
     pub fn is_local(self) -> bool {
-        matches!(llvm!(GetLinkage(self.raw())), INTERNAL_LINKAGE | PRIVATE_LINKAGE)
+        matches!(llvm!(GetLinkage(self.raw())), enums::InternalLinkage | enums::PrivateLinkage)
+    }
+
+    /// Whether it is local, and has no entry in the symbol table either.
+    pub fn is_private(self) -> bool {
+        llvm!(GetLinkage(self.raw())) == enums::PrivateLinkage
+    }
+
+    /// Changes its linkage and visibility.
+    pub fn set_linkage(self, linkage: Linkage, visibility: Visibility) {
+        llvm!(SetLinkage(self.raw(), linkage as u32));
+        llvm!(SetVisibility(self.raw(), visibility as u32));
+    }
+
+    /// The section that it asks for, which is empty for none.
+    pub fn section(self) -> String {
+        c_text(llvm!(GetSection(self.raw())))
+    }
+
+    /// Changes that, for a function or variable.
+    pub fn set_section(self, name: &str) {
+        llvm!(SetSection(self.raw(), c_string(name).as_ptr()));
     }
 
     /// Hides it from other modules. Debuggers still see its name.
     pub fn make_local(self) {
-        llvm!(SetVisibility(self.raw(), 0));
-        llvm!(SetLinkage(self.raw(), INTERNAL_LINKAGE));
+        self.set_linkage(Linkage::Internal, Visibility::Default);
         let is_function = self.as_function().is_some_and(|it| it.value() == self.value());
         if is_function || self.as_variable().is_some() {
             llvm!(SetComdat(self.raw(), ptr::null_mut()));
-            llvm!(SetSection(self.raw(), c"".as_ptr()));
+            self.set_section("");
         }
     }
 
     /// Lets a link leave an ordinary definition out, if nothing needs it.
     pub fn link_on_demand(self) {
-        if llvm!(GetLinkage(self.raw())) == EXTERNAL_LINKAGE {
-            llvm!(SetLinkage(self.raw(), LINK_ONCE_ODR_LINKAGE));
+        if llvm!(GetLinkage(self.raw())) == enums::ExternalLinkage {
+            llvm!(SetLinkage(self.raw(), enums::LinkOnceODRLinkage));
         }
     }
 
@@ -85,6 +126,11 @@ impl<'m> Variable<'m> {
     /// Says whether it never changes.
     pub fn set_constant(self, constant: bool) {
         llvm!(SetGlobalConstant(self.raw(), constant.into()));
+    }
+
+    /// Says that it may not hold its initialiser when the code starts.
+    pub fn set_externally_initialised(self) {
+        llvm!(SetExternallyInitialized(self.raw(), 1));
     }
 
     /// The alignment that it asks for, or zero.

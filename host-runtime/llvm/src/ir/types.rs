@@ -3,6 +3,7 @@
 use std::ptr;
 
 use super::Value;
+use crate::enums;
 use crate::sys::Ref;
 
 handle! {
@@ -36,15 +37,15 @@ impl<'m> Type<'m> {
     /// What sort of type it is.
     pub fn kind(self) -> TypeKind {
         match llvm!(GetTypeKind(self.0)) {
-            0 => TypeKind::Void,
-            1 => TypeKind::Float(16),
-            2 => TypeKind::Float(32),
-            3 => TypeKind::Float(64),
-            8 => TypeKind::Integer(llvm!(GetIntTypeWidth(self.0))),
-            10 => TypeKind::Structure,
-            11 => TypeKind::Array(llvm!(GetArrayLength2(self.0))),
-            12 => TypeKind::Pointer(llvm!(GetPointerAddressSpace(self.0))),
-            13 => TypeKind::Vector(llvm!(GetVectorSize(self.0))),
+            enums::VoidTypeKind => TypeKind::Void,
+            enums::HalfTypeKind => TypeKind::Float(16),
+            enums::FloatTypeKind => TypeKind::Float(32),
+            enums::DoubleTypeKind => TypeKind::Float(64),
+            enums::IntegerTypeKind => TypeKind::Integer(llvm!(GetIntTypeWidth(self.0))),
+            enums::StructTypeKind => TypeKind::Structure,
+            enums::ArrayTypeKind => TypeKind::Array(llvm!(GetArrayLength2(self.0))),
+            enums::PointerTypeKind => TypeKind::Pointer(llvm!(GetPointerAddressSpace(self.0))),
+            enums::VectorTypeKind => TypeKind::Vector(llvm!(GetVectorSize(self.0))),
             _ => TypeKind::Other,
         }
     }

@@ -1,26 +1,12 @@
 //! What all values have in common.
 
 use super::{Function, Instruction, Opcode, Type, TypeKind, Variable, bytes, list, non_null, text};
+use crate::enums;
 use crate::sys::Ref;
 
 handle! {
     /// A constant, parameter, instruction, function, variable or piece of metadata.
     Value
-}
-
-/// `LLVMValueKind`.
-mod kind {
-    pub const FUNCTION: u32 = 5;
-    pub const ALIAS: u32 = 6;
-    pub const VARIABLE: u32 = 8;
-    pub const EXPRESSION: u32 = 10;
-    pub const ARRAY: u32 = 11;
-    pub const VECTOR: u32 = 13;
-    pub const DATA_ARRAY: u32 = 16;
-    pub const INTEGER: u32 = 18;
-    pub const METADATA: u32 = 22;
-    pub const ASSEMBLY: u32 = 23;
-    pub const INSTRUCTION: u32 = 24;
 }
 
 impl<'m> Value<'m> {
@@ -100,8 +86,8 @@ impl<'m> Value<'m> {
     /// What an instruction or constant expression does.
     pub fn opcode(self) -> Option<Opcode> {
         match self.kind() {
-            kind::INSTRUCTION => Some(Opcode(llvm!(GetInstructionOpcode(self.0)))),
-            kind::EXPRESSION => Some(Opcode(llvm!(GetConstOpcode(self.0)))),
+            enums::InstructionValueKind => Some(Opcode(llvm!(GetInstructionOpcode(self.0)))),
+            enums::ConstantExprValueKind => Some(Opcode(llvm!(GetConstOpcode(self.0)))),
             _ => None,
         }
     }
@@ -114,47 +100,55 @@ impl<'m> Value<'m> {
 
     /// Whether it is a constant made of other constants: an expression or an aggregate.
     pub fn is_compound_constant(self) -> bool {
-        matches!(self.kind(), kind::EXPRESSION | kind::ARRAY..=kind::VECTOR)
+        matches!(
+            self.kind(),
+            enums::ConstantExprValueKind | enums::ConstantArrayValueKind
+                ..=enums::ConstantVectorValueKind
+        )
     }
 
     /// Itself, if it is an instruction.
     pub fn as_instruction(self) -> Option<Instruction<'m>> {
-        (self.kind() == kind::INSTRUCTION).then(|| Instruction::new(self.0))
+        (self.kind() == enums::InstructionValueKind).then(|| Instruction::new(self.0))
     }
 
     /// The function that it is, or is an alias of.
     pub fn as_function(self) -> Option<Function<'m>> {
         match self.kind() {
-            kind::FUNCTION => Some(Function::new(self.0)),
-            kind::ALIAS => self.operands()[0].as_function(),
+            enums::FunctionValueKind => Some(Function::new(self.0)),
+            enums::GlobalAliasValueKind => self.operands()[0].as_function(),
             _ => None,
         }
     }
 
     /// Itself, if it is a global variable.
     pub fn as_variable(self) -> Option<Variable<'m>> {
-        (self.kind() == kind::VARIABLE).then(|| Variable::new(self.0))
+        (self.kind() == enums::GlobalVariableValueKind).then(|| Variable::new(self.0))
     }
 
     /// The value of an integer constant of up to 64 bits.
     pub fn as_integer(self) -> Option<u64> {
-        (self.kind() == kind::INTEGER && matches!(self.ty().kind(), TypeKind::Integer(..=64)))
-            .then(|| llvm!(ConstIntGetZExtValue(self.0)))
+        (self.kind() == enums::ConstantIntValueKind
+            && matches!(self.ty().kind(), TypeKind::Integer(..=64)))
+        .then(|| llvm!(ConstIntGetZExtValue(self.0)))
     }
 
     /// The content of a constant array of bytes.
     pub fn as_bytes(self) -> Option<Vec<u8>> {
-        (self.kind() == kind::DATA_ARRAY && llvm!(IsConstantString(self.0)) != 0).then(|| {
-            let mut length = 0;
-            bytes(llvm!(GetAsString(self.0, &raw mut length)), length)
-        })
+        (self.kind() == enums::ConstantDataArrayValueKind && llvm!(IsConstantString(self.0)) != 0)
+            .then(|| {
+                let mut length = 0;
+                bytes(llvm!(GetAsString(self.0, &raw mut length)), length)
+            })
     }
 
     /// The text of a constant array of bytes or of a metadata string.
     pub fn as_text(self) -> Option<String> {
         match self.kind() {
-            kind::DATA_ARRAY => self.as_bytes().map(|it| String::from_utf8_lossy(&it).into()),
-            kind::METADATA => {
+            enums::ConstantDataArrayValueKind => {
+                self.as_bytes().map(|it| String::from_utf8_lossy(&it).into())
+            }
+            enums::MetadataAsValueValueKind => {
                 let mut length = 0;
                 let start = llvm!(GetMDString(self.0, &raw mut length));
                 (!start.is_null()).then(|| text(start, length as usize))
@@ -166,7 +160,7 @@ impl<'m> Value<'m> {
     /// The text of inline assembly.
     pub fn as_assembly(self) -> Option<String> {
         let mut length = 0;
-        (self.kind() == kind::ASSEMBLY)
+        (self.kind() == enums::InlineAsmValueKind)
             .then(|| text(llvm!(GetInlineAsmAsmString(self.0, &raw mut length)), length))
     }
 }

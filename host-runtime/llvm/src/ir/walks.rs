@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::{Block, Function, Instruction, Layout, Opcode, Type, TypeKind, Value};
 use crate::Module;
+use crate::enums;
 
 impl Module<'_> {
     /// Its functions that have a body.
@@ -31,8 +32,9 @@ impl<'m> Function<'m> {
     }
 
     /// The calling convention of an NVPTX kernel.
-    pub const PTX_KERNEL_CONVENTION: u32 = 71;
-    const AMDGPU_KERNEL_CONVENTION: u32 = 91;
+    pub const PTX_KERNEL_CONVENTION: u32 = enums::PTXKernelCallConv;
+    /// That of an AMDGPU kernel.
+    pub const AMDGPU_KERNEL_CONVENTION: u32 = enums::AMDGPUKERNELCallConv;
 
     /// Whether it defines a GPU's kernel. LLVM's reader has already turned the `nvvm.annotations`
     /// of older images into conventions.

@@ -88,8 +88,9 @@ fn lower(
     let mut exports = Exports::default();
     let mut variables = exports.variables(module);
     exports.keep_only_these(module, &kernels);
+    module.run_passes("globaldce", None)?;
     // Variadic functions must be gone while the module still has the GPU's `va_list`.
-    module.run_passes("globaldce,expand-variadics", None)?;
+    module.lower_variadics()?;
 
     let gpu_layout = module.layout();
     module.retarget(machine);

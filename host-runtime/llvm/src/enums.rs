@@ -1,0 +1,47 @@
+//! The values of LLVM's enumerations that we use, by their names in `llvm-c/*.h` without `LLVM`.
+//! The crate writes no such number anywhere else, and `header_check` tests each one.
+
+#![allow(non_upper_case_globals)]
+
+macro_rules! values {
+    ($($name:ident = $value:expr,)*) => {
+        $(pub const $name: u32 = $value;)*
+        #[cfg(test)]
+        pub const ALL: &[(&str, u32)] = &[$((stringify!($name), $name)),*];
+    };
+}
+
+values! {
+    Ret = 1, Br = 2, Switch = 3, Invoke = 5, Unreachable = 7, Add = 8, FAdd = 9, Sub = 10,
+    FSub = 11, Mul = 12, FMul = 13, UDiv = 14, SDiv = 15, FDiv = 16, URem = 17, SRem = 18, Shl = 20,
+    LShr = 21, AShr = 22, And = 23, Or = 24, Xor = 25, Alloca = 26, Load = 27, Store = 28,
+    GetElementPtr = 29, Trunc = 30, ZExt = 31, UIToFP = 35, SIToFP = 36, PtrToInt = 39,
+    IntToPtr = 40, BitCast = 41, PHI = 44, Call = 45, Select = 46, ExtractElement = 50,
+    InsertElement = 51, ShuffleVector = 52, ExtractValue = 53, InsertValue = 54, Fence = 55,
+    AtomicCmpXchg = 56, AtomicRMW = 57, AddrSpaceCast = 60, Freeze = 68, PtrToAddr = 69,
+
+    VoidTypeKind = 0, HalfTypeKind = 1, FloatTypeKind = 2, DoubleTypeKind = 3, IntegerTypeKind = 8,
+    StructTypeKind = 10, ArrayTypeKind = 11, PointerTypeKind = 12, VectorTypeKind = 13,
+
+    FunctionValueKind = 5, GlobalAliasValueKind = 6, GlobalVariableValueKind = 8,
+    ConstantExprValueKind = 10, ConstantArrayValueKind = 11, ConstantVectorValueKind = 13,
+    ConstantDataArrayValueKind = 16, ConstantIntValueKind = 18, MetadataAsValueValueKind = 22,
+    InlineAsmValueKind = 23, InstructionValueKind = 24,
+
+    ExternalLinkage = 0, LinkOnceODRLinkage = 3, WeakAnyLinkage = 5, AppendingLinkage = 7,
+    InternalLinkage = 8, PrivateLinkage = 9, ExternalWeakLinkage = 12,
+    DefaultVisibility = 0, HiddenVisibility = 1, ProtectedVisibility = 2,
+    CCallConv = 0, PTXKernelCallConv = 71, AMDGPUKERNELCallConv = 91, TailCallKindNoTail = 3,
+    AttributeReturnIndex = 0, AttributeFunctionIndex = u32::MAX,
+
+    IntEQ = 32, IntNE = 33, IntULT = 36, IntULE = 37, IntSLT = 40, IntSLE = 41,
+    AtomicOrderingNotAtomic = 0, AtomicOrderingSequentiallyConsistent = 7,
+    AtomicRMWBinOpXchg = 0, AtomicRMWBinOpAdd = 1, AtomicRMWBinOpAnd = 3, AtomicRMWBinOpOr = 5,
+    AtomicRMWBinOpXor = 6, AtomicRMWBinOpMax = 7, AtomicRMWBinOpMin = 8, AtomicRMWBinOpFAdd = 11,
+    AtomicRMWBinOpUIncWrap = 15, AtomicRMWBinOpUDecWrap = 16,
+
+    DSError = 0, ReturnStatusAction = 2, RelocPIC = 2, CodeModelDefault = 0, AssemblyFile = 0,
+    ObjectFile = 1, CodeGenLevelNone = 0, CodeGenLevelLess = 1, CodeGenLevelDefault = 2,
+    CodeGenLevelAggressive = 3, DWARFSourceLanguageC_plus_plus = 3, DWARFEmissionLineTablesOnly = 2,
+    ExpandVariadicsModeLowering = 3,
+}
