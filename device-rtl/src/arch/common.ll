@@ -1,5 +1,11 @@
 ; What Rust cannot say on any GPU.
 
+; What these files call of the Rust code.
+declare ptr @malloc(i64) unnamed_addr
+declare i32 @vprintf(ptr, ptr) unnamed_addr
+declare i32 @vfprintf(ptr, ptr, ptr) unnamed_addr
+declare void @_ZSt20__throw_out_of_rangePKc(ptr) unnamed_addr
+
 @__ferry_dynamic_shared = external addrspace(3) global [0 x i8], align 16
 
 define linkonce_odr hidden ptr @__ferry_dynamic_shared_memory() alwaysinline nounwind {

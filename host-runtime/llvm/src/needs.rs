@@ -32,7 +32,7 @@ impl Module<'_> {
     }
 
     /// Drops each function's own choice of processor, so that the code generator's holds.
-    pub fn forget_processor(&mut self) {
+    pub fn forget_processor(&self) {
         for function in self.functions() {
             function.set_setting("target-cpu", None);
             function.set_setting("target-features", None);

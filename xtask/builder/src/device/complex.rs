@@ -4,7 +4,10 @@
 
 use std::fmt::Write;
 
-const PREFIX: &str = "@__ferry_complex_";
+use ferry_llvm::Module;
+use ferry_llvm::ir::TypeKind;
+
+const PREFIX: &str = "__ferry_complex_";
 
 /// How a call passes a complex argument.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,13 +33,18 @@ pub struct Form {
 }
 
 /// The IR of the entry points in all `forms`.
-pub fn entry_points(from_rustc: &str, forms: &[Form]) -> String {
+pub fn entry_points(from_rustc: &Module<'_>, forms: &[Form]) -> String {
     let mut text = String::new();
-    for line in from_rustc.lines().filter(|line| line.starts_with("define ")) {
-        let Some((head, rest)) = line.split_once(PREFIX) else { continue };
-        let Some((name, parameters)) = rest.split_once('(') else { continue };
-        let (arguments, gives_complex) =
-            (parameters.matches("double").count() / 2, head.contains('{'));
+    for function in from_rustc.definitions() {
+        let symbol = function.name();
+        let Some(name) = symbol.strip_prefix(PREFIX) else { continue };
+        let arguments = function.parameters().len() / 2;
+        let gives_complex = function.result_type().kind() == TypeKind::Structure;
+        let result = if gives_complex { "{ double, double }" } else { "double" };
+        text += &format!(
+            "declare {result} @{symbol}({}) unnamed_addr\n",
+            vec!["double"; 2 * arguments].join(", ")
+        );
         forms.iter().for_each(|form| text += &form.entry_point(name, arguments, gives_complex));
     }
     text
@@ -52,10 +60,10 @@ impl Form {
             (0..2 * arguments).map(|part| format!("double {}", body.read(part / 2, part % 2)));
         let parts = Vec::from_iter(parts).join(", ");
         let (result_type, result) = if gives_complex {
-            let pair = body.add(format!("call {{ double, double }} {PREFIX}{name}({parts})"));
+            let pair = body.add(format!("call {{ double, double }} @{PREFIX}{name}({parts})"));
             (self.aggregate(), body.repack(&pair))
         } else {
-            let number = body.add(format!("call double {PREFIX}{name}({parts})"));
+            let number = body.add(format!("call double @{PREFIX}{name}({parts})"));
             (real.to_owned(), body.convert(number, "double", real))
         };
         format!(

@@ -39,14 +39,15 @@ impl Kernels<'_> {
         link.args(["-S", "--only-needed", "--ignore-non-bitcode", "--suppress-warnings"]);
         link.arg(library).args(dependencies).arg("-o").arg(&own).run()?;
 
-        let text = read(&own)?;
-        let (module, exports) = amend::kernels(&text, self.debug);
+        let context = ferry_llvm::Context::new()?;
+        let module = context.parse(read(&own)?.as_bytes(), "the kernels")?;
+        let exports = amend::kernels(&module, gpu, self.debug)?;
         ensure!(
             !exports.is_empty(),
             "{} has no kernel\nhelp: declare one with `ferry_device::kernel!`",
             self.manifest.display()
         );
-        files::write(&amended, module)?;
+        files::write(&amended, module.to_text())?;
         let mut link = Command::new(llvm::tool("llvm-link")?);
         link.arg(amended).arg(prefix.device_archive(gpu.triple)).arg("-o").arg(&linked).run()?;
 

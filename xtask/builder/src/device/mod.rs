@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use ferry_llvm::ir::Function;
 use ferry_toolchain::llvm;
 pub use kernels::Kernels;
 
@@ -28,6 +29,9 @@ struct Gpu {
     triple: &'static str,
     /// rustc wants some model. It is removed from the result.
     model: &'static str,
+    /// The address space that rustc gives statics.
+    global_space: u32,
+    kernel_convention: u32,
     /// What the driver supplies.
     imports: &'static [&'static str],
     /// How its compilers call the functions of complex numbers.
@@ -39,6 +43,8 @@ const NVPTX: Gpu = Gpu {
     triple: "nvptx64-nvidia-cuda",
     model: "sm_70",
     imports: &["free", "malloc"],
+    global_space: 0,
+    kernel_convention: Function::PTX_KERNEL_CONVENTION,
     complex_forms: &[
         Form { affixes: ["", ""], real: "double", passing: Passing::ByAddress },
         Form { affixes: ["", "f"], real: "float", passing: Passing::ByAddress },
@@ -48,6 +54,8 @@ const AMDGPU: Gpu = Gpu {
     name: "amdgpu",
     triple: "amdgcn-amd-amdhsa",
     model: "gfx900",
+    global_space: 1,
+    kernel_convention: Function::AMDGPU_KERNEL_CONVENTION,
     imports: &[],
     complex_forms: &[
         Form { affixes: ["", ""], real: "double", passing: Passing::Parts },
@@ -159,11 +167,13 @@ fn compile(gpu: Gpu, workspace: &Workspace, bitcode: &Path) -> Result<()> {
         .arg(emit("llvm-ir", &from_rustc))
         .run()?;
 
-    let from_rustc = read(&from_rustc)?;
+    let context = ferry_llvm::Context::new()?;
+    let mut module = context.parse(read(&from_rustc)?.as_bytes(), PACKAGE)?;
     let part = |name| read(&workspace.root().join(format!("device-rtl/src/arch/{name}.ll")));
     let added =
-        part("common")? + &part(gpu.name)? + &complex::entry_points(&from_rustc, gpu.complex_forms);
-    files::write(&amended, amend::library(&from_rustc, &added))?;
+        part("common")? + &part(gpu.name)? + &complex::entry_points(&module, gpu.complex_forms);
+    amend::library(&mut module, gpu, &added)?;
+    files::write(&amended, module.to_text())?;
     // Vectors of state would hide its fields from OpenMPOpt, and unrolling is for the final link.
     let mut opt = Command::new(llvm::tool("opt")?);
     opt.args(["-passes=thinlto-pre-link<O2>,strip-dead-prototypes", "-vectorize-slp=false"]);
