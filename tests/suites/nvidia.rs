@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use ferry_builder::vendor;
+use ferry_setup::vendor;
 use ferry_jit::gpu::{CudaVersion, PtxTarget};
 use ferry_plugin::{Image, ImageFormat};
 use ferry_tests::{

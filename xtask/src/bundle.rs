@@ -4,7 +4,8 @@ use std::path::{self, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use ferry_builder::setup::{self, Need};
+use ferry_setup::apt;
+use ferry_builder::setup::Need;
 use ferry_builder::{Run, Workspace};
 
 use crate::ProfileChoice;
@@ -24,7 +25,7 @@ pub struct Options {
 }
 
 pub fn make(workspace: &Workspace, options: &Options) -> Result<()> {
-    setup::packages(&[Need::LlvmTool("flang"), Need::Program("g++", "g++")])?;
+    apt::install(&[Need::LlvmTool("flang"), Need::Program("g++", "g++")])?;
     let prefix = crate::build(workspace, options.profile.into())?;
     let output = options.output.clone().unwrap_or(workspace.target().join("gpu-bundle"));
     let mut cargo = workspace.cargo("run");

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use clap::Args;
 use ferry_builder::setup::{self, Need};
-use ferry_builder::{Run, Workspace, status, vendor};
+use ferry_builder::{Run, Workspace, status};
+use ferry_setup::{apt, vendor};
 use ferry_toolchain::llvm;
 
 use crate::ProfileChoice;
@@ -61,13 +62,13 @@ pub struct GeneratedOptions {
 
 /// Installs the Debian packages that the tests need, so that no test has to ask for root.
 pub fn install_packages() -> Result<()> {
-    setup::packages(&[setup::BUILD_NEEDS, TEST_NEEDS].concat())?;
+    apt::install(&[setup::BUILD_NEEDS, TEST_NEEDS].concat())?;
     vendor::level_zero()?;
     vendor::rocm_runtime()
 }
 
 pub fn lint(workspace: &Workspace) -> Result<()> {
-    setup::packages(setup::BUILD_NEEDS)?;
+    apt::install(setup::BUILD_NEEDS)?;
     setup::cargo_subcommand("fmt", "rustfmt")?;
     setup::cargo_subcommand("clippy", "clippy")?;
     workspace.cargo("fmt").args(["--all", "--check"]).run()?;

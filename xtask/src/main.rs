@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser};
+use ferry_setup::apt;
 use ferry_builder::{Prefix, Profile, Workspace, setup};
 
 /// Ferry's chores. Each first installs or builds whatever it lacks.
@@ -80,7 +81,7 @@ fn run(task: Task, workspace: &Workspace) -> Result<()> {
         Task::Bench(options) => bench::run(workspace, &options),
         Task::Build(profile) => build(workspace, profile.into()).map(drop),
         Task::BuildDevice => {
-            setup::packages(setup::BUILD_NEEDS)?;
+            apt::install(setup::BUILD_NEEDS)?;
             ferry_builder::build_device(workspace, &workspace.prefix())
         }
         Task::Demo(profile) => demo::run(workspace, &build(workspace, profile.into())?),
@@ -98,7 +99,7 @@ fn run(task: Task, workspace: &Workspace) -> Result<()> {
 
 /// Installs the tools that a build needs, and builds.
 fn build(workspace: &Workspace, profile: Profile) -> Result<Prefix> {
-    setup::packages(setup::BUILD_NEEDS)?;
+    apt::install(setup::BUILD_NEEDS)?;
     ferry_builder::build(workspace, profile)
 }
 

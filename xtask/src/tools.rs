@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
-use ferry_builder::{status, vendor};
+use ferry_builder::{status};
+use ferry_setup::vendor;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Tools {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use ferry_builder::vendor;
+use ferry_setup::vendor;
 use ferry_plugin::{Device, DeviceAddr, DeviceOptions, Error, Grid, Image, MemoryKind};
 use ferry_plugin_amdgpu::api;
 

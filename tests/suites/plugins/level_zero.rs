@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use ferry_builder::vendor;
+use ferry_setup::vendor;
 use ferry_plugin::{Device, Error, HostAddr, Image, MemoryKind, Module};
 use ferry_plugin_level_zero::api;
 use ferry_toolchain::llvm;

@@ -25,7 +25,7 @@ pub fn on_each_kind_of_queue(check: impl Fn(&mut Execution) -> Result<()>) -> Re
 
 /// A run of `binary`, under any `wrapper`, on the stand-in for CUDA's driver.
 pub fn on_stand_in(binary: &Binary, wrapper: Option<std::process::Command>) -> Result<Execution> {
-    ferry_builder::vendor::cuda()?;
+    ferry_setup::vendor::cuda()?;
     let mut run = wrapper.map_or_else(|| binary.run(), |wrapper| binary.run_under(wrapper))?;
     let driver = run.folder().join("driver");
     files::symlink(&stand_in("ferry-stand-in-cuda")?, &driver.join("libcuda.so.1"))?;

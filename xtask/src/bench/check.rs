@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use ferry_builder::setup::{self, Need};
+use ferry_setup::apt;
+use ferry_builder::setup::Need;
 use ferry_builder::{Run, files, status};
 
 use super::measure::{alternate, figure, milliseconds, peak_kib};
@@ -84,7 +85,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     for program in &UNDER_VALGRIND {
         let row = format!("{} valgrind", program.name);
         if bench.wants(&row) {
-            setup::packages(&[Need::Program("valgrind", "valgrind")])?;
+            apt::install(&[Need::Program("valgrind", "valgrind")])?;
             let binary = compile(bench, program, &row, &host_target())?;
             peer.row(program.name, of_valgrind(&binary)?.cells(program));
         }

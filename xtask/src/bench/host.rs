@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use ferry_builder::setup::{self, Need};
+use ferry_setup::apt;
+use ferry_builder::setup::Need;
 use ferry_builder::{Run, status};
 use ferry_toolchain::llvm;
 
@@ -40,7 +41,7 @@ struct Comparison<'a> {
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
-    setup::packages(&[Need::LlvmLibrary(llvm::libomptarget)])?;
+    apt::install(&[Need::LlvmLibrary(llvm::libomptarget)])?;
     let mut comparison = Comparison {
         bench,
         libraries: [llvm::libomptarget()?, bench.prefix.host_library()],

@@ -4,7 +4,8 @@ use std::process::{Command, Output};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use ferry_builder::setup::{self, Need};
+use ferry_setup::apt;
+use ferry_builder::setup::Need;
 use ferry_builder::{Run, shell_line};
 
 /// The median of `rounds` samples of each contender, taken in turns.
@@ -47,7 +48,7 @@ pub fn milliseconds(command: &mut Command) -> Result<f64> {
 /// Runs the program of `command` with its arguments and variables, and returns the most memory
 /// that was resident at once.
 pub fn peak_kib(command: &Command) -> Result<f64> {
-    setup::packages(&[Need::Program("time", "time")])?;
+    apt::install(&[Need::Program("time", "time")])?;
     let mut time = Command::new("time");
     time.args(["--format=%M", "--append", "--output=/dev/stdout"]);
     time.arg(command.get_program()).args(command.get_args());

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use ferry_builder::setup::{self, Need};
+use ferry_setup::apt;
+use ferry_builder::setup::Need;
 use ferry_builder::{Run, status};
 use ferry_toolchain::llvm;
 
@@ -25,7 +26,7 @@ const KERNELS: [(&str, &str, Option<f64>); 4] = [
 const STARTS_PER_ROUND: usize = 10;
 
 pub fn run(bench: &Bench) -> Result<()> {
-    setup::packages(&[Need::LlvmLibrary(llvm::libomptarget)])?;
+    apt::install(&[Need::LlvmLibrary(llvm::libomptarget)])?;
     let mut figures =
         Table::new("Virtual GPU", &["Case", "Unit", "LLVM, native", GPUS[0], GPUS[1]]);
     let mut goals = Table::of_goals("Virtual GPU: goals");

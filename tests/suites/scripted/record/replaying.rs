@@ -3,7 +3,8 @@
 use std::fs;
 
 use anyhow::Result;
-use ferry_builder::{files, vendor};
+use ferry_builder::{files};
+use ferry_setup::vendor;
 use ferry_tests::{Build, Device, Finish, Launches, ferry};
 use serde_json::json;
 

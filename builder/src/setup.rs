@@ -1,12 +1,11 @@
-//! Installs what is missing, and says so. Without the rights to, it gives the exact command.
+//! What a build needs: it names any Debian packages that are missing, and fetches Rust's source.
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use ferry_toolchain::{find_program, llvm, user_tool};
 
 use crate::{Fingerprint, Run, files, rustc, shell_line, status};
@@ -46,7 +45,8 @@ impl Need {
     }
 }
 
-fn missing_packages(needs: &[Need]) -> Result<BTreeSet<String>> {
+/// The packages of those `needs` that are not met.
+pub fn missing_packages(needs: &[Need]) -> Result<BTreeSet<String>> {
     llvm::check_chosen_version()?;
     Ok(needs.iter().filter_map(|need| need.missing_package()).collect())
 }
@@ -64,61 +64,10 @@ pub fn require(needs: &[Need]) -> Result<()> {
     Ok(())
 }
 
-/// Installs the packages of those `needs` that are not met.
-pub fn packages(needs: &[Need]) -> Result<()> {
-    let packages = missing_packages(needs)?;
-    if packages.is_empty() {
-        return Ok(());
-    }
-    let list = Vec::from_iter(packages.iter().map(String::as_str)).join(" ");
-    let variable = llvm::ROOT_VARIABLE;
-    ensure!(
-        find_program("apt-get").is_some(),
-        "this system lacks what Debian calls {list}\n\
-         help: install its own packages for those, and set {variable} if LLVM is somewhere unusual"
-    );
-    let Some(as_root) = become_root() else {
-        bail!(
-            "installing {list} needs root\n\
-             help: run `sudo apt-get update && sudo apt-get install --no-install-recommends {list}`"
-        );
-    };
-    status("Installing", format!("{list} (apt)"));
-    let apt = || {
-        let mut apt = Command::new(as_root[0]);
-        apt.args(&as_root[1..]).args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-y"]);
-        apt.args(["-o", "DPkg::Lock::Timeout=300"]);
-        apt
-    };
-    // One broken source fails the update, yet the others may still have the packages.
-    if let Err(error) = apt().arg("update").run() {
-        status("Warning", error);
-    }
-    apt().args(["install", "--no-install-recommends"]).args(&packages).read()?;
-    match missing_packages(needs)?.first() {
-        None => Ok(()),
-        Some(package) => bail!(
-            "{package} is installed, but its files are not where Ferry looks\n\
-             help: check PATH and {variable}"
-        ),
-    }
-}
-
-/// The words that run `NAME=value command` as root, if this user may.
-fn become_root() -> Option<&'static [&'static str]> {
-    if Command::new("id").arg("-u").read().is_ok_and(|id| id == "0") {
-        Some(&["env"])
-    } else {
-        let may_ask = stdin().is_terminal();
-        succeeds(Command::new("sudo").args((!may_ask).then_some("-n")).arg("true"))
-            .then_some(&["sudo", "env"])
-    }
-}
-
 /// Installs the rustup component that gives `cargo <subcommand>`.
 pub fn cargo_subcommand(subcommand: &str, component: &str) -> Result<()> {
     let _turn = lock_rustup()?;
-    if succeeds(Command::new("cargo").args([subcommand, "--version"])) {
+    if Command::new("cargo").args([subcommand, "--version"]).succeeds() {
         return Ok(());
     }
     add_component(component)
@@ -186,15 +135,10 @@ pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
 }
 
 /// The folder of the [`user_tool`] `name`, and a lock that keeps other checkouts out of it.
-pub(crate) fn lock_tool(name: &str) -> Result<(PathBuf, File)> {
+pub fn lock_tool(name: &str) -> Result<(PathBuf, File)> {
     let folder = user_tool(name).context("there is no folder for tools\nhelp: set HOME")?;
     files::create_folder(folder.parent().unwrap_or(&folder))?;
     let path = folder.with_added_extension("lock");
     let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));
     Ok((folder, lock.with_context(|| format!("cannot lock {}", path.display()))?))
-}
-
-fn succeeds(command: &mut Command) -> bool {
-    let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status();
-    status.is_ok_and(|status| status.success())
 }

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use ferry_builder::files;
+use ferry_builder::setup::{self, Need};
 use ferry_toolchain::{cuda, rocm};
 
-use crate::setup::Need;
-use crate::{files, setup};
+use crate::apt;
 
 /// Installs the parts of the CUDA toolkit that clang needs, with `cuobjdump` and `nvdisasm`, and
 /// returns the folder for `--cuda-path`.
@@ -35,14 +36,14 @@ pub fn rocm() -> Result<PathBuf> {
 /// Installs Debian's build of ROCm's runtime, where the system's loader finds it.
 pub fn rocm_runtime() -> Result<()> {
     let library = "/usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1";
-    setup::packages(&[Need::File(library, "libhsa-runtime64-1")])
+    apt::install(&[Need::File(library, "libhsa-runtime64-1")])
 }
 
 /// Installs Level Zero's loader, Intel's compiler, and the linker that clang needs for SPIR-V. Returns
 /// the folder of `ze_api.h`.
 pub fn level_zero() -> Result<PathBuf> {
     const HEADER: &str = "/usr/include/level_zero/ze_api.h";
-    setup::packages(&[
+    apt::install(&[
         Need::File(HEADER, "libze-dev"),
         Need::Program("ocloc", "intel-opencl-icd"),
         Need::Program("spirv-link", "spirv-tools"),

@@ -1,19 +1,17 @@
-//! Builds Ferry's libraries and command into an install [`Prefix`].
+//! Builds Ferry's libraries and command into an install [`Prefix`], and Rust kernels into images.
 //!
-//! This is a library so that `cargo xtask`, the test harness and the `ferry` package's build script
-//! share one recipe. Every step is quick when its inputs have not changed. Only [`setup`] installs
-//! tools, and only when it is asked to.
+//! `cargo install`, `cargo xtask` and the tests share one recipe for the first, and `ferry rust`
+//! builds kernels as the device runtime is built. Every step is quick when its inputs have not
+//! changed. This crate never installs a system package.
 
 pub mod device;
 pub mod files;
 mod fingerprint;
 pub mod host;
-pub mod llvm19;
 pub mod package;
 mod process;
 pub mod rustc;
 pub mod setup;
-pub mod vendor;
 mod workspace;
 
 use anyhow::Result;

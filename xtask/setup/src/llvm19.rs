@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use ferry_builder::setup::{self, Need};
+use ferry_builder::{Fingerprint, Run, files, status};
 use ferry_toolchain::llvm;
 
-use crate::setup::{self, Need};
-use crate::{Fingerprint, Run, files, status, vendor};
+use crate::{apt, vendor};
 
 const CLANG: &str = "/usr/lib/llvm-19/bin/clang";
 
@@ -31,7 +32,7 @@ pub struct Llvm19 {
 impl Llvm19 {
     /// Installs whatever is missing.
     pub fn install() -> Result<Self> {
-        setup::packages(&[
+        apt::install(&[
             Need::File(CLANG, "clang-19"),
             Need::File("/usr/lib/llvm-19/bin/clang-linker-wrapper", "clang-tools-19"),
             Need::File("/usr/lib/llvm-19/bin/ld.lld", "lld-19"),

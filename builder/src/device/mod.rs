@@ -141,7 +141,7 @@ fn bitcode_path(gpu: Gpu, workspace: &Workspace) -> PathBuf {
 fn build_for(gpu: Gpu, workspace: &Workspace, prefix: &Prefix) -> Result<()> {
     let bitcode = bitcode_path(gpu, workspace);
     let mut inputs = Fingerprint::default();
-    for folder in ["abi", "device-rtl", "xtask/builder/src/device"] {
+    for folder in ["abi", "device-rtl", "builder/src/device", "host-runtime/llvm/src"] {
         for file in files::walk(&workspace.root().join(folder))? {
             inputs.content(&file)?;
         }

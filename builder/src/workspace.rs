@@ -38,7 +38,7 @@ impl Workspace {
         let compiled_in = Path::new(env!("CARGO_MANIFEST_DIR"));
         let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
         let mut folders = package.ancestors().chain(compiled_in.ancestors());
-        let root = folders.find(|at| at.is_absolute() && at.join("xtask/builder").is_dir());
+        let root = folders.find(|at| at.is_absolute() && at.join("builder/src/device").is_dir());
         let root = root.unwrap_or(compiled_in).to_owned();
         let target = root.join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
         Self { root, target }

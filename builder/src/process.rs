@@ -13,6 +13,9 @@ pub trait Run {
 
     /// Runs it to its end, and returns its stdout without the last line break.
     fn read(&mut self) -> Result<String>;
+
+    /// Runs it in silence, only to learn whether it works.
+    fn succeeds(&mut self) -> bool;
 }
 
 impl Run for Command {
@@ -25,6 +28,10 @@ impl Run for Command {
         let output = output.with_context(|| format!("cannot start `{}`", shell_line(self)))?;
         ensure!(output.status.success(), "`{}` failed with {}", shell_line(self), output.status);
         Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+    }
+
+    fn succeeds(&mut self) -> bool {
+        self.stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|it| it.success())
     }
 }
 

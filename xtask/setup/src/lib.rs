@@ -1,0 +1,5 @@
+//! Installs what the chores, tests and benchmarks need. The `ferry` command uses none of this.
+
+pub mod apt;
+pub mod llvm19;
+pub mod vendor;
