@@ -51,9 +51,21 @@ impl Grid {
     }
 }
 
+/// Tells a launch from all others of the process. A tool uses it to match what a device says about a
+/// kernel with what the host runtime said about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaunchId(pub u64);
+
+impl LaunchId {
+    /// Stands for any launch that tools were not told of, such as one that runs constructors.
+    pub const INTERNAL: Self = Self(0);
+}
+
 /// One launch, already checked against the kernel's [`KernelLimits`].
 #[derive(Clone, Copy, Debug)]
 pub struct Launch<'a> {
+    /// Which launch this is.
+    pub id: LaunchId,
     /// The kernel.
     pub kernel: KernelHandle,
     /// Its grid.

@@ -23,4 +23,4 @@ pub use device::{
 };
 pub use error::{Error, Fault, Result};
 pub use image::{Architecture, Image, ImageFormat};
-pub use launch::{Grid, Kernel, KernelHandle, KernelLimits, Launch};
+pub use launch::{Grid, Kernel, KernelHandle, KernelLimits, Launch, LaunchId};

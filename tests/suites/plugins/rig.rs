@@ -11,8 +11,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use ferry_plugin::{
-    Device, DeviceAddr, DeviceOptions, Error, Grid, HostAddr, Image, Launch, MemoryKind, Module,
-    Plugin, Queue,
+    Device, DeviceAddr, DeviceOptions, Error, Grid, HostAddr, Image, Launch, LaunchId, MemoryKind,
+    Module, Plugin, Queue,
 };
 
 use crate::Check;
@@ -185,7 +185,13 @@ impl QueueExt for Box<dyn Queue> {
         // One byte in, since the buffer may have any alignment.
         let bytes =
             Vec::from_iter([0].into_iter().chain(arguments.iter().flat_map(|it| it.to_ne_bytes())));
-        let launch = Launch { kernel, grid, dynamic_shared_bytes, arguments: &bytes[1..] };
+        let launch = Launch {
+            id: LaunchId::INTERNAL,
+            kernel,
+            grid,
+            dynamic_shared_bytes,
+            arguments: &bytes[1..],
+        };
         // SAFETY: the checks keep their modules, and pass what `kernels.c` takes.
         Ok(unsafe { self.launch(&launch) }?)
     }

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
-use ferry_plugin::{Error, Grid, Kernel, KernelHandle, KernelLimits, Launch, Result};
+use ferry_plugin::{Error, Grid, Kernel, KernelHandle, KernelLimits, Launch, LaunchId, Result};
 
 use crate::{Stream, lock};
 
@@ -80,7 +80,13 @@ pub fn arguments<'a>(launch: &Launch<'a>, bytes: usize) -> Result<&'a [u8]> {
 /// The kernel takes no arguments, and its module is on the stream's device.
 pub unsafe fn run_alone<S: Stream>(stream: &mut S, kernel: &S::Kernel) -> Result<()> {
     let grid = Grid::linear(1, 1);
-    let launch = Launch { kernel: KernelHandle(0), grid, dynamic_shared_bytes: 0, arguments: &[] };
+    let launch = Launch {
+        id: LaunchId::INTERNAL,
+        kernel: KernelHandle(0),
+        grid,
+        dynamic_shared_bytes: 0,
+        arguments: &[],
+    };
     // SAFETY: the caller vouches for the kernel, and borrows it until it has finished.
     unsafe { stream.launch(kernel, &launch) }?;
     stream.wait()

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::mem;
 use std::sync::Arc;
 
-use ferry_plugin::{DeviceAddr, Global, Grid, Image, Kernel, Launch, Module, Result};
+use ferry_plugin::{DeviceAddr, Global, Grid, Image, Kernel, Launch, LaunchId, Module, Result};
 
 use crate::compile::compile;
 use crate::kernel::LoadedKernel;
@@ -54,8 +54,13 @@ impl LoadedImage {
     fn run_alone(&self, name: &str) -> Result<()> {
         let Some(kernel) = self.kernels.get(name) else { return Ok(()) };
         let grid = Grid::linear(1, 1);
-        let launch =
-            Launch { kernel: kernel.handle(), grid, dynamic_shared_bytes: 0, arguments: &[] };
+        let launch = Launch {
+            id: LaunchId::INTERNAL,
+            kernel: kernel.handle(),
+            grid,
+            dynamic_shared_bytes: 0,
+            arguments: &[],
+        };
         // SAFETY: the kernels for constructors and destructors take no arguments.
         unsafe { run::launch(Arc::clone(kernel), &launch) }
     }

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use ferry_jit::llvm::Module;
 use ferry_os::lock;
-use ferry_plugin::Result;
+use ferry_plugin::{LaunchId, Result};
 
 use crate::library::Library;
 pub use crate::processor::{Backtrace, Core};
@@ -42,8 +42,8 @@ pub trait Monitor: Send + Sync {
     /// It is about to take it back.
     fn on_free(&self, memory: Range<usize>);
 
-    /// A kernel is about to run. This is called on the thread that launches it.
-    fn on_launch(&self) -> Arc<dyn LaunchMonitor>;
+    /// The launch that the host runtime knows as `id` is about to run.
+    fn on_launch(&self, id: LaunchId) -> Arc<dyn LaunchMonitor>;
 }
 
 /// Watches one launch. The calls about one core come on that core's thread, which runs one team at a
@@ -88,8 +88,8 @@ impl Watchers {
         Self { monitors, library }
     }
 
-    pub fn begin_launch(&self) -> Vec<Arc<dyn LaunchMonitor>> {
-        self.monitors.iter().map(|monitor| monitor.on_launch()).collect()
+    pub fn begin_launch(&self, id: LaunchId) -> Vec<Arc<dyn LaunchMonitor>> {
+        self.monitors.iter().map(|monitor| monitor.on_launch(id)).collect()
     }
 }
 

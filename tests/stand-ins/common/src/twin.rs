@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use ferry_plugin::{
     Architecture, Device, DeviceAddr, DeviceOptions, Error, Grid, Image, ImageFormat, Launch,
-    Module, Result,
+    LaunchId, Module, Result,
 };
 use memchr::memmem;
 use memmap2::Mmap;
@@ -89,7 +89,13 @@ impl Twin {
         let twin = Arc::clone(self);
         Ok(Work::new(move || {
             let mut queue = twin.device.create_queue()?;
-            let launch = Launch { kernel, grid, dynamic_shared_bytes, arguments: &arguments };
+            let launch = Launch {
+                id: LaunchId::INTERNAL,
+                kernel,
+                grid,
+                dynamic_shared_bytes,
+                arguments: &arguments,
+            };
             // SAFETY: the caller's promise, and the work holds on to the module.
             unsafe { queue.launch(&launch) }?;
             queue.wait()

@@ -86,7 +86,7 @@ impl Job {
         let cores = if order.is_some() { 1 } else { settings.cores.min(teams as usize) };
         let waiting = std::iter::once(0..teams).collect();
         Self {
-            monitors: kernel.watchers.begin_launch(),
+            monitors: kernel.watchers.begin_launch(launch.id),
             kernel,
             grid,
             dynamic_shared_bytes: launch.dynamic_shared_bytes,

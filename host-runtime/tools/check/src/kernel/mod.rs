@@ -9,4 +9,4 @@ mod thread;
 mod trespass;
 mod verdict;
 
-pub use monitor::{Kernels, announce};
+pub use monitor::Kernels;

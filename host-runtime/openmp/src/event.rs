@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ferry_device_services::TraceSpan;
 use ferry_mapping::{Item, MappingEvent, SourceLocation};
-use ferry_plugin::{DeviceAddr, Grid, HostAddr, Timestamp};
+use ferry_plugin::{DeviceAddr, Grid, HostAddr, LaunchId, Timestamp};
 
 use crate::{Allocation, Device, FreeError, GridRequest, Kernel, LoadedImage, Transfer};
 
@@ -142,6 +142,8 @@ pub enum Operation {
 /// A launch as the device gets it.
 #[non_exhaustive]
 pub struct KernelLaunch {
+    /// The same as in the [`Launch`](ferry_plugin::Launch) that the plugin gets.
+    pub id: LaunchId,
     /// The kernel.
     pub kernel: Arc<Kernel>,
     /// What the program asked for.

@@ -24,7 +24,7 @@ const PARTS: [Part; 7] = [
 ];
 
 fn copy_fixture(folder: &Path) -> PathBuf {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/record-v1");
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/fixtures/record-v1");
     let json = folder.join("record.json");
     for part in PARTS {
         fs::copy(part.beside(&fixture.join("record.json")), part.beside(&json)).unwrap();

@@ -9,7 +9,6 @@ use ferry_runtime::{Context, KernelLaunch};
 
 use crate::checker::Checker;
 use crate::evidence::Launch;
-use crate::kernel;
 use crate::memory::{Memory, Storage};
 use crate::place::KernelName;
 
@@ -36,10 +35,11 @@ impl Checker {
             let Some(block) = memory.find_mut(key) else { continue };
             (block.kernel, block.subject.ordinal) = (Some(Arc::clone(&kernel)), ordinal);
         }
-        kernel::announce(Launch {
+        let described = Launch {
             is_deferred: context.construct.is_some_and(|it| it.nowait),
             ..Launch::new(kernel, mode.is_empty(), construct.items.clone(), blocks)
-        });
+        };
+        self.host.launches.insert(launch.id, described);
     }
 }
 

@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ferry_plugin::{DeviceAddr, HostAddr, Queue, Timestamp};
+use ferry_plugin::{DeviceAddr, HostAddr, LaunchId, Queue, Timestamp};
 
 use crate::device::Started;
 use crate::pool::BlockCache;
@@ -84,6 +84,12 @@ impl Stream {
     #[inline]
     pub fn notify<'a>(&self, event: impl FnOnce() -> Event<'a>) {
         observer::notify(&self.context, event);
+    }
+
+    #[inline]
+    pub fn next_launch_id(&mut self) -> LaunchId {
+        self.last_operation.0 += 1;
+        LaunchId(self.last_operation.0)
     }
 
     /// Does `work`, which puts `operation` on the queue.

@@ -4,8 +4,10 @@ mod ledger;
 
 use ferry_runtime::Context;
 use ferry_runtime::mapping::Item;
+use ferry_runtime::plugin::LaunchId;
 use rustc_hash::FxHashMap;
 
+use crate::evidence::Launch;
 use crate::place::Place;
 pub use ledger::report_bad_copy;
 
@@ -14,6 +16,8 @@ pub struct HostState {
     /// The devices whose memory is ours, by number. Each carries out one construct at a time.
     pub devices: FxHashMap<usize, Construct>,
     pub constructs: u64,
+    /// The launches that are submitted, until the virtual GPU starts them.
+    pub launches: FxHashMap<LaunchId, Launch>,
     /// Whether the host has no data of its own.
     pub is_replay: bool,
     pub ledger: ledger::Ledger,

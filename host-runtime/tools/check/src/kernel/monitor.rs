@@ -1,14 +1,12 @@
 //! The calls that the virtual GPU makes as images and launches come and go.
 
-use std::cell::Cell;
-use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
 
 use ferry_jit::llvm::Module;
 use ferry_os::lock;
 use ferry_plugin_vgpu::monitor::{Core, LaunchMonitor, Monitor};
-use ferry_runtime::plugin::Result;
+use ferry_runtime::plugin::{LaunchId, Result};
 use rustc_hash::FxHashMap;
 
 use super::thread::CoreState;
@@ -19,16 +17,6 @@ use crate::explain;
 use crate::instrument::{self, PADDED_PREFIX};
 use crate::memory::state::VALID;
 use crate::memory::{Block, Storage, Subject, shadow};
-
-thread_local! {
-    /// It has no destructor, since kernels may run while their thread ends.
-    static ANNOUNCED: ManuallyDrop<Cell<Option<Launch>>> = const { ManuallyDrop::new(Cell::new(None)) };
-}
-
-/// Describes the launch that this thread makes next.
-pub fn announce(launch: Launch) {
-    ANNOUNCED.with(|it| it.set(Some(launch)));
-}
 
 pub struct Kernels;
 
@@ -75,8 +63,8 @@ impl Monitor for Kernels {
         checker().memory.remove(memory);
     }
 
-    fn on_launch(&self) -> Arc<dyn LaunchMonitor> {
-        Arc::new(ANNOUNCED.with(|it| it.take()).unwrap_or_else(Launch::unannounced))
+    fn on_launch(&self, id: LaunchId) -> Arc<dyn LaunchMonitor> {
+        Arc::new(checker().host.launches.remove(&id).unwrap_or_else(Launch::unannounced))
     }
 }
 

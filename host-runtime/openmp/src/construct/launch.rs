@@ -94,12 +94,14 @@ impl Launcher {
                 unsafe { self.arguments.build(implicit, environment, image, region, stream)? }
             }
         };
-        let launch = Launch { kernel: kernel.handle, grid, dynamic_shared_bytes, arguments };
+        let id = stream.next_launch_id();
+        let launch = Launch { id, kernel: kernel.handle, grid, dynamic_shared_bytes, arguments };
         // SAFETY: the lane keeps the module alive, and the caller vouches for the parameters.
         let run = |stream: &mut Stream| Ok(unsafe { stream.queue().launch(&launch) }?);
 
         let outcome = if observer::any() || stream.interceptor().is_some() {
             let described = Arc::new(KernelLaunch {
+                id,
                 kernel: Arc::clone(kernel),
                 request: request.grid,
                 grid,
