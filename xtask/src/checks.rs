@@ -107,7 +107,7 @@ pub fn generated(workspace: &Workspace, options: &GeneratedOptions) -> Result<()
     if options.print {
         return cargo.arg("--print").run();
     }
-    setup::packages(&[Need::LlvmTool("flang")])?;
+    apt::install(&[Need::LlvmTool("flang")])?;
     cargo.env("FERRY_TEST_PREFIX", crate::build(workspace, options.profile.into())?.root());
     cargo.args(options.all_configurations.then_some("--all-configurations")).run()
 }
