@@ -22,6 +22,12 @@ define linkonce_odr hidden ptr @__ferry_malloc_own(i64 %bytes) alwaysinline conv
   ret ptr %block
 }
 
+; A use of %address that OpenMPOpt cannot see through, and that makes no code.
+define weak hidden void @__ferry_escape(ptr %address) alwaysinline nounwind {
+  call void @llvm.sideeffect() [ "ferry.escape"(ptr %address) ]
+  ret void
+}
+
 ; libstdc++'s `at`, whose message is a format.
 define weak hidden void @_ZSt24__throw_out_of_range_fmtPKcz(ptr %format, ...) convergent noreturn nounwind {
   call void @_ZSt20__throw_out_of_rangePKc(ptr %format)

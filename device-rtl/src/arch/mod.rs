@@ -26,6 +26,10 @@ unsafe extern "C" {
     #[link_name = "__ferry_malloc_own"]
     pub safe fn malloc_own(bytes: usize) -> *mut u8;
 
+    /// Stops OpenMPOpt from taking one thread's store to `variable` for every thread's own.
+    #[link_name = "__ferry_escape"]
+    pub safe fn escape(variable: *mut u8);
+
     /// The memory that the launch added to the block's shared memory.
     #[link_name = "__ferry_dynamic_shared_memory"]
     pub safe fn dynamic_shared_memory() -> *mut u8;

@@ -33,8 +33,9 @@ unsafe extern "C" fn __ferry_end_team_variable(variable: *mut u8, bytes: usize) 
 #[unsafe(no_mangle)]
 extern "C" fn __ferry_share(address: *mut u8) -> *mut u8 {
     trace!();
+    arch::escape(FIRST_THREADS.as_ptr().cast());
     if arch::thread() == 0 {
-        FIRST_THREADS.publish(address);
+        FIRST_THREADS.set(address);
     }
     arch::aligned_barrier();
     let shared = FIRST_THREADS.get();

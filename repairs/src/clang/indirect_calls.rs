@@ -44,8 +44,9 @@ fn translate_pointers(module: &Module<'_>) {
     for instruction in module.instructions() {
         let Some(index) = function_pointer(instruction) else { continue };
         let (b, pointer) = (Builder::before(module, instruction), instruction.operands()[index]);
-        let on_device = b.call_helper("ferry.device_function", pointer.ty(), &[pointer], look_up);
-        instruction.set_operand(index, on_device);
+        let generic = b.resize(pointer, module.pointer_type(0));
+        let on_device = b.call_helper("ferry.device_function", generic.ty(), &[generic], look_up);
+        instruction.set_operand(index, b.resize(on_device, pointer.ty()));
     }
 }
 

@@ -4,6 +4,7 @@ mod chunk_reductions;
 mod copyprivate_sizes;
 mod debug_aliasing;
 mod debug_team_variables;
+mod flow;
 mod indirect_calls;
 mod regions;
 pub mod section_descriptor;
@@ -11,6 +12,7 @@ mod spirv_calls;
 mod spmd_heap;
 mod spmd_team_variables;
 pub mod strided_update;
+mod thread_forwarding;
 
 use crate::Repair;
 
@@ -26,6 +28,8 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &spmd_heap::REPAIR,
     &spmd_team_variables::REPAIR,
     &copyprivate_sizes::REPAIR,
+    &thread_forwarding::REPAIR,
+    &crate::flang::mismatched_calls::COMPLEX_RESULTS,
 ];
 
 /// With full debug information, clang moves the body of each region into a function of its own, whose

@@ -15,6 +15,15 @@ pub const REPAIR: Repair = Repair {
     steps: &[Step::Load(fix_atomic_sizes), Step::Load(fix_calls)],
 };
 
+/// On AMDGPU, clang takes the result of `__mulsc3` and `__divsc3` as two integers, and flang as two
+/// floats. The device runtime can define only one form.
+pub const COMPLEX_RESULTS: Repair = Repair {
+    name: "complex-results",
+    front_end: FrontEnd::Clang,
+    releases: &[22],
+    steps: &[Step::Load(fix_calls)],
+};
+
 /// Converts the arguments and results of each such call, where their meaning is plain.
 fn fix_calls(module: &Module<'_>) {
     for callee in module.definitions() {

@@ -8,7 +8,7 @@ mod hidden_regions;
 pub mod ieee_module;
 mod kernel;
 pub mod map_names;
-mod mismatched_calls;
+pub(crate) mod mismatched_calls;
 mod options;
 mod schedules;
 pub mod sections;

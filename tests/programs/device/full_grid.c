@@ -41,15 +41,17 @@ static void large_copyprivate(void) {
   CHECK_EQ(right, 3);
 }
 
+// The reduction keeps all threads of a team alive at once.
 static void lastprivate(int teams) {
-  int last = 0, n = 2 * teams * THREADS - 5;
+  int last = 0, count = 0, n = 2 * teams * THREADS - 5;
   struct {
     long values[16];
   } wide = {0};
 #pragma omp target teams distribute parallel for num_teams(teams) thread_limit(THREADS)             \
-    lastprivate(last, wide) map(last, wide)
+    lastprivate(last, wide) map(last, wide) reduction(+ : count)
   for (int i = 0; i < n; i++)
-    wide.values[15] = last = i;
+    wide.values[15] = last = i, count++;
+  CHECK_EQ(count, n);
   CHECK_EQ(last, n - 1);
   CHECK_EQ(wide.values[15], n - 1);
 }

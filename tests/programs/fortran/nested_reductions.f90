@@ -1,11 +1,15 @@
 ! Reductions that LLVM's passes get wrong in flang's code, unless Ferry turns those off.
+! RUN: default
+!
+! RUN: openmp-4.5
+! FLAGS: -fopenmp-version=45
 program nested_reductions
   use omp_lib
   implicit none
   integer :: n = 50, i, j
   real :: total
 
-  ! The vectoriser loses every second term on gfx90a.
+  ! The vectoriser loses every second term on gfx90a, under OpenMP 4.5.
   total = 0
   !$omp target teams distribute parallel do reduction(+:total)
   do i = 1, n

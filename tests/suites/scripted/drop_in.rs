@@ -79,7 +79,9 @@ fn a_program_with_a_shared_address_sanitizer_starts_and_is_still_checked() -> Re
         "#include <stdlib.h>\nint main(int n, char **v) { return ((char *)calloc(2, 1))[n]; }";
     fs::write(&source, code)?;
     let mut clang = command(llvm::tool("clang")?);
-    clang.args(["-fsanitize=address", "-shared-libasan", "-frtlib-add-rpath", "-o"]);
+    let runtime = llvm::shared_asan_runtime()?;
+    clang.arg(format!("-Wl,-rpath,{}", runtime.parent().unwrap().display()));
+    clang.args(["-fsanitize=address", "-shared-libasan", "-o"]);
     clang.args([&program, &source]).succeed()?;
 
     let run = |words: &[&str]| {

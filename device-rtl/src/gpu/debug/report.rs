@@ -84,18 +84,6 @@ pub fn fail(problem: Problem, first: u64, second: u64) -> ! {
     Report::new(problem, [first, second]).fail()
 }
 
-/// Ends the kernel because the runtime has found the heap full. Many kernels can, so this sends no
-/// more than it must.
-#[cold]
-pub fn full_heap() -> ! {
-    Ring::reports().send(Kind::Failure, |fields| {
-        for number in [Problem::HeapFull as u64, arch::block().into(), mode::label().into()] {
-            fields.number(number);
-        }
-    });
-    arch::trap()
-}
-
 /// Ends the kernel for a `reason` of the program's own making.
 #[cold]
 pub fn stop(reason: &str) -> ! {

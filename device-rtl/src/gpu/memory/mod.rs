@@ -6,12 +6,15 @@ mod heap;
 pub mod stack;
 
 use ferry_abi::environment::DebugKind;
-use ferry_abi::extension::record::{Problem, Purpose};
+use ferry_abi::extension::record::{Kind, Problem, Purpose};
 #[cfg(target_arch = "amdgpu")]
 pub use heap::{free, malloc};
 
 use super::debug::report;
 use super::environment::debugs;
+use super::mode;
+use super::ring::Ring;
+use crate::arch;
 
 /// What every block from `malloc` is aligned to.
 pub const ALIGNMENT: usize = 16;
@@ -27,7 +30,7 @@ unsafe extern "C" {
 pub fn allocate(bytes: usize, purpose: Purpose) -> *mut u8 {
     let block = match purpose {
         Purpose::New => malloc(bytes.max(1)),
-        _ => crate::arch::malloc_own(bytes.max(1)),
+        _ => arch::malloc_own(bytes.max(1)),
     };
     expect_block(block, bytes, purpose)
 }
@@ -38,9 +41,20 @@ fn expect_block(block: *mut u8, bytes: usize, purpose: Purpose) -> *mut u8 {
         if debugs(DebugKind::ASSERTIONS) {
             report::fail(Problem::NullMalloc, bytes as u64, purpose as u64);
         }
-        report::full_heap();
+        fail_for_full_heap();
     }
     block
+}
+
+/// Many kernels can end like this, without any debug bit, so it sends no more than it must.
+#[cold]
+fn fail_for_full_heap() -> ! {
+    Ring::reports().send(Kind::Failure, |fields| {
+        for number in [Problem::HeapFull as u64, arch::block().into(), mode::label().into()] {
+            fields.number(number);
+        }
+    });
+    arch::trap()
 }
 
 #[unsafe(no_mangle)]

@@ -76,7 +76,12 @@ fn outline<'m>(
         let arguments = choice.parameters();
         let generic = b.resize(arguments[address], module.pointer_type(0));
         let (stack, elsewhere) = (choice.append_block(), choice.append_block());
-        b.branch(b.intrinsic("llvm.nvvm.isspacep.local", &[], &[generic]), stack, elsewhere);
+        // The code generator would keep the other branch, and `ptxas` refuse it.
+        let is_on_stack = match arguments[address].ty().kind() {
+            TypeKind::Pointer(STACK_SPACE) => module.integer_type(1).integer(1),
+            _ => b.intrinsic("llvm.nvvm.isspacep.local", &[], &[generic]),
+        };
+        b.branch(is_on_stack, stack, elsewhere);
         for (block, name) in [(stack, &*plain_name(name)), (elsewhere, name)] {
             b.move_to_end(block);
             b.ret(Some(b.call_named(name, result, &arguments)));
@@ -108,6 +113,28 @@ mod tests {
         let ptx = String::from_utf8(target.compile_ahead(function.as_bytes()).unwrap()).unwrap();
         let all = |words: &[&str]| words.iter().map(|word| ptx.matches(word).count()).sum();
         [all(&["isspacep.local"]), all(&["atom.", "ld.acquire", "st.release"])]
+    }
+
+    #[test]
+    fn a_variable_that_is_known_to_be_on_the_stack_gets_no_atomic_operation() {
+        for (address, space) in [
+            ("select i1 %c, ptr %a, ptr %b", ""),
+            ("getelementptr i32, ptr %a, i32 %i", ""),
+            ("addrspacecast ptr %a to ptr addrspace(5)", "addrspace(5)"),
+        ] {
+            let function = format!(
+                "declare void @malloc(ptr, ptr)
+                define i32 @f(i1 %c, i32 %i) {{
+                  %a = alloca [4 x i32]
+                  %b = alloca i32
+                  call void @malloc(ptr %a, ptr %b)
+                  %p = {address}
+                  %old = atomicrmw add ptr {space} %p, i32 1 monotonic
+                  ret i32 %old
+                }}"
+            );
+            assert_eq!(count(&function), [0, 0], "{address}");
+        }
     }
 
     #[test]

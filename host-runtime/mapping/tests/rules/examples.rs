@@ -210,9 +210,7 @@ const ALLOCATABLE: &str = "alloc 0:4, member close always to 0:4, member to from
 fn a_descriptor_stays_on_the_host_with_its_data() {
     check(
         &format!("unified; enter {ALLOCATABLE}; exit {ALLOCATABLE}"),
-        expect![[r#"
-
-    "#]],
+        expect![""],
     );
 }
 

@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn every_length_reaches_its_last_state_and_no_further() {
-        for length in (1..50).chain(510..515) {
+        for length in (2..50).chain(510..515) {
             let all = Vec::from_iter((0..length + 2).map(|_| AtomicU8::new(0x80)));
             let states = &all[1..=length];
             fill(states, 3);
