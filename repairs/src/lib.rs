@@ -60,7 +60,7 @@ pub enum Job {
 }
 
 /// Code that the compiler would get wrong, and that cannot be repaired.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{file}:{line}: {cause}\nhelp: {remedy}")]
 pub struct Refusal {
     /// The source file.

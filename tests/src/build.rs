@@ -32,7 +32,7 @@ pub struct Build {
 }
 
 impl Build {
-    /// Builds `source`, which is absolute or relative to `tests/programs`, at `-O2`.
+    /// Builds `source`, which is absolute or relative to `tests/programs`, with `-g -O2`.
     pub fn new(source: impl AsRef<Path>, device: Device) -> Self {
         let sources = vec![programs_folder().join(source)];
         Self {
@@ -85,7 +85,7 @@ impl Build {
     fn all_flags(&self) -> Vec<String> {
         let names_gpu = self.flags.iter().any(|flag| flag.starts_with("--offload-arch"));
         let own = (!names_gpu).then(|| self.device.flag()).into_iter();
-        own.chain([self.optimisation.clone()]).chain(self.flags.iter().cloned()).collect()
+        own.chain([self.optimisation.clone(), "-g".into()]).chain(self.flags.iter().cloned()).collect()
     }
 
     fn link(&self, sources: &[PathBuf], last_flags: &[&str], output: &Path) -> Result<()> {

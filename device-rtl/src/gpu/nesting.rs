@@ -8,7 +8,7 @@ use super::storage::Feature;
 
 static TASKS: Feature = Feature::new();
 
-/// OpenMPOpt does not look for parallel regions inside a `taskloop`, or inside flang's loops.
+/// OpenMPOpt does not look for parallel regions inside flang's loops. Nor does it in all tasks.
 static HIDDEN_REGIONS: Feature = Feature::new();
 
 pub fn start() {
@@ -31,18 +31,15 @@ pub fn inherit_from_main_thread() {
     }
 }
 
-pub fn allow_hidden_regions() {
-    HIDDEN_REGIONS.mark_used();
-}
-
 forward! {
-    fn __ferry_allow_hidden_regions() = allow_hidden_regions();
+    fn __ferry_allow_hidden_regions() = HIDDEN_REGIONS.mark_used();
 }
 
 /// Whether this thread is inside at least `levels` parallel regions, where the compiler's promise
 /// of no nesting would imply that it is not.
 pub fn is_inside(levels: u32) -> bool {
-    (mode::may_nest() || HIDDEN_REGIONS.is_used()) && Status::current().level() >= levels
+    (mode::may_nest() || HIDDEN_REGIONS.is_used() || TASKS.is_used())
+        && Status::current().level() >= levels
 }
 
 /// What a thread goes back to when a region or task ends.

@@ -238,7 +238,6 @@ unsafe fn run_loop(
     split: Split,
     duplicate: Option<Duplicate>,
 ) {
-    nesting::allow_hidden_regions();
     // SAFETY: the caller vouches for both.
     let [first, last] = bounds.map(|bound| unsafe { *bound });
     let trips = trips(first, last, step);

@@ -8,10 +8,10 @@ mod flow;
 mod indirect_calls;
 mod regions;
 pub mod section_descriptor;
+pub mod source;
 mod spirv_calls;
 mod spmd_heap;
 mod spmd_team_variables;
-pub mod strided_update;
 mod thread_forwarding;
 
 use crate::Repair;
@@ -19,7 +19,9 @@ use crate::Repair;
 pub(crate) const REPAIRS: &[&Repair] = &[
     &debug_aliasing::REPAIR,
     &debug_team_variables::REPAIR,
-    &strided_update::REPAIR,
+    &source::strided_update::REPAIR,
+    &source::implied_maps::REPAIR,
+    &source::teams_loop::REPAIR,
     &section_descriptor::REPAIR,
     &spirv_calls::REPAIR,
     &indirect_calls::REPAIR,

@@ -3,7 +3,7 @@
 //!
 //! clang 22 gives lower bounds as indices, and strides that already include the step. So where an outer
 //! dimension starts depends on a step that it does not pass. The innermost has the element's size to
-//! go by; for the others the step is read from the section's name. [`super::strided_update`] leaves
+//! go by; for the others the step is read from the section's name. [`super::source::strided_update`] leaves
 //! only sections of one dimension, so the others come from programs that were built without Ferry.
 
 use std::sync::Once;

@@ -25,6 +25,8 @@ needed! {
     copyprivate_sizes: "device/full_grid::amdgpu-O2::small-heap",
     thread_forwarding: "repairs/broadcast::amdgpu-O2",
     complex_results: "device/library::amdgpu-O2::values",
+    implied_maps: "repairs/directives::amdgpu-O2::last-values",
+    teams_loop: "repairs/directives::amdgpu-O2::teams-loop",
     strided_update: "host/strided::host-O2::variable-steps",
     section_descriptor: "host/strided::host-O2::with-offsets",
     indirect_calls: "host/indirect::amdgpu-O2::in-data",

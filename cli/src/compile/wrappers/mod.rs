@@ -4,11 +4,11 @@
 //! steps also happen under `ferry flags`, CMake and pkg-config, where Ferry does not start the driver.
 
 mod flang;
-mod host_code;
 mod intrinsic_modules;
 mod job;
 pub mod linker;
 pub mod packager;
+mod source;
 
 use std::env;
 use std::ffi::OsString;

@@ -8,32 +8,41 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use ferry_jit::llvm::{Context, Module};
 use ferry_toolchain::{PACKAGER, llvm};
 use memchr::memmem;
 
-use super::host_code::{self, Origin};
 use super::job::{self, Job};
+use super::source::{self, Origin};
 
 /// Options for the front end of each device whose code is bitcode.
 pub const DEFER: [&str; 2] = ["-disable-llvm-passes", "-fembed-bitcode=marker"];
 
-pub fn package(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
-    let mut origin = None;
-    for image in arguments.iter().filter_map(|it| image_file(it)).filter(|it| is_bitcode(it)) {
-        origin = finish(image, scratch)?.or(origin);
-    }
-    host_code::repair(origin, scratch)?;
-    Job { program: llvm::tool(PACKAGER)?, arguments }.run(scratch)
+/// The argument `--image=file=PATH,triple=...`.
+pub(super) struct Image<'a> {
+    pub file: &'a Path,
+    /// All that follows the path.
+    pub target: &'a [u8],
 }
 
-/// The path in `--image=file=PATH,triple=...`.
-fn image_file(argument: &OsStr) -> Option<&Path> {
-    let rest = argument.as_bytes().strip_prefix(b"--image=file=")?;
-    Some(OsStr::from_bytes(&rest[..memmem::rfind(rest, b",triple=")?]).as_ref())
+impl<'a> Image<'a> {
+    pub fn parse(argument: &'a OsStr) -> Option<Self> {
+        let rest = argument.as_bytes().strip_prefix(b"--image=file=")?;
+        let (file, target) = rest.split_at(memmem::rfind(rest, b",triple=")?);
+        Some(Self { file: OsStr::from_bytes(file).as_ref(), target })
+    }
+}
+
+pub fn package(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
+    let images = Vec::from_iter(arguments.iter().filter_map(|it| Image::parse(it)));
+    let bitcode = Vec::from_iter(images.iter().map(|it| it.file).filter(|it| is_bitcode(it)));
+    let origin = bitcode.iter().find_map(|file| origin(file).transpose()).transpose()?;
+    source::repair(origin, &images, scratch)?;
+    bitcode.into_iter().try_for_each(|file| finish(file, scratch))?;
+    Job { program: llvm::tool(PACKAGER)?, arguments }.run(scratch)
 }
 
 fn is_bitcode(path: &Path) -> bool {
@@ -42,26 +51,31 @@ fn is_bitcode(path: &Path) -> bool {
         && magic == *b"BC\xc0\xde"
 }
 
-/// Replaces `image` by what the front end would have written, had it no faults.
-fn finish(image: &Path, scratch: &Path) -> Result<Option<Origin>> {
+fn origin(image: &Path) -> Result<Option<Origin>> {
     let context = Context::new()?;
     let module = job::read_module(&context, image)?;
-    let Some(mut arguments) = take_command_line(&module) else { return Ok(None) };
+    Ok(take_command(&module)?.map(|front_end| Origin::new(module.source_name(), &front_end)))
+}
+
+/// Replaces `image` by what the front end would have written, had it no faults.
+fn finish(image: &Path, scratch: &Path) -> Result<()> {
+    let context = Context::new()?;
+    let module = job::read_module(&context, image)?;
+    let Some(mut optimiser) = take_command(&module)? else { return Ok(()) };
+    let arguments = &mut optimiser.arguments;
     arguments.retain(|word| !DEFER.iter().any(|it| word == it));
     // The line lacks the user's `-W` options. The host's job still says which loops stay scalar.
     arguments.extend(["-Wno-pass-failed", "-x", "ir", "-o"].map(OsString::from));
     arguments.extend([image.into(), job::repair(&module, scratch)?.into()]);
-    let optimiser = Job { program: llvm::tool("clang")?, arguments };
-    optimiser.run(scratch)?;
-    let host_bitcode = optimiser.value("-fopenmp-host-ir-file-path").ok().map(PathBuf::from);
-    Ok(Some(Origin { source: module.source_name(), host_bitcode }))
+    optimiser.run(scratch)
 }
 
-fn take_command_line(module: &Module<'_>) -> Option<Vec<OsString>> {
-    let line = module.variable("llvm.cmdline")?.initialiser()?.as_bytes()?;
+fn take_command(module: &Module<'_>) -> Result<Option<Job>> {
+    let line = module.variable("llvm.cmdline").and_then(|it| it.initialiser()?.as_bytes());
+    let Some(words) = line.as_ref().and_then(|it| it.strip_suffix(&[0])) else { return Ok(None) };
     for name in ["llvm.cmdline", "llvm.embedded.module"] {
         module.variable(name).into_iter().for_each(|it| module.erase_kept_variable(it));
     }
-    let words = line.strip_suffix(&[0])?.split(|&byte| byte == 0);
-    Some(words.map(|word| OsStr::from_bytes(word).into()).collect())
+    let arguments = words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).into());
+    Ok(Some(Job { program: llvm::tool("clang")?, arguments: arguments.collect() }))
 }

@@ -100,6 +100,7 @@ impl Generator {
     /// All of the core, or every second or third row of most of it.
     fn some_rows(&mut self) -> Range {
         let step = self.pick(&[1, 1, 1, 2, 2, 3]);
+        let step = if self.refuses_strided_update() { 1 } else { step };
         let skipped = self.rng.i32(0..step);
         let count = (self.core.count - skipped - 1) / step + 1;
         Range { first: self.core.first + skipped, count, step }

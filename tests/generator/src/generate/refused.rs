@@ -3,7 +3,7 @@
 //! Only a refusal with a message, or a crash of the compiler, belongs here. A wrong result does not.
 
 use super::Generator;
-use crate::model::{Directive, Statement, Var};
+use crate::model::{Directive, Language, Statement, Type, Var};
 
 impl Generator {
     /// One of `names`, with no clauses yet.
@@ -13,8 +13,8 @@ impl Generator {
             let is_refused = match name {
                 // flang: "expected OpenMP construct".
                 "parallel loop" => true,
-                // flang: "A worksharing region may not be closely nested inside a worksharing ... region".
-                "parallel sections" => self.privates.len() > 1,
+                // flang: "Call parameter type does not match function signature" for AMDGPU.
+                "sections" | "parallel sections" => true,
                 _ => false,
             };
             if !(self.is_fortran() && is_refused) {
@@ -30,10 +30,14 @@ impl Generator {
 
     pub fn refuses_reduction(&self, directive: &Directive, var: &Var) -> bool {
         // flang: "operand #0 does not dominate this use".
-        self.is_fortran()
-            && directive.has("teams")
-            && directive.has("loop")
-            && !var.extents.is_empty()
+        let is_of_teams_loop =
+            directive.has("teams") && directive.has("loop") && !var.extents.is_empty();
+        // flang: "not yet implemented: Unhandled clause reduction in omp.taskloop operation".
+        match self.language {
+            Language::Fortran => is_of_teams_loop || directive.has("taskloop"),
+            // clang: "Invalid record", from a `cmpxchg` whose operands differ in type.
+            Language::C => var.ty == Type::Logical && !var.extents.is_empty(),
+        }
     }
 
     /// Statements before or after the `distribute` in a `teams` region make flang crash.
@@ -41,16 +45,22 @@ impl Generator {
         self.is_fortran()
     }
 
-    /// flang crashes on a variable of a `block` that a task or an `ordered` loop shares.
+    /// flang crashes on a variable of a `block` that one of these constructs shares.
     pub fn refuses_block(&self, body: &[Statement]) -> bool {
+        const SHARING: [&str; 5] = ["task", "taskloop", "ordered", "masked", "single"];
         self.is_fortran()
             && body.iter().any(|statement| match statement {
-                Statement::Construct(it, _) if it.has_any(&["task", "taskloop", "ordered"]) => true,
+                Statement::Construct(it, _) if it.has_any(&SHARING) => true,
                 Statement::Construct(_, body)
                 | Statement::Block(_, body)
                 | Statement::Loop { body, .. } => self.refuses_block(body),
                 _ => false,
             })
+    }
+
+    /// See the repair `section-step`.
+    pub fn refuses_strided_update(&self) -> bool {
+        self.is_fortran()
     }
 
     pub fn refuses_deferred_update(&self) -> bool {

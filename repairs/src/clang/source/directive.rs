@@ -1,4 +1,4 @@
-//! The clauses of a `target update` directive, read from preprocessed text that clang has accepted.
+//! The clauses of a directive, read from preprocessed text that clang has accepted.
 
 /// A directive, split into the lists of `to` and `from` and all else.
 #[derive(Debug, Default)]
@@ -112,7 +112,7 @@ fn groups(text: &str, bracket: char) -> Vec<(usize, usize)> {
 }
 
 /// Splits at each outermost `separator` that is no part of `::` or `?:`.
-fn split(text: &str, separator: char) -> Vec<&str> {
+pub fn split(text: &str, separator: char) -> Vec<&str> {
     let (mut parts, mut start, mut conditions) = (Vec::new(), 0, 0u32);
     for (at, character) in top_level(text) {
         match character {

@@ -1,0 +1,134 @@
+//! The faults that leave no trace in clang's output, and so are repaired in the preprocessed source.
+//! The command compiles the text that [`rewrite`] gives, in place of the user's.
+
+mod directive;
+pub(super) mod implied_maps;
+pub(super) mod strided_update;
+pub(super) mod teams_loop;
+
+use ferry_llvm::Module;
+use strided_update::RUN;
+
+use crate::{Compiler, Refusal};
+
+/// A source in which some directives have been replaced.
+#[derive(Debug)]
+pub struct Rewritten {
+    /// Preprocessed, like the original.
+    pub text: Vec<u8>,
+    /// What to say if the text cannot take the original's place.
+    pub refusal: Refusal,
+    /// Whether the devices' code must be compiled again too.
+    pub changes_kernels: bool,
+    /// The sections that have become loops, as the user wrote them.
+    sections: Vec<String>,
+}
+
+/// What takes the place of one directive.
+pub(super) struct Replacement {
+    lines: Vec<String>,
+    /// Follows "clang would".
+    fault: String,
+    remedy: String,
+}
+
+/// Whether the source of the `host` code may have a directive that needs a repair.
+pub fn may_apply(host: &Module<'_>) -> bool {
+    let starts = ["__tgt_target_data_update", "__tgt_target_kernel"];
+    host.needed_functions().iter().any(|name| starts.iter().any(|it| name.starts_with(it)))
+}
+
+/// Rewrites the `preprocessed` source, unless `compiler` gets all its directives right. `version` is
+/// that of OpenMP, such as 45.
+pub fn rewrite(preprocessed: &[u8], compiler: Compiler, version: u32) -> Option<Rewritten> {
+    let [updates, maps, loops] = [&strided_update::REPAIR, &implied_maps::REPAIR, &teams_loop::REPAIR]
+        .map(|repair| repair.is_needed_by(compiler));
+    let (mut text, mut sections, mut refusal) = (Vec::new(), Vec::new(), None);
+    let (mut file, mut number, mut previous, mut changes_kernels) = ("", 1, "", false);
+    for bytes in preprocessed.split_inclusive(|&byte| byte == b'\n') {
+        let line = str::from_utf8(bytes).unwrap_or_default().trim();
+        let of_kernel = (maps && version >= 50).then(|| implied_maps::replace(line)).flatten();
+        let of_kernel = of_kernel.or_else(|| teams_loop::replace(previous, line).filter(|_| loops));
+        changes_kernels |= of_kernel.is_some();
+        let of_update = || updates.then(|| strided_update::replace(line, &mut sections)).flatten();
+        if let Some(Replacement { lines, fault, remedy }) = of_kernel.or_else(of_update) {
+            let cause = format!(
+                "clang {} would {fault}, and Ferry cannot repair that here",
+                compiler.release
+            );
+            refusal.get_or_insert(Refusal { file: file.to_owned(), line: number, cause, remedy });
+            lines.iter().for_each(|line| text.extend(format!("#line {number}\n{line}\n").bytes()));
+        } else {
+            text.extend(bytes);
+        }
+        let marker = line_marker(line);
+        if marker.is_none() && line.chars().any(|it| it != '{' && it != ' ') {
+            previous = line;
+        }
+        (file, number) = marker.unwrap_or((file, number.saturating_add(1)));
+    }
+    Some(Rewritten { text, refusal: refusal?, changes_kernels, sections })
+}
+
+/// The file and line in a marker such as `# 12 "solver.c" 2`.
+fn line_marker(line: &str) -> Option<(&str, u32)> {
+    let (number, rest) = line.strip_prefix("# ")?.split_once(" \"")?;
+    Some((rest.rsplit_once('"')?.0, number.parse().ok()?))
+}
+
+impl Rewritten {
+    /// Makes `repaired`, the host's code for this text, fit to replace `original`: logs and reports
+    /// are to name each section as the user did.
+    pub fn finish(&self, repaired: &Module<'_>, original: &Module<'_>) -> Result<(), Refusal> {
+        // A kernel is named after its line, which the new text must not have moved.
+        if kernels(repaired) != kernels(original) {
+            return Err(self.refusal.clone());
+        }
+        for variable in repaired.variables() {
+            let text = variable.initialiser().and_then(|it| it.as_bytes()).unwrap_or_default();
+            let text = String::from_utf8_lossy(&text);
+            if !text.contains(RUN) {
+                continue;
+            }
+            // Anything else is a literal of the user's, whose text looked like a directive.
+            let Some(label) = self.label(text.trim_end_matches('\0')) else {
+                return Err(self.refusal.clone());
+            };
+            let renamed = repaired.add_variable("", repaired.c_string(label.as_bytes()));
+            renamed.set_constant(true);
+            renamed.make_local();
+            variable.replace_uses_with(renamed.value());
+            variable.erase();
+        }
+        Ok(())
+    }
+
+    /// Turns `;__ferry_run0[0:__ferry_count];a.c;1;2;;` into the same for the section.
+    fn label(&self, of_run: &str) -> Option<String> {
+        let (number, rest) = of_run.strip_prefix(';')?.strip_prefix(RUN)?.split_once('[')?;
+        let section = self.sections.get(number.parse::<usize>().ok()?)?;
+        Some(format!(";{section};{}", rest.split_once(';')?.1))
+    }
+}
+
+fn kernels(host: &Module<'_>) -> Vec<String> {
+    let names = host.variables().into_iter().map(|variable| variable.name());
+    let mut names = Vec::from_iter(names.filter(|name| name.ends_with(".region_id")));
+    names.sort();
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::FrontEnd;
+
+    #[test]
+    fn a_replacement_keeps_the_line_of_its_directive() {
+        let text = "# 7 \"a.c\" 2\n#pragma omp target\n{\n#pragma omp teams loop\nfor (;;);\n";
+        let clang = Compiler { front_end: FrontEnd::Clang, release: 22 };
+        let Rewritten { text, refusal, .. } = rewrite(text.as_bytes(), clang, 51).unwrap();
+        assert_eq!((refusal.file.as_str(), refusal.line), ("a.c", 9));
+        assert!(text.ends_with(b"{\n#line 9\n#pragma omp teams distribute \nfor (;;);\n"));
+    }
+}
