@@ -96,6 +96,8 @@ impl Gpu {
     fn configure(self, cargo: &mut Command, sysroot: &Path, folder: &Path) {
         let mut flags = self.rustc_flags();
         flags.retain(|flag| !flag.starts_with("-Cdebuginfo"));
+        // This pass of rustc's own copies a barrier into both arms of a branch.
+        flags.push("-Zmir-enable-passes=-JumpThreading".into());
         flags.push(format!("--sysroot={}", sysroot.display()));
         cargo.args(["--release", "--target", self.triple, "--config", "profile.release.lto=false"]);
         cargo.arg("--target-dir").arg(folder);

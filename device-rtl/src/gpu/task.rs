@@ -124,7 +124,8 @@ unsafe extern "C" fn __kmpc_omp_task_alloc(
     routine: Routine,
 ) -> Handle {
     trace!();
-    let task_bytes = task_bytes.next_multiple_of(align_of::<Header>());
+    // flang's `taskloop` counts on finding the shared addresses at this very offset.
+    let task_bytes = task_bytes.next_multiple_of(align_of::<Opaque>());
     let task = Handle::allocate(task_bytes + shared_bytes, flags);
     // SAFETY: every task has these fields.
     unsafe {
