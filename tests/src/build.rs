@@ -85,7 +85,9 @@ impl Build {
     fn all_flags(&self) -> Vec<String> {
         let names_gpu = self.flags.iter().any(|flag| flag.starts_with("--offload-arch"));
         let own = (!names_gpu).then(|| self.device.flag()).into_iter();
-        own.chain([self.optimisation.clone(), "-g".into()]).chain(self.flags.iter().cloned()).collect()
+        own.chain([self.optimisation.clone(), "-g".into()])
+            .chain(self.flags.iter().cloned())
+            .collect()
     }
 
     fn link(&self, sources: &[PathBuf], last_flags: &[&str], output: &Path) -> Result<()> {

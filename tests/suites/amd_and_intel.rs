@@ -8,9 +8,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use ferry_setup::vendor;
 use ferry_jit::gpu::{AmdTarget, TargetId};
 use ferry_plugin::{Architecture, Image, ImageFormat};
+use ferry_setup::vendor;
 use ferry_tests::{Binary, Build, Case, Device, Finish, Status, command, ferry};
 use ferry_toolchain::llvm;
 use libtest_mimic::{Arguments, Trial};

@@ -9,9 +9,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use ferry_setup::vendor;
 use ferry_jit::gpu::{CudaVersion, PtxTarget};
 use ferry_plugin::{Image, ImageFormat};
+use ferry_setup::vendor;
 use ferry_tests::{
     Binary, Build, Case, Device, Finish, Launches, Status, command, ferry, prefix, programs_folder,
 };

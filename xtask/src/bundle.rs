@@ -4,9 +4,9 @@ use std::path::{self, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use ferry_setup::apt;
 use ferry_builder::setup::Need;
 use ferry_builder::{Run, Workspace};
+use ferry_setup::apt;
 
 use crate::ProfileChoice;
 

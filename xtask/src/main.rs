@@ -13,8 +13,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser};
-use ferry_setup::apt;
 use ferry_builder::{Prefix, Profile, Workspace, setup};
+use ferry_setup::apt;
 
 /// Ferry's chores. Each first installs or builds whatever it lacks.
 #[derive(Parser)]

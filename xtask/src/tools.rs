@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
-use ferry_builder::{status};
+use ferry_builder::status;
 use ferry_setup::vendor;
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -45,7 +45,9 @@ fn may_pass_values<'m>(layout: &Layout, region: Instruction<'m>, variable: Value
     let is_from_host = |value: Value<'m>| {
         let origin = regions::variable(layout, value);
         let user = origin.users().into_iter().find_map(Value::as_instruction);
-        user.is_some_and(|it| it.function().is_kernel() && it.function().parameters().contains(&origin))
+        user.is_some_and(|it| {
+            it.function().is_kernel() && it.function().parameters().contains(&origin)
+        })
     };
     if !matches!(variable.ty().kind(), TypeKind::Pointer(_)) || is_from_host(variable) {
         return false;

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use ferry_setup::llvm19::Llvm19;
 use ferry_builder::{Run, files, status};
+use ferry_setup::llvm19::Llvm19;
 use ferry_setup::vendor;
 use ferry_tests::{Build, Device, source_path};
 use ferry_toolchain::llvm;

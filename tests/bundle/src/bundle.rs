@@ -8,9 +8,9 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use ferry_builder::{Run, files, status};
-use ferry_setup::vendor;
 use ferry_jit::gpu::{AmdTarget, CudaVersion, PtxTarget, TargetId};
 use ferry_plugin::Image;
+use ferry_setup::vendor;
 use ferry_tests::{Binary, Build, Device};
 use ferry_toolchain::{SONAME, llvm};
 

@@ -1,7 +1,7 @@
 // A program's own failures are reported with no debug bit, and a bit that was not compiled in is
 // explained.
 // DEVICES: gpu
-// FLAGS: -g -fopenmp-version=60
+// FLAGS: -fopenmp-version=60
 //
 // RUN: off-at-compile-time
 // ENV: LIBOMPTARGET_DEVICE_RTL_DEBUG=7

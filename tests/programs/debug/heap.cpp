@@ -1,6 +1,5 @@
 // A kernel that finds the heap full says so, with no debug bit.
 // DEVICES: gpu
-// FLAGS: -g
 // OPT: -O0 -O2
 // ENV: LIBOMPTARGET_HEAP_SIZE=4M
 //

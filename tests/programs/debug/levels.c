@@ -1,6 +1,6 @@
 // Each debug feature works when its bit is set at both compile time and run time, and only then.
 // DEVICES: gpu
-// FLAGS: -g -fopenmp-target-debug=7
+// FLAGS: -fopenmp-target-debug=7
 //
 // RUN: off-at-run-time
 // ENV: LIBOMPTARGET_HEAP_SIZE=16M

@@ -1,7 +1,6 @@
 // Constructs for which the runtime needs memory or a lock, on more threads than an H100 holds at once.
 // The virtual GPU has few teams alive, so there a small heap shows that none takes more than it needs.
 // DEVICES: gpu
-// FLAGS: -g
 // OPT: -O0 -O2
 //
 // RUN: default-heap

@@ -1,6 +1,5 @@
 ! Reductions over arrays and allocatables, in each construct that can have one.
 ! OPT: -O0 -O2
-! FLAGS: -g
 program array_reduction
   use omp_lib
   implicit none

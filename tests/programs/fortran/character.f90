@@ -1,5 +1,4 @@
 ! A `character` variable is mapped both ways, unless a clause says otherwise.
-! FLAGS: -g
 !
 ! RUN: default
 !

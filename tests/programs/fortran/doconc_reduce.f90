@@ -1,5 +1,5 @@
 ! The scalars that a `do concurrent` kernel gives back.
-! FLAGS: -g -fdo-concurrent-to-openmp=device
+! FLAGS: -fdo-concurrent-to-openmp=device
 program doconc_reduce
   implicit none
   real(8) :: a(100), b(100), s, least, t

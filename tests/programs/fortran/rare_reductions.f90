@@ -1,6 +1,5 @@
 ! Reductions in `sections`, which flang compiles only for NVPTX, and of the program's own kind.
 ! DEVICES: nvptx
-! FLAGS: -g
 program rare_reductions
   implicit none
   type pair

@@ -1,5 +1,4 @@
 ! Which team and thread get each iteration.
-! FLAGS: -g
 program schedules
   use omp_lib
   implicit none

@@ -1,5 +1,4 @@
 ! Array sections in `map` and `target update` name exactly their elements.
-! FLAGS: -g
 program sections
   implicit none
   type holder

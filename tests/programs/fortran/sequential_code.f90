@@ -1,6 +1,5 @@
 ! The code around a parallel region runs once in each team, and shares its variables with the region.
 ! OPT: -O0 -O2
-! FLAGS: -g
 module rows
   implicit none
 contains

@@ -1,5 +1,4 @@
 ! Under unified shared memory, descriptors leave no mapping behind, and results come back.
-! FLAGS: -g
 program unified
   implicit none
   !$omp requires unified_shared_memory

@@ -2,7 +2,6 @@
 // destructor. The vendors' suites also build it ahead of time, and run it on the stand-in drivers.
 //
 // DEVICES: gpu
-// FLAGS: -g
 //
 // RUN: whole
 //

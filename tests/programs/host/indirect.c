@@ -1,6 +1,6 @@
 // Kernels call `indirect` functions through the host's pointers, however those reach them.
 // OPT: -O0 -O2
-// FLAGS: -g -fopenmp-version=52
+// FLAGS: -fopenmp-version=52
 // SOURCES: support/apply.c
 //
 // RUN: as-argument

@@ -1,6 +1,5 @@
 // `target update` with strides moves exactly the elements that it names.
 // DEVICES: host
-// FLAGS: -g
 //
 // RUN: from-the-start
 // DEVICES: host llvm

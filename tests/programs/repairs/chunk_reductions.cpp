@@ -6,9 +6,9 @@
 // STDERR-NOT: parallel_reduce|__ferry_share
 //
 // RUN: plain
+// FLAGS: -g0
 //
 // RUN: debug
-// FLAGS: -g
 #include "check.h"
 
 struct Pair {

@@ -1,7 +1,7 @@
 // Full debug information changes no result. Optimised NVPTX code gets it only with the last flag.
 // DEVICES: gpu
 // OPT: -O0 -O2
-// FLAGS: -g --cuda-noopt-device-debug
+// FLAGS: --cuda-noopt-device-debug
 //
 // RUN: critical
 // ARGS: critical

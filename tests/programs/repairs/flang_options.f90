@@ -1,5 +1,4 @@
 ! What stock flang refuses to compile, and a name that it garbles.
-! FLAGS: -g
 ! ENV: LIBOMPTARGET_INFO=32
 ! STDERR: Copying data from device to host.*Name=quotient$
 program flang_options

@@ -1,5 +1,5 @@
 // Flags that instrument a program apply to the host alone.
-// FLAGS: -g -fsanitize=address,undefined -finstrument-functions -fstack-protector-all
+// FLAGS: -fsanitize=address,undefined -finstrument-functions -fstack-protector-all
 // FLAGS: -fprofile-instr-generate -fcoverage-mapping
 // ENV: ASAN_OPTIONS=detect_leaks=0
 //

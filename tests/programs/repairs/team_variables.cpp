@@ -3,9 +3,9 @@
 // OPT: -O0 -O2
 //
 // RUN: plain
+// FLAGS: -g0
 //
 // RUN: debug
-// FLAGS: -g
 #include "check.h"
 
 constexpr int THREADS = 70, READER = 67;

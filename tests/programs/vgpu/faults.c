@@ -2,7 +2,7 @@
 //
 // DEVICES: gpu
 // OPT: -O0 -O2
-// FLAGS: -g -fopenmp-extensions
+// FLAGS: -fopenmp-extensions
 // LAUNCHES: none
 // STATUS: failure
 //

@@ -2,7 +2,6 @@
 //
 // DEVICES: gpu
 // OPT: -O0
-// FLAGS: -g
 // LAUNCHES: none
 // STATUS: failure
 // STDERR: overflowed its stack of 1048576 bytes

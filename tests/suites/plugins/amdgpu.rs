@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use ferry_setup::vendor;
 use ferry_plugin::{Device, DeviceAddr, DeviceOptions, Error, Grid, Image, MemoryKind};
 use ferry_plugin_amdgpu::api;
+use ferry_setup::vendor;
 
 use crate::hsa_packets::the_stand_in_refuses_wrong_packets;
 use crate::maths::ocml_has_code_under_each_name;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, ptr};
 
 use anyhow::{Context, Result, ensure};
-use ferry_builder::{files};
-use ferry_setup::vendor;
+use ferry_builder::files;
 use ferry_jit::gpu::{CudaVersion, PtxTarget};
 use ferry_plugin::{DeviceOptions, Grid, HostAddr, Image, MemoryKind};
+use ferry_setup::vendor;
 use ferry_tests::{Finish, cache_folder, command};
 use ferry_toolchain::{cuda, llvm};
 

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use ferry_setup::vendor;
 use ferry_plugin::{Device, Error, HostAddr, Image, MemoryKind, Module};
 use ferry_plugin_level_zero::api;
+use ferry_setup::vendor;
 use ferry_toolchain::llvm;
 
 use crate::rig::{

@@ -48,7 +48,7 @@ fn bytes_moved(report: &Value) -> u64 {
 /// Makes the insertions that the advice asks for. Checks that the program then prints the same,
 /// draws no advice, and moves at most `percent` of the bytes. Returns the first report.
 fn follow(source: &str, device: Device, percent: u64) -> Result<Value> {
-    let build = Build::new(source, device).flags(["-g"]);
+    let build = Build::new(source, device);
     let (before, first) = profile(&build.compile()?)?;
     let steps = list(&before, "advice").iter().flat_map(|advice| list(advice, "steps"));
     let insertions =
@@ -101,7 +101,7 @@ fn following_the_advice_mends_fortran_that_prints_on_the_way() -> Result<()> {
 
 #[test]
 fn each_kind_of_waste_is_found_and_nothing_else() -> Result<()> {
-    let build = Build::new("profile/support/wasteful.c", Device::Host).flags(["-g"]);
+    let build = Build::new("profile/support/wasteful.c", Device::Host);
     let mut expected = BTreeSet::new();
     for (line, next) in fs::read_to_string(&build.sources[0])?.lines().zip(2..) {
         let list =
@@ -139,7 +139,7 @@ fn each_kind_of_waste_is_found_and_nothing_else() -> Result<()> {
 
 #[test]
 fn needed_copies_draw_no_advice() -> Result<()> {
-    let binary = Build::new("profile/support/thrifty.c", Device::Host).flags(["-g"]).compile()?;
+    let binary = Build::new("profile/support/thrifty.c", Device::Host).compile()?;
     let (report, outcome) = profile(&binary)?;
     assert_eq!(advice(&report), [].into(), "{outcome}");
     assert!(bytes_moved(&report) > 1 << 20);
@@ -149,7 +149,8 @@ fn needed_copies_draw_no_advice() -> Result<()> {
 #[test]
 #[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
 fn without_debug_information_and_on_a_driver_the_same_is_found() -> Result<()> {
-    let binary = Build::new("profile/support/gradient.cpp", Device::Nvptx).compile()?;
+    let binary =
+        Build::new("profile/support/gradient.cpp", Device::Nvptx).flags(["-g0"]).compile()?;
     let (report, outcome) = report_of(on_stand_in(&binary, Some(profiler()))?)?;
     outcome.stderr_has(&[
         "line 6 +axpby",
@@ -165,7 +166,7 @@ fn without_debug_information_and_on_a_driver_the_same_is_found() -> Result<()> {
 fn the_page_stands_alone_and_keeps_names_as_text() -> Result<()> {
     let mut profile = ferry("profile");
     profile.args(["--timeline", "t.json", "--"]);
-    let mut run = Build::new(JACOBI, Device::Host).flags(["-g"]).compile()?.run_under(profile)?;
+    let mut run = Build::new(JACOBI, Device::Host).compile()?.run_under(profile)?;
     run.succeed()?;
     let timeline = run.folder().join("t.json");
     let renamed = fs::read_to_string(&timeline)?.replace("f[0:N * N]", "</script><b>[0:N]");

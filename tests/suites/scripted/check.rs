@@ -69,7 +69,7 @@ fn compare(found: &[Summary], promised: &[Summary], outcome: &Outcome) -> Result
 
 /// Each run finds just its bugs, and its twin nothing.
 fn finds_its_bugs(program: &str, runs: &[&str], device: Device, optimisation: &str) -> Result<()> {
-    let binary = build(program, device, optimisation, &["-g"])?;
+    let binary = build(program, device, optimisation, &[])?;
     for run in runs {
         let (bugs, notes) = (promised(program, "FINDS", run)?, promised(program, "NOTES", run)?);
         ensure!(!bugs.is_empty(), "{program} promises nothing for {run}");
@@ -106,7 +106,7 @@ programs! {
 
 #[test]
 fn a_report_has_the_range_the_thread_both_lines_and_the_fix() -> Result<()> {
-    let binary = build("mapping.c", Device::Nvptx, "-O2", &["-g"])?;
+    let binary = build("mapping.c", Device::Nvptx, "-O2", &[])?;
     let (outcome, report) = check(&binary, &[], ["all", "bug"])?;
     let first = &report["findings"][0];
     assert_eq!(first["bytes"], json!({"start": 28, "end": 40}));
@@ -128,7 +128,7 @@ fn a_report_has_the_range_the_thread_both_lines_and_the_fix() -> Result<()> {
 #[test]
 fn without_debug_information_every_kind_is_still_found() -> Result<()> {
     for (program, device) in [("mapping.c", Device::Amdgpu), ("memory.c", Device::Nvptx)] {
-        let binary = build(program, device, "-O2", &[])?;
+        let binary = build(program, device, "-O2", &["-g0"])?;
         let (outcome, report) = check(&binary, &[], ["all", "bug"])?;
         let kinds = |summaries: Vec<Summary>| {
             let mut kinds: Vec<_> = summaries.into_iter().map(|(_, kind, _)| kind).collect();
@@ -148,7 +148,7 @@ fn without_debug_information_every_kind_is_still_found() -> Result<()> {
 
 #[test]
 fn suppressions_hide_findings_by_kind_and_line() -> Result<()> {
-    let binary = build("mapping.c", Device::Nvptx, "-O2", &["-g"])?;
+    let binary = build("mapping.c", Device::Nvptx, "-O2", &[])?;
     let all = promised("mapping.c", "FINDS", "all")?;
     let (line, ..) =
         all.iter().find(|(_, kind, _)| kind == "lost-result").context("no lost result")?;
@@ -173,7 +173,7 @@ fn suppressions_hide_findings_by_kind_and_line() -> Result<()> {
 
 #[test]
 fn a_rule_for_one_line_of_a_finding_hides_all_of_it() -> Result<()> {
-    let binary = build("processes.c", Device::Nvptx, "-O2", &["-g"])?;
+    let binary = build("processes.c", Device::Nvptx, "-O2", &[])?;
     let (outcome, _) = check(&binary, &["--suppress", "lost-result"], ["lines", ""])?;
     outcome.stderr_has(&[r"^25 \| ", r"^26 \| ", "1 finding, 1 suppressed"])?;
     for rules in ["lost-result,*:25", "lost-result,*:26"] {
@@ -185,7 +185,7 @@ fn a_rule_for_one_line_of_a_finding_hides_all_of_it() -> Result<()> {
 
 #[test]
 fn each_process_reports_its_own_findings_once() -> Result<()> {
-    let binary = build("processes.c", Device::Nvptx, "-O2", &["-g"])?;
+    let binary = build("processes.c", Device::Nvptx, "-O2", &[])?;
     for (how, launches) in [("fork", 1), ("exec", 2)] {
         let (outcome, report) = check(&binary, &[], [how, ""])?;
         assert_eq!(report["findings"][0]["count"], 1, "{outcome}");
@@ -225,7 +225,7 @@ fn an_earlier_report_stays_until_there_is_a_new_one() -> Result<()> {
 
 #[test]
 fn a_variable_alone_turns_checking_on() -> Result<()> {
-    let binary = build("mapping.c", Device::Nvptx, "-O2", &["-g"])?;
+    let binary = build("mapping.c", Device::Nvptx, "-O2", &[])?;
     let mut run = binary.run()?;
     run.args(["all", "bug"])
         .env("FERRY_CHECK_JSON", "out.json")
@@ -244,7 +244,7 @@ fn a_variable_alone_turns_checking_on() -> Result<()> {
 
 #[test]
 fn the_host_device_gets_the_checks_that_need_no_instrumentation() -> Result<()> {
-    let binary = build("mapping.c", Device::Host, "-O0", &["-g"])?;
+    let binary = build("mapping.c", Device::Host, "-O0", &[])?;
     let (outcome, report) = check(&binary, &[], ["all", "bug"])?;
     let mut expected = promised("mapping.c", "FINDS", "all")?;
     expected.retain(|(_, kind, _)| kind == "skipped-update");
@@ -253,8 +253,7 @@ fn the_host_device_gets_the_checks_that_need_no_instrumentation() -> Result<()> 
     outcome
         .stderr_has(&["checks were skipped: stale-data, uninitialized-read", "--device vgpu"])?;
 
-    let binary =
-        Build::new(source_path("examples/bugs.c"), Device::Host).flags(["-g"]).compile()?;
+    let binary = Build::new(source_path("examples/bugs.c"), Device::Host).compile()?;
     let (outcome, report) = check(&binary, &[], ["freed", ""])?;
     compare(
         &summarise(&report["findings"]),
@@ -266,7 +265,7 @@ fn the_host_device_gets_the_checks_that_need_no_instrumentation() -> Result<()> 
 
 #[test]
 fn a_record_is_checked_as_it_is_replayed() -> Result<()> {
-    let binary = build("memory.c", Device::Nvptx, "-O2", &["-g"])?;
+    let binary = build("memory.c", Device::Nvptx, "-O2", &[])?;
     let (line, ..) = promised("memory.c", "FINDS", "all")?[0];
     for (variant, status, said) in
         [("bug", 1, "past the end of `whole`"), ("twin", 0, "no findings in 1")]
@@ -300,14 +299,14 @@ fn a_run_that_is_cut_short_says_so() -> Result<()> {
 
 #[test]
 fn a_kernel_that_outlives_its_data_region_is_told_to_be_waited_for() -> Result<()> {
-    let binary = build("deferred.c", Device::Nvptx, "-O2", &["-g"])?;
+    let binary = build("deferred.c", Device::Nvptx, "-O2", &[])?;
     check(&binary, &[], ["", ""])?.0.stderr_has(&["host pointer `p`", "add `taskwait`"])?;
     Ok(())
 }
 
 #[test]
 fn the_limit_that_stops_checking_is_named() -> Result<()> {
-    let binary = build("deferred.c", Device::Nvptx, "-O2", &["-g"])?;
+    let binary = build("deferred.c", Device::Nvptx, "-O2", &[])?;
     for limit in ["-d", "-v"] {
         let mut limited = ferry("check");
         limited.args(["--", "sh", "-c", &format!(r#"ulimit {limit} 4000000 && exec "$0""#)]);
@@ -319,7 +318,7 @@ fn the_limit_that_stops_checking_is_named() -> Result<()> {
 
 #[test]
 fn a_member_that_is_not_mapped_is_blamed_on_its_structure() -> Result<()> {
-    let binary = build("members.c", Device::Amdgpu, "-O2", &["-g"])?;
+    let binary = build("members.c", Device::Amdgpu, "-O2", &[])?;
     check(&binary, &[], ["twin", ""])?.0.success()?;
     check(&binary, &[], ["bug", ""])?.0.stderr_has(&[
         "a kernel reads a part of `grid` that is not mapped",

@@ -42,7 +42,7 @@ fn only_the_debug_bits_that_were_asked_for_leave_text_in_an_image() -> Result<()
                 &Build::new("debug/levels.c", device).flags(flags.iter().copied()).compile()?.path,
             )
         };
-        let all = text(&["-g", "-fopenmp-target-debug=7"])?;
+        let all = text(&["-fopenmp-target-debug=7"])?;
         assert!(all.contains(TRACE) && all.contains(ASSERTION));
         let none = text(&[])?;
         for word in [TRACE, ASSERTION, "device-rtl/", "::here", "6report", "5trace"] {
@@ -90,7 +90,7 @@ fn only_images_that_can_use_the_services_ask_for_them() -> Result<()> {
     let target = PtxTarget::new("sm_90", CudaVersion { major: 12, minor: 0 });
     for (source, flags, asks) in [
         ("device/support/optimised.c", &[][..], false),
-        ("debug/levels.c", &["-g", "-fopenmp-target-debug=7"], true),
+        ("debug/levels.c", &["-fopenmp-target-debug=7"], true),
     ] {
         let binary = Build::new(source, Device::Nvptx).flags(flags.iter().copied()).compile()?;
         let ptx = String::from_utf8(target.compile_ahead(&image(&binary.path)?)?)?;

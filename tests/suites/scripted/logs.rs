@@ -8,7 +8,7 @@ use regex_lite::Regex;
 
 /// The lines that `logged.c` prints, with `P` for each address.
 fn log(device: Device, info: &str, scenario: &str) -> Result<Vec<String>> {
-    let binary = Build::new("host/support/logged.c", device).flags(["-g"]).compile()?;
+    let binary = Build::new("host/support/logged.c", device).compile()?;
     let outcome = binary.run()?.args([scenario]).env("LIBOMPTARGET_INFO", info).succeed()?;
     let output = outcome.stderr + &outcome.stdout;
     let masked = Regex::new("0x[0-9a-f]{16}")?.replace_all(&output, "P");

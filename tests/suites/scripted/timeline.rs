@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 const VARIABLE: &str = "LIBOMPTARGET_PROFILE";
 
 pub fn events_program(device: Device) -> Result<Binary> {
-    let mut build = Build::new("profile/support/events.c", device).flags(["-g"]);
+    let mut build = Build::new("profile/support/events.c", device);
     build.sources.push(build.sources[0].with_file_name("tool.c"));
     build.compile()
 }

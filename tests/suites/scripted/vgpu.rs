@@ -9,7 +9,7 @@ use ferry_tests::{Binary, Build, Device, Finish, Launches, Status, command};
 const GPUS: [Device; 2] = [Device::Nvptx, Device::Amdgpu];
 
 fn order_program(device: Device, optimisation: &str) -> Result<Binary> {
-    let build = Build::new("vgpu/support/order.c", device).flags(["-g"]);
+    let build = Build::new("vgpu/support/order.c", device);
     Build { optimisation: optimisation.into(), ..build }.compile()
 }
 
@@ -108,7 +108,7 @@ fn a_wave_of_32_lanes_and_code_object_version_5_run() -> Result<()> {
 /// With debug records, and with the longer loops that checking makes of a spin lock.
 #[test]
 fn waves_converge_in_checked_code_with_debug_information() -> Result<()> {
-    let build = Build::new("vgpu/threads.c", Device::Amdgpu).flags(["-g", "-fopenmp-extensions"]);
+    let build = Build::new("vgpu/threads.c", Device::Amdgpu).flags(["-fopenmp-extensions"]);
     let binary = build.compile()?;
     let mut run = binary.run()?;
     run.env("FERRY_CHECK", "1").env("FERRY_CHECK_SUPPRESS", "divergent-barrier");

@@ -54,6 +54,10 @@ fn become_root() -> Option<&'static [&'static str]> {
         Some(&["env"])
     } else {
         let may_ask = stdin().is_terminal();
-        Command::new("sudo").args((!may_ask).then_some("-n")).arg("true").succeeds().then_some(&["sudo", "env"])
+        Command::new("sudo")
+            .args((!may_ask).then_some("-n"))
+            .arg("true")
+            .succeeds()
+            .then_some(&["sudo", "env"])
     }
 }

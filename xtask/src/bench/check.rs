@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use ferry_setup::apt;
 use ferry_builder::setup::Need;
 use ferry_builder::{Run, files, status};
+use ferry_setup::apt;
 
 use super::measure::{alternate, figure, milliseconds, peak_kib};
 use super::report::{Goal, Table, number};

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use ferry_builder::Run;
 use ferry_setup::llvm19::Llvm19;
-use ferry_builder::{Run};
 use ferry_setup::vendor;
 use ferry_toolchain::llvm;
 

@@ -4,9 +4,9 @@ use std::process::{Command, Output};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use ferry_setup::apt;
 use ferry_builder::setup::Need;
 use ferry_builder::{Run, shell_line};
+use ferry_setup::apt;
 
 /// The median of `rounds` samples of each contender, taken in turns.
 pub fn alternate<T, const N: usize>(

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use ferry_setup::apt;
 use ferry_builder::setup::Need;
 use ferry_builder::{Run, status};
+use ferry_setup::apt;
 use ferry_toolchain::llvm;
 
 use super::measure::{alternate, figure, milliseconds};

@@ -208,10 +208,7 @@ const ALLOCATABLE: &str = "alloc 0:4, member close always to 0:4, member to from
 
 #[test]
 fn a_descriptor_stays_on_the_host_with_its_data() {
-    check(
-        &format!("unified; enter {ALLOCATABLE}; exit {ALLOCATABLE}"),
-        expect![""],
-    );
+    check(&format!("unified; enter {ALLOCATABLE}; exit {ALLOCATABLE}"), expect![""]);
 }
 
 #[test]

@@ -41,8 +41,9 @@ pub fn may_apply(host: &Module<'_>) -> bool {
 /// Rewrites the `preprocessed` source, unless `compiler` gets all its directives right. `version` is
 /// that of OpenMP, such as 45.
 pub fn rewrite(preprocessed: &[u8], compiler: Compiler, version: u32) -> Option<Rewritten> {
-    let [updates, maps, loops] = [&strided_update::REPAIR, &implied_maps::REPAIR, &teams_loop::REPAIR]
-        .map(|repair| repair.is_needed_by(compiler));
+    let [updates, maps, loops] =
+        [&strided_update::REPAIR, &implied_maps::REPAIR, &teams_loop::REPAIR]
+            .map(|repair| repair.is_needed_by(compiler));
     let (mut text, mut sections, mut refusal) = (Vec::new(), Vec::new(), None);
     let (mut file, mut number, mut previous, mut changes_kernels) = ("", 1, "", false);
     for bytes in preprocessed.split_inclusive(|&byte| byte == b'\n') {

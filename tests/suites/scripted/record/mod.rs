@@ -21,7 +21,7 @@ const PREFIX: &str = "[llvm-omp-kernel-replay] ";
 const VERIFIED: &str = r"^\[llvm-omp-kernel-replay\] Replay done, device memory verified$";
 
 fn scenes(device: Device) -> Result<Binary> {
-    Build::new("record/support/scenes.c", device).flags(["-g"]).compile()
+    Build::new("record/support/scenes.c", device).compile()
 }
 
 /// A run of one scene under `ferry record` with `options`.

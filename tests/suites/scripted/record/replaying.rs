@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use ferry_builder::{files};
+use ferry_builder::files;
 use ferry_setup::vendor;
 use ferry_tests::{Build, Device, Finish, Launches, ferry};
 use serde_json::json;
