@@ -1,8 +1,8 @@
 //! Locks and `critical`.
 //!
 //! The lanes of an AMD wave run in step, so one that waits for a lock keeps the lane that holds it
-//! from going on. clang avoids that for `critical` by letting lanes in one at a time. For the lock
-//! routines nothing can, so we notice it and end the kernel instead of hanging.
+//! from going on. Lanes therefore enter `critical` one at a time. For the lock routines nothing can
+//! arrange that, so we notice it and end the kernel instead of hanging.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
@@ -114,6 +114,19 @@ forward! {
     fn omp_init_nest_lock(lock: &NestLock) = lock.reset();
     fn omp_init_nest_lock_with_hint(lock: &NestLock, _hint: i32) = lock.reset();
     fn omp_destroy_nest_lock(lock: &NestLock) = check!(lock.mutex.is_free());
+}
+
+// The repair `critical-turns` calls these. Lanes that do not run in step share one turn.
+forward! {
+    fn __ferry_last_turn() -> u64 = last_turn().into();
+    fn __ferry_own_turn() -> u64 = (arch::thread() & last_turn()).into();
+    fn __ferry_end_turn() = if arch::LOCK_STEP {
+        arch::sync_lanes(u64::MAX);
+    };
+}
+
+fn last_turn() -> u32 {
+    if arch::LOCK_STEP { arch::warp_size() - 1 } else { 0 }
 }
 
 #[unsafe(no_mangle)]

@@ -122,8 +122,9 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
 ) -> i32 {
     trace!();
     check!(!buffer.is_null() && slots > 0);
-    // Only in an SPMD kernel is each thread sure to have a list of its own to work in.
-    let width = if mode::current() == Mode::Spmd { Width::outermost() } else { Width::ONE };
+    // The threads of a converted kernel may share one list. flang also calls this from within the
+    // region of a `distribute parallel do`, even in a generic kernel.
+    let width = if mode::current() == Mode::Converted { Width::ONE } else { Width::outermost() };
     if width == Width::ONE && !mode::is_initial_thread() {
         return 0;
     }

@@ -7,7 +7,7 @@
 use ferry_abi::extension::record::Purpose;
 
 use super::debug::report;
-use super::nesting::{self, Outer};
+use super::nesting::Outer;
 use super::{Location, Opaque, memory};
 use crate::arch;
 use crate::portable::taskloop::{Split, trips};

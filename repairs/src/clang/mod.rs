@@ -22,6 +22,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &source::strided_update::REPAIR,
     &source::implied_maps::REPAIR,
     &source::teams_loop::REPAIR,
+    &source::row_pointers::REPAIR,
     &section_descriptor::REPAIR,
     &spirv_calls::REPAIR,
     &indirect_calls::REPAIR,

@@ -6,6 +6,7 @@ use ferry_llvm::ir::{Builder, Function, Instruction, Value, Variable};
 // The members of a kernel's configuration.
 const USES_STATE_MACHINE: usize = 0;
 const MODE: usize = 2;
+const MIN_THREADS: usize = 3;
 const MAX_THREADS: usize = 4;
 
 const GENERIC: u64 = 1;
@@ -58,7 +59,9 @@ impl<'m> Configuration<'m> {
         self.member(MAX_THREADS)
     }
 
-    pub fn set_max_threads(self, builder: &Builder<'m>, threads: u64) {
+    /// Sets the limit, which is also what a launch gets if it asks for no number.
+    pub fn set_threads(self, builder: &Builder<'m>, threads: u64) {
+        self.set_member(builder, MIN_THREADS, threads);
         self.set_member(builder, MAX_THREADS, threads);
     }
 }

@@ -2,7 +2,9 @@
 
 mod array_reduction;
 mod character;
+mod component_bounds;
 mod concurrent;
+mod critical;
 pub mod fir;
 mod hidden_regions;
 pub mod ieee_module;
@@ -26,8 +28,10 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &options::GENERIC_LINK,
     &ieee_module::REPAIR,
     &map_names::REPAIR,
+    &component_bounds::REPAIR,
     &sections::STEP,
     &sections::OFFSET,
+    &sections::GLOBAL,
     // After the offsets, because it needs each array's extents.
     &sections::GAPS,
     &character::REPAIR,
@@ -36,6 +40,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &sequential_code::REPAIR,
     &array_reduction::REPAIR,
     &schedules::REPAIR,
+    &critical::REPAIR,
     // After every kernel has its final mode.
     &workers::REPAIR,
     &hidden_regions::REPAIR,

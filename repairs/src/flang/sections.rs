@@ -12,6 +12,14 @@ pub const OFFSET: Repair = Repair {
     steps: &[Step::Fir(restore_extents)],
 };
 
+/// flang takes every section of a `declare target` array to start where the array does.
+pub const GLOBAL: Repair = Repair {
+    name: "global-sections",
+    front_end: FrontEnd::Flang,
+    releases: &[22],
+    steps: &[Step::Fir(hide_globals)],
+};
+
 /// flang updates a section such as `a(1:2, :)` as if its elements lay side by side.
 pub const GAPS: Repair = Repair {
     name: "section-gaps",
@@ -106,6 +114,42 @@ fn extent(module: &Module, code: &mut Code, mapping: Id, bounds: Id, at: usize) 
     }
 }
 
+/// Makes flang map such an array as it does any other, which the runtime then finds present. That gives
+/// a kernel another parameter, so the device's code changes too.
+fn hide_globals(module: &mut Module) -> Result<(), Refusal> {
+    for mapping in module.all(&["omp.map.info"]) {
+        let Some(kind) = declared_target(module, mapping) else { continue };
+        let bounds = module[mapping].operands_of(Clause::Bounds).iter();
+        let mut bounds = bounds.filter_map(|it| module.producer(it));
+        if kind.contains("(link)") {
+            // Procedures reach it through a pointer that only flang's own mapping sets.
+            if bounds.all(|it| is_constant(module, &module[it].operands[LOWER], "0")) {
+                continue;
+            }
+            let cause = "flang maps this section of a `link` array at the wrong offset";
+            return Err(module.refuse(mapping, cause, "map the whole array"));
+        } else if bounds.all(|it| is_whole(module, it)) {
+            continue;
+        }
+        let (mut code, address) = (module.code_at(mapping), &module[mapping].operands[0]);
+        let ty = module[mapping].operand_types()[0];
+        let number = code.value(&format!("fir.convert {address} : ({ty}) -> i64"));
+        let hidden = code.value(&format!("llvm.inttoptr {number} : i64 to !llvm.ptr"));
+        let hidden = code.value(&format!("fir.convert {hidden} : (!llvm.ptr) -> {ty}"));
+        module.put_before(mapping, code);
+        module.edit(mapping).operands[0] = hidden;
+    }
+    Ok(())
+}
+
+/// How the variable of `mapping` is `declare target`, if it is an array without a descriptor.
+fn declared_target(module: &Module, mapping: Id) -> Option<&str> {
+    let address = &module[module.producer(module.variable(&module[mapping].operands[0]))?];
+    let global = &module[module.symbol(address.property("symbol")?)?];
+    global.property("type").filter(|it| it.starts_with("!fir.array<"))?;
+    global.attribute("omp.declare_target")
+}
+
 fn update_each_run(module: &mut Module) -> Result<(), Refusal> {
     if module.is_for_device() {
         return Ok(());
@@ -119,23 +163,26 @@ fn update_each_run(module: &mut Module) -> Result<(), Refusal> {
     Ok(())
 }
 
+fn is_constant(module: &Module, value: &str, number: &str) -> bool {
+    let value = module.producer(value).and_then(|it| module[it].property("value"));
+    value.and_then(|it| it.split(' ').next()) == Some(number)
+}
+
+fn is_whole(module: &Module, bounds: Id) -> bool {
+    let operands = &module[bounds].operands;
+    let upper = module.producer(&operands[UPPER]).map(|it| &module[it]);
+    is_constant(module, &operands[LOWER], "0")
+        && upper.is_some_and(|it| {
+            it.name == "arith.subi"
+                && it.operands[0] == operands[EXTENT]
+                && is_constant(module, &it.operands[1], "1")
+        })
+}
+
 fn may_have_gaps(module: &Module, mapping: Id) -> bool {
-    let is_constant = |value: &str, number: &str| {
-        let value = module.producer(value).and_then(|it| module[it].property("value"));
-        value.and_then(|it| it.split(' ').next()) == Some(number)
-    };
-    let is_whole = |&&bounds: &&Id| {
-        let operands = &module[bounds].operands;
-        let upper = module.producer(&operands[UPPER]).map(|it| &module[it]);
-        is_constant(&operands[LOWER], "0")
-            && upper.is_some_and(|it| {
-                it.name == "arith.subi"
-                    && it.operands[0] == operands[EXTENT]
-                    && is_constant(&it.operands[1], "1")
-            })
-    };
-    let dimensions = dimensions(module, mapping);
-    dimensions.iter().skip_while(is_whole).skip(1).any(|&it| !is_single_subscript(module, it))
+    let dimensions = dimensions(module, mapping).into_iter();
+    let mut later = dimensions.skip_while(|&it| is_whole(module, it)).skip(1);
+    later.any(|it| !is_single_subscript(module, it))
 }
 
 /// Leaves `update` with the section's first run of adjacent elements, and adds a loop for the others.

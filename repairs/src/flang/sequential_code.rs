@@ -34,8 +34,17 @@ fn mark_kernels(module: &mut fir::Module) -> Result<(), Refusal> {
             // would also crash on the host, in search of a `distribute` loop's bounds.
             code.line("omp.flush");
         } else if (has_statements || is_shared) && module.is_for_device() {
-            module.add_function(MARKER, "()", None);
-            code.line(&format!("fir.call @{MARKER}() : () -> ()"));
+            module.add_function(MARKER, "(i64)", None);
+            // flang would give each thread a copy of a reduction variable that only the loop uses.
+            let mut arguments = vec![code.value("arith.constant 0 : i64")];
+            for fir::Item { inside, ty, .. } in module[team].items(Clause::Reduction) {
+                if !ty.starts_with("!fir.ref<!fir.box<") {
+                    arguments.push(code.value(&format!("fir.convert {inside} : ({ty}) -> i64")));
+                }
+            }
+            for argument in arguments {
+                code.line(&format!("fir.call @{MARKER}({argument}) : (i64) -> ()"));
+            }
         } else {
             continue;
         }

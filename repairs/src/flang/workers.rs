@@ -233,7 +233,8 @@ fn wrapper<'m>(module: &'m Module<'m>, body: Function<'m>) -> Function<'m> {
     wrapper
 }
 
-/// The main thread has a warp to itself, which flang leaves out of the kernel's limit.
+/// The main thread has a warp to itself, which flang leaves out of the kernel's limit. Nor does it
+/// tell the launch of `num_threads` on `target parallel`.
 fn make_room_for_main_thread<'m>(
     module: &'m Module<'m>,
     kernel: Function<'m>,
@@ -245,7 +246,7 @@ fn make_room_for_main_thread<'m>(
         return;
     };
     let new = (old + warp).min(BLOCK_LIMIT);
-    configuration.set_max_threads(&Builder::at_end(module, kernel.blocks()[0]), new);
+    configuration.set_threads(&Builder::at_end(module, kernel.blocks()[0]), new);
     let prefix = format!("{}..", kernel.name());
     let parts = module.definitions().into_iter().filter(|it| it.name().starts_with(&prefix));
     for function in parts.chain([kernel]) {

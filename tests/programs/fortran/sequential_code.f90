@@ -67,6 +67,29 @@ program sequential_code
   !$omp end target teams
   if (count /= 503) error stop 'in teams'
 
+  count = 0; total = 0
+  !$omp target teams num_teams(1) reduction(+:count, total)
+  !$omp distribute parallel do num_threads(32) reduction(+:total) private(k)
+  do i = 1, n
+    !$omp atomic capture
+    count = count + 1
+    k = count
+    !$omp end atomic
+    total = total + k
+  end do
+  !$omp end target teams
+  if (count /= n .or. total /= 1275) error stop 'a copy for the team'
+
+  count = 0
+  !$omp target teams num_teams(3) reduction(+:count) private(k)
+  k = 2
+  !$omp distribute parallel do reduction(+:count)
+  do i = 1, n
+    count = count + k
+  end do
+  !$omp end target teams
+  if (count /= 2 * n) error stop 'reduced only in the loop'
+
   ! `count` is firstprivate on the target, and so shared by its threads.
   count = 0; y = 0
   !$omp target parallel do private(k)

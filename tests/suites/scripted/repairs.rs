@@ -48,6 +48,10 @@ needed! {
     character_mapping: "fortran/character::amdgpu-O2::default",
     schedules: "fortran/schedules::amdgpu-O2",
     stray_locations: "fortran/rare_reductions::nvptx-O2",
+    row_pointers: "repairs/row_pointers::amdgpu-O2::values",
+    global_sections: "fortran/global_sections::amdgpu-O2",
+    component_bounds: "fortran/component_bounds::amdgpu-O2",
+    critical_turns: "fortran/critical::amdgpu-O2::turns",
 }
 
 /// The suite `amd_and_intel` shows the first, with Intel's compiler, and `compiler` the second.

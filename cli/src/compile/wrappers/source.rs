@@ -46,33 +46,34 @@ struct Unit {
 pub fn repair(origin: Option<Origin>, images: &[Image<'_>], scratch: &Path) -> Result<()> {
     let Some(Origin { source: name, host_bitcode }) = origin else {
         let mut hosts = units()?.into_iter().filter(Unit::is_for_host);
-        return hosts.try_for_each(|mut unit| match unit.rewritten(scratch)? {
+        return hosts.try_for_each(|mut unit| match unit.rewritten(&[], scratch)? {
             Some(rewritten) => Err(rewritten.refusal.into()),
             None => Ok(()),
         });
     };
     let context = Context::new()?;
-    if let Some(path) = &host_bitcode
-        && !source::may_apply(&job::read_module(&context, path)?)
-    {
+    let original = host_bitcode.as_ref().map(|it| job::read_module(&context, it)).transpose()?;
+    if original.as_ref().is_some_and(|it| !source::may_apply(it)) {
         return Ok(());
     }
     let units = units()?.into_iter().filter(|it| it.is_named(&name));
     let (mut hosts, mut devices): (Vec<_>, Vec<_>) = units.partition(Unit::is_for_host);
     // A source that is preprocessed already has no usable kernels.
     let Some(host) = hosts.first_mut() else { return Ok(()) };
-    let Some(rewritten) = host.rewritten(scratch)? else { return Ok(()) };
     let (path, bitcode) =
         (host_bitcode.unwrap_or(host.compile.value("-o")?.into()), scratch.join("host.bc"));
+    let original = original.map_or_else(|| job::read_module(&context, &path), Ok)?;
+    let pointers = source::global_pointers(&original);
+    let Some(rewritten) = host.rewritten(&pointers, scratch)? else { return Ok(()) };
     host.compile(&rewritten, &bitcode, scratch)?;
     let repaired = job::read_module(&context, &bitcode)?;
-    rewritten.finish(&repaired, &job::read_module(&context, &path)?)?;
+    rewritten.finish(&repaired, &original)?;
     fs::write(&path, repaired.to_bitcode()).context("cannot write a temporary file")?;
 
     for image in images.iter().filter(|_| rewritten.changes_kernels) {
         let unit = devices.iter_mut().find(|it| it.target.as_deref() == Some(image.target));
         let unit = unit.ok_or_else(|| rewritten.refusal.clone())?;
-        if let Some(own) = unit.rewritten(scratch)? {
+        if let Some(own) = unit.rewritten(&pointers, scratch)? {
             unit.compile.replace_value(HOST_BITCODE, &path)?;
             unit.compile(&own, image.file, scratch)?;
         }
@@ -121,7 +122,7 @@ impl Unit {
     }
 
     /// The user has seen this source's warnings already.
-    fn rewritten(&mut self, scratch: &Path) -> Result<Option<Rewritten>> {
+    fn rewritten(&mut self, pointers: &[String], scratch: &Path) -> Result<Option<Rewritten>> {
         const DEFAULT_VERSION: u32 = 51;
         let path = scratch.join("preprocessed");
         self.preprocess.replace_value("-o", &path)?;
@@ -130,7 +131,12 @@ impl Unit {
         let text = fs::read(path).context("the preprocessor left no text")?;
         let mut words = self.compile.arguments.iter().rev().filter_map(|it| it.to_str());
         let version = words.find_map(|it| it.strip_prefix("-fopenmp-version=")?.parse().ok());
-        Ok(source::rewrite(&text, Language::C.compiler(), version.unwrap_or(DEFAULT_VERSION)))
+        Ok(source::rewrite(
+            &text,
+            Language::C.compiler(),
+            version.unwrap_or(DEFAULT_VERSION),
+            pointers,
+        ))
     }
 
     /// clang's errors about the new text would mean nothing to the user, who gets its refusal instead.

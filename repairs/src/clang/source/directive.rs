@@ -60,7 +60,7 @@ impl<'a> Directive<'a> {
 }
 
 impl<'a> Item<'a> {
-    fn parse(opening: &'a str, text: &'a str) -> Self {
+    pub fn parse(opening: &'a str, text: &'a str) -> Self {
         let (mut subscripts, mut end) = (Vec::new(), text.len());
         for (first, last) in groups(text, '[').into_iter().rev() {
             if text[last + 1..end].trim().is_empty() {

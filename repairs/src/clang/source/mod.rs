@@ -3,10 +3,13 @@
 
 mod directive;
 pub(super) mod implied_maps;
+pub(super) mod row_pointers;
 pub(super) mod strided_update;
 pub(super) mod teams_loop;
 
 use ferry_llvm::Module;
+use ferry_llvm::ir::TypeKind;
+use row_pointers::{RowPointers, SECTION};
 use strided_update::RUN;
 
 use crate::{Compiler, Refusal};
@@ -20,7 +23,7 @@ pub struct Rewritten {
     pub refusal: Refusal,
     /// Whether the devices' code must be compiled again too.
     pub changes_kernels: bool,
-    /// The sections that have become loops, as the user wrote them.
+    /// The sections that have been rewritten, as the user wrote them.
     sections: Vec<String>,
 }
 
@@ -34,16 +37,33 @@ pub(super) struct Replacement {
 
 /// Whether the source of the `host` code may have a directive that needs a repair.
 pub fn may_apply(host: &Module<'_>) -> bool {
-    let starts = ["__tgt_target_data_update", "__tgt_target_kernel"];
+    let starts = ["__tgt_target_data_", "__tgt_target_kernel"];
     host.needed_functions().iter().any(|name| starts.iter().any(|it| name.starts_with(it)))
 }
 
+/// The symbols of the global pointers in the `host` code.
+pub fn global_pointers(host: &Module<'_>) -> Vec<String> {
+    let all = host.variables().into_iter();
+    let pointers = all.filter(|it| matches!(it.content_type().kind(), TypeKind::Pointer(_)));
+    pointers.map(|it| it.name()).collect()
+}
+
 /// Rewrites the `preprocessed` source, unless `compiler` gets all its directives right. `version` is
-/// that of OpenMP, such as 45.
-pub fn rewrite(preprocessed: &[u8], compiler: Compiler, version: u32) -> Option<Rewritten> {
-    let [updates, maps, loops] =
-        [&strided_update::REPAIR, &implied_maps::REPAIR, &teams_loop::REPAIR]
-            .map(|repair| repair.is_needed_by(compiler));
+/// that of OpenMP, such as 45, and `pointers` are from [`global_pointers`].
+pub fn rewrite(
+    preprocessed: &[u8],
+    compiler: Compiler,
+    version: u32,
+    pointers: &[String],
+) -> Option<Rewritten> {
+    let [updates, maps, loops, rows] = [
+        &strided_update::REPAIR,
+        &implied_maps::REPAIR,
+        &teams_loop::REPAIR,
+        &row_pointers::REPAIR,
+    ]
+    .map(|repair| repair.is_needed_by(compiler));
+    let mut row_pointers = RowPointers::new(pointers);
     let (mut text, mut sections, mut refusal) = (Vec::new(), Vec::new(), None);
     let (mut file, mut number, mut previous, mut changes_kernels) = ("", 1, "", false);
     for bytes in preprocessed.split_inclusive(|&byte| byte == b'\n') {
@@ -51,8 +71,11 @@ pub fn rewrite(preprocessed: &[u8], compiler: Compiler, version: u32) -> Option<
         let of_kernel = (maps && version >= 50).then(|| implied_maps::replace(line)).flatten();
         let of_kernel = of_kernel.or_else(|| teams_loop::replace(previous, line).filter(|_| loops));
         changes_kernels |= of_kernel.is_some();
+        let latest = of_kernel.as_ref().map_or(line, |it| &it.lines[0]);
+        let of_rows = rows.then(|| row_pointers.replace(latest, &mut sections)).flatten();
         let of_update = || updates.then(|| strided_update::replace(line, &mut sections)).flatten();
-        if let Some(Replacement { lines, fault, remedy }) = of_kernel.or_else(of_update) {
+        if let Some(Replacement { lines, fault, remedy }) = of_rows.or(of_kernel).or_else(of_update)
+        {
             let cause = format!(
                 "clang {} would {fault}, and Ferry cannot repair that here",
                 compiler.release
@@ -88,7 +111,7 @@ impl Rewritten {
         for variable in repaired.variables() {
             let text = variable.initialiser().and_then(|it| it.as_bytes()).unwrap_or_default();
             let text = String::from_utf8_lossy(&text);
-            if !text.contains(RUN) {
+            if !text.contains(RUN) && !text.contains(SECTION) {
                 continue;
             }
             // Anything else is a literal of the user's, whose text looked like a directive.
@@ -104,9 +127,12 @@ impl Rewritten {
         Ok(())
     }
 
-    /// Turns `;__ferry_run0[0:__ferry_count];a.c;1;2;;` into the same for the section.
-    fn label(&self, of_run: &str) -> Option<String> {
-        let (number, rest) = of_run.strip_prefix(';')?.strip_prefix(RUN)?.split_once('[')?;
+    /// Turns `;__ferry_run0[0:__ferry_count];a.c;1;2;;` into the same for the section, and likewise a
+    /// name with the mark of a section in it.
+    fn label(&self, rewritten: &str) -> Option<String> {
+        let name = rewritten.strip_prefix(';')?;
+        let marked = name.strip_prefix(RUN).or_else(|| Some(name.split_once(SECTION)?.1))?;
+        let (number, rest) = marked.split_once(['[', '"'])?;
         let section = self.sections.get(number.parse::<usize>().ok()?)?;
         Some(format!(";{section};{}", rest.split_once(';')?.1))
     }
@@ -128,7 +154,7 @@ mod tests {
     fn a_replacement_keeps_the_line_of_its_directive() {
         let text = "# 7 \"a.c\" 2\n#pragma omp target\n{\n#pragma omp teams loop\nfor (;;);\n";
         let clang = Compiler { front_end: FrontEnd::Clang, release: 22 };
-        let Rewritten { text, refusal, .. } = rewrite(text.as_bytes(), clang, 51).unwrap();
+        let Rewritten { text, refusal, .. } = rewrite(text.as_bytes(), clang, 51, &[]).unwrap();
         assert_eq!((refusal.file.as_str(), refusal.line), ("a.c", 9));
         assert!(text.ends_with(b"{\n#line 9\n#pragma omp teams distribute \nfor (;;);\n"));
     }

@@ -6,6 +6,9 @@ use super::Operation;
 
 const SIZES: &str = "operandSegmentSizes";
 
+/// Its operands are all mappings, so it has no groups.
+const MAPPER: &str = "omp.declare_mapper.info";
+
 /// A group of operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clause {
@@ -40,6 +43,8 @@ impl Operation {
             ("map.info", Clause::DataPointer) => 1,
             ("map.info", Clause::Members) | ("distribute", Clause::Chunk) => 2,
             ("map.info", Clause::Bounds) | ("target_update", Clause::Map) => 3,
+            ("target_enter_data" | "target_exit_data", Clause::Map) => 3,
+            ("target_data", Clause::Map) => 2,
             ("sections", Clause::Reduction) => 3,
             ("parallel" | "wsloop", Clause::Private) => 4,
             ("parallel" | "wsloop", Clause::Reduction) | ("target", Clause::HostValues) => 5,
@@ -56,6 +61,9 @@ impl Operation {
 
     /// Which operands belong to `clause`.
     pub fn range(&self, clause: Clause) -> Range<usize> {
+        if self.name == MAPPER && clause == Clause::Map {
+            return 0..self.operands.len();
+        }
         let Some(segment) = self.segment(clause) else { return 0..0 };
         let sizes = self.sizes();
         let start = sizes[..segment].iter().sum();
@@ -94,23 +102,42 @@ impl Operation {
 
     /// Gives `clause` other operands, each with its type.
     pub fn set_operands(&mut self, clause: Clause, operands: &[(&str, &str)]) {
-        let (range, segment) = (self.range(clause), self.segment(clause).expect("it has one"));
+        let (range, segment) = (self.range(clause), self.segment(clause));
         self.operands.splice(range.clone(), operands.iter().map(|it| it.0.into()));
         self.edit_operand_types(|all| {
             drop(all.splice(range, operands.iter().map(|it| it.1.into())))
         });
-        self.edit_list(SIZES, |sizes| sizes[segment] = operands.len().to_string());
+        self.edit_list(SIZES, |sizes| {
+            sizes[segment.expect("it has that clause")] = operands.len().to_string();
+        });
     }
 
-    /// Takes a variable out of a `private` or `reduction` clause, and out of the region's arguments.
+    /// Takes an operand out of a clause that gives the region no argument.
+    pub fn remove_operand(&mut self, clause: Clause, index: usize) {
+        let (old, mut range) = (self.clone(), Vec::from_iter(self.range(clause)));
+        range.remove(index);
+        let types = old.operand_types();
+        let kept = range.into_iter().map(|at| (&*old.operands[at], types[at]));
+        self.set_operands(clause, &Vec::from_iter(kept));
+    }
+
+    /// Takes a variable out of a clause, and out of the region's arguments.
     pub fn remove_item(&mut self, clause: Clause, index: usize) {
-        let (mut items, argument) = (self.items(clause), self.first_argument(clause) + index);
-        items.remove(index);
+        let argument = self.first_argument(clause) + index;
         self.regions[0][0].arguments.remove(argument);
-        self.set_operands(clause, &Vec::from_iter(items.iter().map(|it| (&*it.outside, &*it.ty))));
+        self.remove_operand(clause, index);
         let lists = match clause {
             Clause::Private => ["private_syms", "private_maps"],
-            _ => ["reduction_syms", "reduction_byref"],
+            Clause::Reduction => ["reduction_syms", "reduction_byref"],
+            // A private variable that needs a mapping names it by its place.
+            _ => {
+                return self.edit_list("private_maps", |places| {
+                    for place in places {
+                        let later = place.parse::<usize>().ok().filter(|&it| it > index);
+                        later.inspect(|it| *place = (it - 1).to_string());
+                    }
+                });
+            }
         };
         for key in lists {
             self.edit_list(key, |list| drop(list.remove(index)));

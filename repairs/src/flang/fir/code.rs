@@ -46,13 +46,32 @@ impl Code {
 
     /// Adds a loop from `first` to `last`, both included. `body` is given its counter.
     pub fn repeat(&mut self, first: &str, last: &str, body: impl FnOnce(&mut Self, &str)) {
+        let counter = self.start_loop(first, last);
+        body(self, &counter);
+        self.end_loop();
+    }
+
+    /// Starts such a loop, and returns its counter. Other code may end it.
+    pub fn start_loop(&mut self, first: &str, last: &str) -> String {
         let (step, counter) = (self.constant(1), self.new_name());
         let sizes = "operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>";
         self.text += &format!("\"fir.do_loop\"({first}, {last}, {step}) <{{{sizes}}}> ({{\n");
         self.text += &format!("^bb0({counter}: index {}):\n", self.location);
-        body(self, &counter);
+        counter
+    }
+
+    pub fn end_loop(&mut self) {
         self.line("fir.result");
         self.line("}) : (index, index, index) -> ()");
+    }
+
+    /// Starts code that runs only if `condition` holds.
+    pub fn start_if(&mut self, condition: &str) {
+        self.text += &format!("fir.if {condition} {{\n");
+    }
+
+    pub fn end_if(&mut self) {
+        self.line("}");
     }
 
     /// Adds `operation`, which has no regions, with a new name for its result. Returns that name.

@@ -220,6 +220,12 @@ impl Operation {
         self.properties = Vec::from_iter(all).join(", ");
     }
 
+    /// The value of one of its other attributes.
+    pub fn attribute(&self, key: &str) -> Option<&str> {
+        let (all, _) = split_outside(self.tail.trim_start().strip_prefix('{')?, "}")?;
+        split_list(all).into_iter().find_map(|it| it.strip_prefix(key)?.strip_prefix(" = "))
+    }
+
     /// The items of a property such as `[a, b]` or `array<i32: a, b>`.
     pub fn list(&self, key: &str) -> Vec<&str> {
         self.property(key).map(|value| split_list(&value[items_in(value)])).unwrap_or_default()

@@ -45,9 +45,11 @@ impl Generator {
         self.is_fortran()
     }
 
-    /// flang crashes on a variable of a `block` that one of these constructs shares.
+    /// flang crashes on a variable of a `block` that one of these constructs shares, in its function
+    /// `privatizeSymbol`.
     pub fn refuses_block(&self, body: &[Statement]) -> bool {
-        const SHARING: [&str; 5] = ["task", "taskloop", "ordered", "masked", "single"];
+        const SHARING: [&str; 7] =
+            ["task", "taskloop", "ordered", "masked", "single", "parallel", "loop"];
         self.is_fortran()
             && body.iter().any(|statement| match statement {
                 Statement::Construct(it, _) if it.has_any(&SHARING) => true,
