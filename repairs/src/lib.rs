@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 
 pub use compiler::{Compiler, FrontEnd};
 use ferry_llvm::Module;
+use ferry_llvm::ir::Place;
 
 /// Names the repairs to leave out.
 pub const SKIP_VARIABLE: &str = "FERRY_SKIP_REPAIRS";
@@ -38,6 +39,9 @@ enum Step {
     Fir(fn(&mut flang::fir::Module) -> Result<(), Refusal>),
     /// Changes a source's device code, before it is optimised.
     Compile(fn(&Module<'_>) -> Result<(), Refusal>),
+    /// Marks a function of the device runtime in which threads wait for each other, so that the
+    /// optimiser does not give it one call in each arm of a branch.
+    Convergent(&'static str),
     /// Changes a linked image as it is loaded, so that programs built without Ferry get it too.
     Load(fn(&Module<'_>)),
 }
@@ -135,6 +139,10 @@ pub fn in_fir(module: &mut flang::fir::Module, compiler: Compiler) -> Result<(),
 pub fn at_compile(module: &Module<'_>) -> Result<(), Refusal> {
     steps_for(Compiler::all_in(module)).try_for_each(|step| match step {
         Step::Compile(repair) => repair(module),
+        Step::Convergent(name) => {
+            module.function(name).inspect(|it| it.add_attribute(Place::Function, "convergent", 0));
+            Ok(())
+        }
         _ => Ok(()),
     })
 }

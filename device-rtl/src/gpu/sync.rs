@@ -11,6 +11,8 @@ fn is_thread(number: i32) -> i32 {
 
 forward! {
     fn __kmpc_barrier(_: Location, _: i32) = Width::current().barrier();
+    /// The repair `loop-barriers` calls this.
+    fn __ferry_end_loop() = Width::current().barrier();
     fn __kmpc_flush(_: Location) = arch::fence_device();
 
     fn __kmpc_master(_: Location, _: i32) -> i32 = is_thread(0);

@@ -3,9 +3,9 @@
 //! them. Without `-g` it takes that copy from `__kmpc_alloc_shared`, as this repair does.
 
 use ferry_llvm::Module;
-use ferry_llvm::ir::{Builder, Function, Instruction, Opcode, Value};
+use ferry_llvm::ir::{Builder, Instruction, Opcode, Value};
 
-use super::is_debug_body;
+use super::{is_debug_body, regions};
 use crate::{FrontEnd, Refusal, Repair, Step};
 
 pub const REPAIR: Repair = Repair {
@@ -21,24 +21,13 @@ const LIST: usize = 4;
 fn share_team_variables(module: &Module<'_>) -> Result<(), Refusal> {
     for reduction in module.calls_of("__kmpc_nvptx_teams_reduce_nowait_v2") {
         let body = reduction.function();
-        if is_debug_body(&body.name()) && is_generic(module, body) {
+        // In an SPMD kernel each thread needs its own copy.
+        if is_debug_body(&body.name()) && regions::is_main_threads(module, body) {
             let variables = listed(module, reduction.arguments()[LIST]);
             variables.into_iter().for_each(|variable| share(module, variable));
         }
     }
     Ok(())
-}
-
-/// Whether only the main thread runs `body`. In an SPMD kernel each thread needs its own copy.
-fn is_generic(module: &Module<'_>, body: Function<'_>) -> bool {
-    const GENERIC: u64 = 1;
-    let mut kernel = body;
-    while let Some(call) = kernel.calls().first() {
-        kernel = call.function();
-    }
-    let environment = module.variable(&format!("{}_kernel_environment", kernel.name()));
-    let mode = || environment?.initialiser()?.operands().first()?.operands().get(2)?.as_integer();
-    mode() == Some(GENERIC)
 }
 
 /// The stack variables whose addresses are stored in `list`.
@@ -52,7 +41,7 @@ fn listed<'m>(module: &'m Module<'m>, list: Value<'m>) -> Vec<Instruction<'m>> {
 }
 
 /// Shared memory is a stack, so what is allocated first here is freed last.
-fn share<'m>(module: &'m Module<'m>, variable: Instruction<'m>) {
+pub fn share<'m>(module: &'m Module<'m>, variable: Instruction<'m>) {
     let (function, ty) = (variable.function(), variable.allocated_type().expect("it is an alloca"));
     let entry = Builder::before(module, function.blocks()[0].instructions()[0]);
     let bytes = entry.i64(module.layout().size(ty));

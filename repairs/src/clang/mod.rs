@@ -6,6 +6,7 @@ mod debug_aliasing;
 mod debug_team_variables;
 mod flow;
 mod indirect_calls;
+mod loop_captures;
 mod regions;
 pub mod section_descriptor;
 pub mod source;
@@ -19,6 +20,7 @@ use crate::Repair;
 pub(crate) const REPAIRS: &[&Repair] = &[
     &debug_aliasing::REPAIR,
     &debug_team_variables::REPAIR,
+    &loop_captures::REPAIR,
     &source::strided_update::REPAIR,
     &source::implied_maps::REPAIR,
     &source::teams_loop::REPAIR,

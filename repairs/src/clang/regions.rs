@@ -21,11 +21,21 @@ pub const TEAMS_LIST: usize = 4;
 /// thread runs for itself.
 pub fn is_spmd_prologue(module: &Module<'_>, function: Function<'_>) -> bool {
     const SPMD: u64 = 2;
+    mode_around(module, function) == Some(SPMD)
+}
+
+/// Whether it holds the sequential code of a generic kernel, which only the main thread runs.
+pub fn is_main_threads(module: &Module<'_>, function: Function<'_>) -> bool {
+    const GENERIC: u64 = 1;
+    mode_around(module, function) == Some(GENERIC)
+}
+
+/// The mode of the kernel from which plain calls, and nothing else, lead to `function`.
+fn mode_around(module: &Module<'_>, function: Function<'_>) -> Option<u64> {
     let chain = std::iter::successors(Some(function), |it| Some(only_call(*it)?.function()));
-    let Some(kernel) = chain.take(LONGEST_CHAIN).find(|it| it.is_kernel()) else { return false };
-    let environment = module.variable(&format!("{}_kernel_environment", kernel.name()));
-    let mode = || environment?.initialiser()?.operands().first()?.operands().get(2)?.as_integer();
-    mode() == Some(SPMD)
+    let kernel = chain.take(LONGEST_CHAIN).find(|it| it.is_kernel())?;
+    let environment = module.variable(&format!("{}_kernel_environment", kernel.name()))?;
+    environment.initialiser()?.operands().first()?.operands().get(2)?.as_integer()
 }
 
 /// Far more steps than clang's own code takes. Only a recursive function would take more.

@@ -4,8 +4,6 @@
 //! The repair takes such a variable out of its clause. flang's own code still makes and frees the
 //! private copy, and the device runtime combines the copies, element by element.
 
-use ferry_llvm::ir::Place;
-
 use super::fir::{Clause, Code, Id, Item, Module};
 use crate::{FrontEnd, Refusal, Repair, Step};
 
@@ -13,7 +11,7 @@ pub const REPAIR: Repair = Repair {
     name: "array-reduction",
     front_end: FrontEnd::Flang,
     releases: &[22],
-    steps: &[Step::Fir(reduce_in_runtime), Step::Compile(mark_convergent)],
+    steps: &[Step::Fir(reduce_in_runtime), Step::Convergent(ROUTINE)],
 };
 
 const ROUTINE: &str = "__ferry_reduce_array";
@@ -170,10 +168,4 @@ fn element_combiner(module: &mut Module, declaration: Id) -> Option<(String, Str
     let signature = format!("(%left: {ty} {at}, %right: {ty} {at})");
     module.add_function(&name, &signature, Some(body));
     Some((name, format!("({ty}, {ty}) -> ()")))
-}
-
-/// The routine has barriers, so the optimiser must not give it one call in each arm of a branch.
-fn mark_convergent(module: &ferry_llvm::Module<'_>) -> Result<(), Refusal> {
-    module.function(ROUTINE).inspect(|it| it.add_attribute(Place::Function, "convergent", 0));
-    Ok(())
 }

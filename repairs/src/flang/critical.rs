@@ -3,8 +3,6 @@
 //!
 //! The repair puts each region in a loop of turns. The device runtime says how many there are.
 
-use ferry_llvm::ir::Place;
-
 use super::fir::Module;
 use crate::{FrontEnd, Refusal, Repair, Step};
 
@@ -12,7 +10,7 @@ pub const REPAIR: Repair = Repair {
     name: "critical-turns",
     front_end: FrontEnd::Flang,
     releases: &[22],
-    steps: &[Step::Fir(take_turns), Step::Compile(mark_convergent)],
+    steps: &[Step::Fir(take_turns), Step::Convergent(END_TURN)],
 };
 
 const LAST_TURN: &str = "__ferry_last_turn";
@@ -46,11 +44,5 @@ fn take_turns(module: &mut Module) -> Result<(), Refusal> {
         module.put_before(region, before);
         module.put_after(region, after);
     }
-    Ok(())
-}
-
-/// The lanes must meet after each turn, so the optimiser must not copy that call into the branch.
-fn mark_convergent(module: &ferry_llvm::Module<'_>) -> Result<(), Refusal> {
-    module.function(END_TURN).inspect(|it| it.add_attribute(Place::Function, "convergent", 0));
     Ok(())
 }

@@ -2,13 +2,16 @@
 
 mod array_reduction;
 mod character;
+mod common_blocks;
 mod component_bounds;
+mod component_sections;
 mod concurrent;
 mod critical;
 pub mod fir;
 mod hidden_regions;
 pub mod ieee_module;
 mod kernel;
+mod loop_barriers;
 pub mod map_names;
 pub(crate) mod mismatched_calls;
 mod options;
@@ -41,6 +44,10 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &array_reduction::REPAIR,
     &schedules::REPAIR,
     &critical::REPAIR,
+    &loop_barriers::REPAIR,
+    // After all that read mappings, as they cannot follow new code.
+    &common_blocks::REPAIR,
+    &component_sections::REPAIR,
     // After every kernel has its final mode.
     &workers::REPAIR,
     &hidden_regions::REPAIR,

@@ -144,8 +144,7 @@ fn hide_globals(module: &mut Module) -> Result<(), Refusal> {
 
 /// How the variable of `mapping` is `declare target`, if it is an array without a descriptor.
 fn declared_target(module: &Module, mapping: Id) -> Option<&str> {
-    let address = &module[module.producer(module.variable(&module[mapping].operands[0]))?];
-    let global = &module[module.symbol(address.property("symbol")?)?];
+    let global = module.global(&module[mapping].operands[0])?;
     global.property("type").filter(|it| it.starts_with("!fir.array<"))?;
     global.attribute("omp.declare_target")
 }

@@ -52,6 +52,10 @@ needed! {
     global_sections: "fortran/global_sections::amdgpu-O2",
     component_bounds: "fortran/component_bounds::amdgpu-O2",
     critical_turns: "fortran/critical::amdgpu-O2::turns",
+    component_sections: "fortran/components_in_part::amdgpu-O2",
+    loop_barriers: "fortran/loop_barriers::amdgpu-O2",
+    loop_captures: "repairs/loop_captures::amdgpu-O2",
+    common_blocks: "fortran/common_blocks::amdgpu-O2",
 }
 
 /// The suite `amd_and_intel` shows the first, with Intel's compiler, and `compiler` the second.

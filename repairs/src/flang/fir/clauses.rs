@@ -112,6 +112,24 @@ impl Operation {
         });
     }
 
+    /// Adds an operand to a clause that gives the region no argument.
+    pub fn add_operand(&mut self, clause: Clause, value: &str, ty: &str) {
+        let old = self.clone();
+        let types = old.operand_types();
+        let all = old.range(clause).map(|at| (&*old.operands[at], types[at])).chain([(value, ty)]);
+        self.set_operands(clause, &Vec::from_iter(all));
+    }
+
+    /// Adds a mapping to a directive. The region does not use it.
+    pub fn add_mapping(&mut self, mapping: &str, ty: &str) {
+        if self.name == "omp.target" {
+            let at = self.first_argument(Clause::Map) + self.range(Clause::Map).len();
+            let argument = (format!("{mapping}.inside"), format!("{ty} {}", self.location()));
+            self.regions[0][0].arguments.insert(at, argument);
+        }
+        self.add_operand(Clause::Map, mapping, ty);
+    }
+
     /// Takes an operand out of a clause that gives the region no argument.
     pub fn remove_operand(&mut self, clause: Clause, index: usize) {
         let (old, mut range) = (self.clone(), Vec::from_iter(self.range(clause)));
@@ -147,6 +165,12 @@ impl Operation {
     /// Whether it is a mapping that passes its variable as a value.
     pub fn is_by_value(&self) -> bool {
         self.property("map_capture_type").is_some_and(|it| it.contains("ByCopy"))
+    }
+
+    /// The flags of a mapping, such as `to` and `always`.
+    pub fn map_flags(&self) -> impl Iterator<Item = &str> {
+        let flags = self.property("map_type").and_then(|it| it.split_once(' '));
+        flags.into_iter().flat_map(|(_, it)| it.trim_end_matches('>').split('|'))
     }
 
     /// Makes a mapping pass its variable's address, with `flags` such as `to|from`.

@@ -141,6 +141,12 @@ impl Module {
         address
     }
 
+    /// The global variable or common block that `address` points into.
+    pub(crate) fn global(&self, address: &str) -> Option<&Operation> {
+        let source = &self[self.producer(self.variable(address))?];
+        Some(&self[self.symbol(source.property("symbol")?)?])
+    }
+
     /// The outermost of the loop directives that `id` is combined with, or `id` itself.
     pub(crate) fn outermost_wrapper(&self, id: Id) -> Id {
         let is_wrapper = |&it: &Id| {
