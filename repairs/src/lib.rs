@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 pub use compiler::{Compiler, FrontEnd};
 use ferry_llvm::Module;
-use ferry_llvm::ir::Place;
+use ferry_llvm::ir::AttributeIndex;
 
 /// Names the repairs to leave out.
 pub const SKIP_VARIABLE: &str = "FERRY_SKIP_REPAIRS";
@@ -140,7 +140,9 @@ pub fn at_compile(module: &Module<'_>) -> Result<(), Refusal> {
     steps_for(Compiler::all_in(module)).try_for_each(|step| match step {
         Step::Compile(repair) => repair(module),
         Step::Convergent(name) => {
-            module.function(name).inspect(|it| it.add_attribute(Place::Function, "convergent", 0));
+            module
+                .function(name)
+                .inspect(|it| it.add_attribute(AttributeIndex::Function, "convergent", 0));
             Ok(())
         }
         _ => Ok(()),

@@ -1,5 +1,5 @@
 //! Finds the compilers and vendor tools that Ferry drives. It installs nothing; when something is
-//! missing, the error holds the command that mends it.
+//! missing, the error holds the command that fixes it.
 
 pub mod cuda;
 pub mod llvm;

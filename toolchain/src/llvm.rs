@@ -28,7 +28,7 @@ pub struct Missing {
     detail: String,
 }
 
-/// Fails if [`ROOT_VARIABLE`] names another release, which no package would mend.
+/// Fails if [`ROOT_VARIABLE`] names another release, which no package would fix.
 pub fn check_chosen_version() -> Result<(), Missing> {
     match read_path(ROOT_VARIABLE).and_then(|root| other_version(&root)) {
         Some(_) => tool("clang").map(drop),

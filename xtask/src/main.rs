@@ -1,4 +1,4 @@
-//! Ferry's chores. Each first installs or builds whatever it lacks.
+//! Ferry's tasks. Each first installs or builds whatever it lacks.
 
 mod bench;
 mod bundle;
@@ -16,7 +16,7 @@ use clap::{Args, Parser};
 use ferry_builder::{Prefix, Profile, Workspace, setup};
 use ferry_setup::apt;
 
-/// Ferry's chores. Each first installs or builds whatever it lacks.
+/// Ferry's tasks. Each first installs or builds whatever it lacks.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {

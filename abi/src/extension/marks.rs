@@ -20,3 +20,10 @@ pub const OWN_ALLOCATION: &str = "ferry.own";
 /// How far before a block the runtime's own `malloc` keeps the size asked for, as a `u64`. The
 /// optimiser removes a constant size from the call.
 pub const BLOCK_SIZE_DISTANCE: usize = 16;
+
+/// The `!annotation` of each instruction that the runtime runs for its own ends, as opposed to a library
+/// function's work on the program's data.
+pub const RUNTIME_ANNOTATION: &str = "ferry.runtime";
+
+/// The operands in the bundle of an `llvm.sideeffect` that is a mark: its number, an address and a value.
+pub const MARK_OPERANDS: usize = 3;

@@ -8,10 +8,14 @@
 //! | any other exported function | weak and hidden; always inlined |
 //! | a `#[cold]` function | `noinline` instead |
 //! | any function or indirect call | `convergent`, and for no GPU model in particular |
+//! | an access, fence or barrier that is the runtime's own | annotated as such, for tools |
 
 use anyhow::{Context as _, Result};
+use ferry_abi::extension::marks::RUNTIME_ANNOTATION;
 use ferry_llvm::Module;
-use ferry_llvm::ir::{Function, Instruction, Linkage, Place, Symbol, Variable, Visibility};
+use ferry_llvm::ir::{
+    AttributeIndex, Function, Instruction, Linkage, Opcode, Symbol, Variable, Visibility,
+};
 
 use super::Gpu;
 
@@ -27,7 +31,24 @@ pub fn library(module: &mut Module<'_>, gpu: Gpu, by_hand: &str) -> Result<()> {
     }
     module.set_source_name(super::PACKAGE);
     // The layout decides any alignment that the text leaves out.
-    Ok(module.link_text(&format!("target datalayout = {:?}\n{by_hand}", module.layout_text()))?)
+    module.link_text(&format!("target datalayout = {:?}\n{by_hand}", module.layout_text()))?;
+    let own = module.definitions().into_iter().filter(|it| works_for_itself(&it.name()));
+    let kinds = [Opcode::LOAD, Opcode::STORE, Opcode::ATOMIC_RMW, Opcode::CMPXCHG, Opcode::FENCE];
+    for instruction in own.flat_map(Function::instructions) {
+        let is_intrinsic = instruction.callee().is_some_and(|it| it.name().starts_with("llvm."));
+        if is_intrinsic || kinds.into_iter().any(|it| instruction.is(it)) {
+            instruction.annotate(RUNTIME_ANNOTATION);
+        }
+    }
+    Ok(())
+}
+
+/// The rest of the runtime is a library, which works on the program's data as the program's code would.
+fn works_for_itself(function: &str) -> bool {
+    let own = ["__kmpc_", "__ferry_", "omp_", "ompx_", "malloc", "free", "__atomic_", "_R"];
+    let on_behalf = ["flush", "fortran", "string", "ompx_fence"];
+    own.iter().any(|it| function.starts_with(it))
+        && !on_behalf.iter().any(|it| function.contains(it))
 }
 
 /// Amends the module of a kernel crate with these debug bits, and returns the names of its kernels.
@@ -82,8 +103,8 @@ fn relocate<'m>(module: &'m Module<'_>, old: Variable<'m>, space: u32) -> Result
 }
 
 fn amend_function(function: Function<'_>, gpu: Gpu) {
-    let has = |attribute| function.has_attribute(Place::Function, attribute);
-    let add = |attribute| function.add_attribute(Place::Function, attribute, 0);
+    let has = |attribute| function.has_attribute(AttributeIndex::Function, attribute);
+    let add = |attribute| function.add_attribute(AttributeIndex::Function, attribute, 0);
     let is_cold = (has("cold") || has("noinline")) && !function.name().ends_with("cold_path");
     for (place, attribute) in unwanted_attributes(function.parameters().len()) {
         function.remove_attribute(place, attribute);
@@ -112,14 +133,14 @@ fn amend_instruction(instruction: Instruction<'_>) {
         instruction.remove_attribute(place, attribute);
     }
     if callee.as_function().is_none() {
-        instruction.add_attribute(Place::Function, "convergent");
+        instruction.add_attribute(AttributeIndex::Function, "convergent");
     }
 }
 
 /// What a function or call loses. C programs may pass and capture values that they never set.
-fn unwanted_attributes(parameters: usize) -> impl Iterator<Item = (Place, &'static str)> {
-    let values = (0..parameters).map(Place::Parameter).chain([Place::Result]);
-    values.map(|place| (place, "noundef")).chain([(Place::Function, "cold")])
+fn unwanted_attributes(parameters: usize) -> impl Iterator<Item = (AttributeIndex, &'static str)> {
+    let values = (0..parameters).map(AttributeIndex::Parameter).chain([AttributeIndex::Result]);
+    values.map(|place| (place, "noundef")).chain([(AttributeIndex::Function, "cold")])
 }
 
 /// Lets the link delete a symbol that nothing uses. Rust's mangled names are of no use outside.

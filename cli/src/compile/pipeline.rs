@@ -1,9 +1,9 @@
 //! The optimisation passes of the device link.
 //!
 //! LLVM's own pipeline inlines once. That turns the runtime's call of a region's body into a direct
-//! call, but with pointers where the body takes integers; by the time that is mended, nothing inlines
+//! call, but with pointers where the body takes integers; by the time that is fixed, nothing inlines
 //! any more. The body then stays a call, and the runtime's state stays in shared memory. So we inline
-//! the runtime, mend the calls and inline the bodies first.
+//! the runtime, fix the calls and inline the bodies first.
 
 use std::ffi::OsString;
 use std::path::Path;

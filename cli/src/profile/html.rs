@@ -21,7 +21,7 @@ pub fn render(summary: &Summary<'_>, chart: &Chart) -> String {
         summary.notes.iter().map(|it| format!("<p class=\"note\">{}</p>", prose(it))),
     );
     let advice = match &summary.remedies[..] {
-        [] => format!("<p>{}</p>", prose(summary.verdict)),
+        [] => format!("<p>{}</p>", prose(summary.headline)),
         remedies => remedies.iter().map(remedy).collect(),
     };
     let tables = String::from_iter(summary.tables.iter().map(table));

@@ -14,7 +14,7 @@ pub struct Summary<'a> {
     /// The greatest saving first.
     pub remedies: Vec<Remedy<'a>>,
     /// What to say if there are none.
-    pub verdict: &'static str,
+    pub headline: &'static str,
     pub notes: Vec<String>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Summary<'a> {
             }
         }
         remedies.sort_by_key(|remedy| std::cmp::Reverse(remedy.saved().nanoseconds));
-        let verdict = match &report.processes[..] {
+        let headline = match &report.processes[..] {
             _ if report.kernels.is_empty() && report.transfers.is_empty() => {
                 "Nothing ran on a device. `ferry devices` shows which there are; build with `ferry cc`."
             }
@@ -58,7 +58,7 @@ impl<'a> Summary<'a> {
             totals: totals(report),
             tables,
             remedies,
-            verdict,
+            headline,
             notes: notes(report),
         }
     }

@@ -18,7 +18,7 @@ pub fn render(summary: &Summary<'_>) -> String {
         lines.extend(rows(table));
     }
     lines.push(String::new());
-    lines.push(if summary.remedies.is_empty() { summary.verdict } else { "Advice" }.to_owned());
+    lines.push(if summary.remedies.is_empty() { summary.headline } else { "Advice" }.to_owned());
     for (remedy, number) in summary.remedies.iter().take(MOST_REMEDIES).zip(1..) {
         lines.push(format!("  {number}. {}", remedy.title()));
         lines.extend(explain(remedy).into_iter().map(|line| format!("     {line}")));

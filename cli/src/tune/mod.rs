@@ -21,9 +21,9 @@ use supervisor::Supervisor;
 use crate::output::Output;
 use crate::replay::{Setup, number};
 
-/// By default a grid may take this long, or [`PATIENCE`] times as long as the recorded one.
+/// By default a grid may take this long, or [`TIMEOUT_FACTOR`] times as long as the recorded one.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(10);
-const PATIENCE: u32 = 50;
+const TIMEOUT_FACTOR: u32 = 50;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -95,7 +95,7 @@ pub fn tune(options: &Options) -> Result<ExitCode> {
         let start = Instant::now();
         // The recorded grid comes first. It is known to end, and sets the limit for the others.
         let result = supervisor.measure(teams, threads, timeout)?;
-        timeout.get_or_insert((start.elapsed() * PATIENCE).max(LEAST_TIMEOUT));
+        timeout.get_or_insert((start.elapsed() * TIMEOUT_FACTOR).max(LEAST_TIMEOUT));
         rows.push(Row { teams, threads, result });
         progress.inc(1);
     }

@@ -59,7 +59,7 @@ impl Row {
     }
 
     /// Its status for people, who tell rounding from a wrong result.
-    fn verdict(&self) -> &'static str {
+    fn result(&self) -> &'static str {
         if self.rounding().is_some() { "rounding" } else { self.status() }
     }
 
@@ -156,7 +156,7 @@ impl<'a> Report<'a> {
             cell(|it| time(it.most as u64)),
             cell(|it| format!("{:.0}%", 100.0 * (it.most - it.least) / it.median.max(1.0))),
             self.speed_up(row).map_or("-".into(), |factor| format!("{factor:.2}x")),
-            row.verdict().to_owned() + if index == self.recorded { " (recorded)" } else { "" },
+            row.result().to_owned() + if index == self.recorded { " (recorded)" } else { "" },
         ]
     }
 
@@ -213,10 +213,10 @@ impl fmt::Display for Report<'_> {
         // One example of each kind of failure says enough.
         let mut shown = Vec::new();
         for (row, problem) in self.rows.iter().filter_map(|row| Some((row, row.problem()?))) {
-            if !shown.contains(&row.verdict()) {
-                shown.push(row.verdict());
+            if !shown.contains(&row.result()) {
+                shown.push(row.result());
                 let problem = problem.replace('\n', "\n  ");
-                writeln!(f, "{}x{}, {}:\n  {problem}\n", row.teams, row.threads, row.verdict())?;
+                writeln!(f, "{}x{}, {}:\n  {problem}\n", row.teams, row.threads, row.result())?;
             }
         }
         self.advise(f)

@@ -17,7 +17,7 @@ const FREE: u32 = 0;
 
 /// Failed attempts, with the same lane of our wave holding the lock, that count as a deadlock.
 /// They take several seconds on a GPU.
-const PATIENCE: u32 = 1 << 23;
+const RETRY_LIMIT: u32 = 1 << 23;
 
 /// A spin lock that knows its holder. Zeroed memory is a free one.
 #[repr(transparent)]
@@ -69,7 +69,7 @@ impl Mutex {
             if arch::LOCK_STEP && holder ^ me() < arch::warp_size() {
                 attempts = if holder == blocker { attempts + 1 } else { 0 };
                 blocker = holder;
-                if attempts == PATIENCE {
+                if attempts == RETRY_LIMIT {
                     report::fail(Problem::LockStep, 0, 0);
                 }
             }

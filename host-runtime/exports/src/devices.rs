@@ -53,6 +53,11 @@ pub fn for_directive(number: i64) -> Result<Option<&'static Device>> {
     c_int::try_from(number).map_or_else(|_| Err(no_such_device(number)), for_routine)
 }
 
+/// The default device, or the first if that is the host, where such a kernel has no code to run.
+pub fn for_kernel_language() -> Result<Option<&'static Device>> {
+    Ok(for_directive(UNNUMBERED)?.or(Runtime::get().device(0)))
+}
+
 #[cold]
 fn without_devices() -> Result<Option<&'static Device>> {
     if libomp::policy() != Policy::Mandatory {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
 
-const FORK_PATIENCE: Duration = Duration::from_secs(1);
+const FORK_TIMEOUT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_micros(50);
 
 /// Threads inside. They are spread over cache lines, so that entering contends with nobody.
@@ -108,16 +108,16 @@ extern "C" fn before_fork() {
         }
         thread::sleep(PAUSE);
     }
-    if !wait_until_alone(FORK_PATIENCE) {
+    if !wait_until_alone(FORK_TIMEOUT) {
         STATE.store(FORKING_IN_HASTE, SeqCst);
     }
 }
 
-/// Whether all other threads were outside at some moment within `patience`.
-pub fn wait_until_alone(patience: Duration) -> bool {
+/// Whether all other threads were outside at some moment within `timeout`.
+pub fn wait_until_alone(timeout: Duration) -> bool {
     let (start, own) = (Instant::now(), VISITOR.with(|visitor| u32::from(visitor.is_inside.get())));
     while INSIDE.iter().map(|counter| counter.0.load(SeqCst)).sum::<u32>() > own {
-        if start.elapsed() > patience {
+        if start.elapsed() > timeout {
             return false;
         }
         thread::sleep(PAUSE);

@@ -30,7 +30,7 @@ struct Task {
 }
 
 type Entry = unsafe extern "C" fn(i32, *mut Task) -> i32;
-type Place = *const Ident;
+type IdentPointer = *const Ident;
 type List = *const Dependence;
 
 macro_rules! imports {
@@ -53,12 +53,12 @@ macro_rules! imports {
 imports! {
     policy: c"__kmpc_get_target_offload" fn() -> c_int;
     default_device: c"omp_get_default_device" fn() -> c_int;
-    thread: c"__kmpc_global_thread_num" fn(Place) -> i32;
+    thread: c"__kmpc_global_thread_num" fn(IdentPointer) -> i32;
     has_task_team: c"__kmpc_omp_has_task_team" fn(i32) -> bool;
     async_handle: c"__kmpc_omp_get_target_async_handle_ptr" fn(i32) -> *mut *mut c_void;
-    wait_for: c"__kmpc_omp_wait_deps" fn(Place, i32, i32, List, i32, List);
-    new_task: c"__kmpc_omp_target_task_alloc" fn(Place, i32, i32, usize, usize, Entry, i64) -> *mut Task;
-    start_task: c"__kmpc_omp_task_with_deps" fn(Place, i32, *mut Task, i32, List, i32, List) -> i32;
+    wait_for: c"__kmpc_omp_wait_deps" fn(IdentPointer, i32, i32, List, i32, List);
+    new_task: c"__kmpc_omp_target_task_alloc" fn(IdentPointer, i32, i32, usize, usize, Entry, i64) -> *mut Task;
+    start_task: c"__kmpc_omp_task_with_deps" fn(IdentPointer, i32, *mut Task, i32, List, i32, List) -> i32;
 }
 
 /// The address of a symbol of libomp, or null.
@@ -121,7 +121,7 @@ pub fn async_handle() -> Option<*mut *mut c_void> {
 ///
 /// # Safety
 /// Each list has that many entries.
-pub unsafe fn wait_for(place: Place, [aliased, unaliased]: [(i32, List); 2]) {
+pub unsafe fn wait_for(place: IdentPointer, [aliased, unaliased]: [(i32, List); 2]) {
     if let Some((wait, thread)) =
         IMPORTS.wait_for.zip(thread()).filter(|_| aliased.0 + unaliased.0 > 0)
     {

@@ -12,7 +12,7 @@ use crate::libomp::{self, Policy};
 use crate::{compiler, constants, ending, fatal, fork, gate, registrations, tools};
 
 /// Time for threads that are in a call to libomp to leave it, before its destructor runs.
-const EXIT_PATIENCE: Duration = Duration::from_millis(100);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
 
 static STARTED: Once = Once::new();
 
@@ -64,7 +64,7 @@ extern "C" fn __tgt_unregister_lib(descriptor: *const BinaryDescriptor) {
         let Some(retired) = registrations::retire(HostAddr::of(descriptor)) else { return };
         if retired.is_program {
             ending::claim();
-            fork::wait_until_alone(EXIT_PATIENCE);
+            fork::wait_until_alone(EXIT_TIMEOUT);
         }
         if let Err(error) = Runtime::get().retire(&retired.library) {
             fatal::abort(error);

@@ -1,4 +1,4 @@
-//! The observers that the environment asks for, and the exports that steer the log.
+//! The tools that the environment asks for, and the exports that steer the log.
 
 use std::ffi::c_int;
 

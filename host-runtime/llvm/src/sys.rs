@@ -231,6 +231,7 @@ functions! {
     SetVolatile(Ref, Bool);
     GetOrdering(Ref) -> c_uint;
     SetOrdering(Ref, c_uint);
+    GetCmpXchgSuccessOrdering(Ref) -> c_uint;
     GetSyncScopeID(Ref, Text, usize) -> c_uint;
     GetAtomicSyncScopeID(Ref) -> c_uint;
     SetAtomicSingleThread(Ref, Bool);
@@ -253,7 +254,12 @@ functions! {
     ReplaceMDNodeOperandWith(Ref, c_uint, Ref);
     GetSubprogram(Ref) -> Ref;
     DIScopeGetFile(Ref) -> Ref;
+    DIFileGetDirectory(Ref, *mut c_uint) -> Text;
+    DIFileGetFilename(Ref, *mut c_uint) -> Text;
+    DILocationGetLine(Ref) -> c_uint;
+    DILocationGetColumn(Ref) -> c_uint;
     DILocationGetScope(Ref) -> Ref;
+    MDNodeInContext(Ref, *mut Ref, c_uint) -> Ref;
     DILocationGetInlinedAt(Ref) -> Ref;
     CreateDIBuilder(Ref) -> Ref;
     DIBuilderFinalize(Ref);

@@ -58,6 +58,6 @@ pub trait Backend {
     /// Waits for the work so far.
     fn wait(&mut self) -> Result<(), Self::Error>;
 
-    /// Tells any observers. `event` is only called if there is one.
+    /// Tells any tools. `event` is only called if there is one.
     fn notify<'a>(&mut self, event: impl FnOnce() -> MappingEvent<'a>);
 }

@@ -1,4 +1,4 @@
-//! What observers learn about the table.
+//! What tools learn about the table.
 
 use crate::{AttachedPointer, Counter, Counts, HostRange, Item, Mapping};
 

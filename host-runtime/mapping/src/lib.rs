@@ -22,23 +22,20 @@ mod event;
 mod history;
 #[cfg(test)]
 mod interleavings;
-mod intern;
 mod item;
 mod listing;
 mod mapping;
-mod range;
 mod region;
-mod source;
 mod sync;
 mod table;
 
 pub use backend::{Backend, Transfer};
 pub use error::{Clause, MapError, Use};
 pub use event::{CountChange, MappingEvent};
+pub use ferry_plugin::HostRange;
+pub use ferry_symbols::{SourceLocation, Variable};
 pub use history::Unmapped;
 pub use item::{Item, Role};
 pub use mapping::{AttachedPointer, Counter, Counts, Mapping, Storage};
-pub use range::HostRange;
 pub use region::Region;
-pub use source::{SourceLocation, Variable};
 pub use table::Table;

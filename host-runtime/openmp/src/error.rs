@@ -1,9 +1,7 @@
 //! What can go wrong, in the program's terms.
 
-use std::fmt;
-
-use ferry_mapping::{MapError, SourceLocation, Variable};
-use ferry_plugin::Fault;
+use ferry_core::{KernelFailure, LaunchLimit};
+use ferry_mapping::{MapError, Variable};
 
 /// The result of a runtime call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -35,7 +33,8 @@ pub enum Error {
         /// What they were for.
         variable: &'static Variable,
     },
-    /// The program asked for something that cannot be done.
+    /// The program asked for something that cannot be done. OpenMP has no status code to tell such
+    /// cases apart; [`ferry_core::Error`] has a variant for each of its own.
     #[error("{0}")]
     Request(String),
 }
@@ -47,27 +46,23 @@ impl From<MapError> for Error {
     }
 }
 
-/// Which kernel ended abnormally, and why.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct KernelFailure {
-    /// The kernel's symbol.
-    pub kernel: String,
-    /// Its directive.
-    pub location: &'static SourceLocation,
-    /// What the device saw.
-    pub fault: Fault,
-    /// What the device runtime said before it trapped.
-    pub reason: Option<String>,
-}
-
-impl fmt::Display for KernelFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "kernel {}", self.kernel)?;
-        if self.location.is_known() {
-            write!(f, ", of the directive at {},", self.location)?;
+impl From<ferry_core::Error> for Error {
+    #[cold]
+    fn from(error: ferry_core::Error) -> Self {
+        use ferry_core::Error as Core;
+        match error {
+            Core::Device(error) => Self::Device(error),
+            Core::Kernel(failure) => Self::Kernel(failure),
+            Core::OutOfMemory { device, bytes, variable } => {
+                Self::OutOfMemory { device, bytes, variable }
+            }
+            Core::Tool(ref cause) if let Some(own) = cause.downcast_ref::<Self>() => own.clone(),
+            Core::Launch(_, ref limit) if matches!(**limit, LaunchLimit::SharedMemory(..)) => {
+                Self::Request(format!(
+                    "{error}\nhelp: lower `ompx_dyn_cgroup_mem` or LIBOMPTARGET_SHARED_MEMORY_SIZE"
+                ))
+            }
+            _ => Self::Request(error.to_string()),
         }
-        write!(f, " {}", self.fault)?;
-        self.reason.iter().try_for_each(|reason| write!(f, "\n{reason}"))
     }
 }

@@ -1,12 +1,14 @@
-//! What observers are told.
+//! What tools are told: the core's events in OpenMP's terms, and those of constructs and mappings.
 
 use std::sync::Arc;
 
-use ferry_device_services::TraceSpan;
+use ferry_core::Origin;
 use ferry_mapping::{Item, MappingEvent, SourceLocation};
-use ferry_plugin::{DeviceAddr, Grid, HostAddr, LaunchId, Timestamp};
+use ferry_plugin::{DeviceAddr, Timestamp};
 
-use crate::{Allocation, Device, FreeError, GridRequest, Kernel, LoadedImage, Transfer};
+use crate::{
+    Allocation, Device, FreeError, KernelLaunch, LoadedImage, OperationId, TraceSpan, Transfer,
+};
 
 /// Where an event happens.
 #[derive(Clone, Copy)]
@@ -31,6 +33,13 @@ impl Context {
     }
 }
 
+impl From<&ferry_core::Context> for Context {
+    fn from(core: &ferry_core::Context) -> Self {
+        let construct = core.origin.map(ConstructInfo::of);
+        Self { device: Device::of(core.device), queue: core.stream, construct }
+    }
+}
+
 /// One directive.
 #[derive(Clone, Copy, Debug)]
 pub struct ConstructInfo {
@@ -40,6 +49,19 @@ pub struct ConstructInfo {
     pub location: &'static SourceLocation,
     /// Whether it has `nowait`, so that it may end on another thread.
     pub nowait: bool,
+}
+
+impl ConstructInfo {
+    fn of(Origin { location, tag }: Origin) -> Self {
+        use ConstructKind::{EnterData, ExitData, Target, Update};
+        let kind = [Target, EnterData, ExitData, Update][usize::from(tag) / 2 % 4];
+        Self { kind, location, nowait: tag % 2 == 1 }
+    }
+
+    #[inline]
+    pub(crate) fn origin(self) -> Origin {
+        Origin { location: self.location, tag: 2 * self.kind as u8 + u8::from(self.nowait) }
+    }
 }
 
 /// What a directive does. `target data` is an entry and, later, an exit.
@@ -79,8 +101,8 @@ pub enum Event<'a> {
     Submitting(OperationId, &'a Operation),
     /// It has been submitted, or has failed. An allocation now has its address.
     Submitted(OperationId, &'a Operation),
-    /// It has finished, and any data is in place. Sent only while some observer
-    /// [wants timing](crate::Observer::wants_timing), on the thread that waits for it.
+    /// It has finished, and any data is in place. Sent only while some tool
+    /// [wants timing](crate::Tool::wants_timing), on the thread that waits for it.
     Completed {
         /// As when it was submitted.
         id: OperationId,
@@ -99,9 +121,26 @@ pub enum Event<'a> {
     BadFree(&'a FreeError),
 }
 
-/// Tells an operation from all others of the process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct OperationId(pub u64);
+impl Event<'_> {
+    /// Shows `tell` an event of the core.
+    pub(crate) fn translate(core: &ferry_core::Event<'_>, tell: impl FnOnce(&Event<'_>)) {
+        use ferry_core::Event as Core;
+        match *core {
+            Core::DeviceAdded => tell(&Event::DeviceAdded),
+            Core::DeviceStarted => tell(&Event::DeviceStarted),
+            Core::DeviceStopped => tell(&Event::DeviceStopped),
+            Core::ImageLoaded(image) => tell(&Event::ImageLoaded(image)),
+            Core::ImageUnloaded(image) => tell(&Event::ImageUnloaded(image)),
+            Core::Submitting(id, operation) => tell(&Event::Submitting(id, &operation.into())),
+            Core::Submitted(id, operation) => tell(&Event::Submitted(id, &operation.into())),
+            Core::Completed { id, operation, start, end } => {
+                tell(&Event::Completed { id, operation: &operation.into(), start, end });
+            }
+            Core::DeviceTrace(spans) => tell(&Event::DeviceTrace(spans)),
+            Core::BadFree(error) => tell(&Event::BadFree(error)),
+        }
+    }
+}
 
 /// One piece of work for a device.
 #[derive(Clone)]
@@ -139,21 +178,19 @@ pub enum Operation {
     Launch(Arc<KernelLaunch>),
 }
 
-/// A launch as the device gets it.
-#[non_exhaustive]
-pub struct KernelLaunch {
-    /// The same as in the [`Launch`](ferry_plugin::Launch) that the plugin gets.
-    pub id: LaunchId,
-    /// The kernel.
-    pub kernel: Arc<Kernel>,
-    /// What the program asked for.
-    pub request: GridRequest,
-    /// What it got.
-    pub grid: Grid,
-    /// Bytes of dynamic shared memory per team.
-    pub dynamic_shared_bytes: u32,
-    /// The parameters: 8 bytes each for an OpenMP kernel, the implicit one included.
-    pub arguments: Vec<u8>,
-    /// The positions of those that hold an `indirect` function, with the host's address for it.
-    pub function_arguments: Vec<(usize, HostAddr)>,
+impl From<&ferry_core::Operation> for Operation {
+    fn from(core: &ferry_core::Operation) -> Self {
+        use ferry_core::Operation as Core;
+        match *core {
+            Core::Allocate(block) => Self::Allocate(block),
+            Core::Free(block) => Self::Free(block),
+            Core::CopyToDevice(transfer) => Self::CopyToDevice(transfer),
+            Core::CopyToHost(transfer) => Self::CopyToHost(transfer),
+            Core::CopyBetween { from_device, from, to, bytes } => {
+                Self::CopyBetween { from_device: Device::of(from_device), from, to, bytes }
+            }
+            Core::Fill { to, value, bytes } => Self::Fill { to, value, bytes },
+            Core::Launch(ref launch) => Self::Launch(Arc::clone(launch)),
+        }
+    }
 }

@@ -1,20 +1,8 @@
 //! How many teams and threads a launch gets. The rules are LLVM's, so programs keep their shape.
 
 use ferry_abi::environment::{ExecutionMode, KernelConfiguration};
+use ferry_core::GridRequest;
 use ferry_plugin::{Grid, KernelLimits};
-
-/// What the program says about a launch's grid.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GridRequest {
-    /// Teams along x, y and z; 0 leaves the choice to the runtime.
-    pub teams: [u32; 3],
-    /// Threads per team, likewise.
-    pub threads: [u32; 3],
-    /// Iterations of the distributed loop; 0 if unknown.
-    pub trip_count: u64,
-    /// Whether to launch just that, or fail. A bare kernel always does.
-    pub exact: bool,
-}
 
 /// What the environment says about every grid.
 #[derive(Clone, Copy)]
@@ -48,11 +36,12 @@ impl Shape {
         Self { mode: kernel.mode, limits }
     }
 
-    /// The grid for `request`. The error says why an exact one does not fit.
+    /// The grid for `request`. Only an exact one can exceed the limits.
     #[inline]
-    pub fn choose(&self, request: &GridRequest, policy: &GridPolicy) -> Result<Grid, String> {
+    pub fn choose(&self, request: &GridRequest, policy: &GridPolicy) -> Grid {
         if request.exact || self.mode.is_empty() {
-            return self.exactly(request);
+            let [teams, threads] = [request.teams, request.threads].map(|it| it.map(|n| n.max(1)));
+            return Grid { teams, threads };
         }
         let limits = &self.limits;
         // A negative clause arrives as a huge number, and is no request.
@@ -86,23 +75,7 @@ impl Shape {
                 if policy.reuse_teams { needed.min(enough) } else { needed }
             }
         };
-        Ok(Grid::linear(teams.min(limits.max_teams.into()) as u32, threads))
-    }
-
-    fn exactly(&self, request: &GridRequest) -> Result<Grid, String> {
-        let [teams, threads] = [request.teams, request.threads].map(|xyz| xyz.map(|n| n.max(1)));
-        let team_size: u128 = threads.iter().map(|&n| u128::from(n)).product();
-        if team_size > self.limits.max_threads.into() {
-            let limit = self.limits.max_threads;
-            return Err(format!("{threads:?} threads per team, but it can have at most {limit}"));
-        }
-        if teams.iter().any(|&count| count > self.limits.max_teams) {
-            return Err(format!(
-                "{teams:?} teams, but it can have at most {}",
-                self.limits.max_teams
-            ));
-        }
-        Ok(Grid { teams, threads })
+        Grid::linear(teams.min(limits.max_teams.into()) as u32, threads)
     }
 }
 
@@ -131,7 +104,9 @@ mod tests {
             exact: false,
         };
         let shape = Shape { mode: ExecutionMode::from_bits_retain(mode), limits };
-        shape.choose(&request, &POLICY).map(|grid| (grid.teams[0], grid.threads[0]))
+        let grid = shape.choose(&request, &POLICY);
+        ferry_core::LaunchLimit::check(&limits, grid, 0).map_err(|it| it.to_string())?;
+        Ok((grid.teams[0], grid.threads[0]))
     }
 
     #[test]

@@ -1,10 +1,11 @@
-//! An observer's own state for each queue, found without a lock.
+//! A tool's own state for each queue, found without a lock.
 
 use std::iter;
 use std::sync::OnceLock;
 
+use ferry_core::MAX_DEVICES;
+
 use crate::Context;
-use crate::device::MAX_DEVICES;
 
 /// One `T` for each queue of each device. A queue serves one thread at a time, so a lock inside `T`
 /// is never contended, and it stays with a `nowait` construct that changes threads.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use ferry_plugin::Timestamp;
 
 use crate::{
-    Allocation, Context, Device, Event, KernelLaunch, LoadedImage, Observer, Operation,
-    OperationId, PerQueue, attach, lock,
+    Allocation, Context, Device, Event, KernelLaunch, LoadedImage, Operation, OperationId,
+    PerQueue, Tool, attach, lock,
 };
 
 /// When a device worked on something, on the host's clock.
@@ -112,7 +112,7 @@ pub trait Profiler: Sync {
     /// construct.
     fn other_event(&self, context: &Context, event: &Event<'_>) {}
 
-    /// As [`Observer::on_shutdown`].
+    /// As [`Tool::on_shutdown`].
     fn shutting_down(&self, failed: bool) {}
 }
 
@@ -163,7 +163,7 @@ impl<P: Profiler> Hooks<P> {
     }
 }
 
-impl<P: Profiler> Observer for Hooks<P> {
+impl<P: Profiler> Tool for Hooks<P> {
     fn on_event(&self, context: &Context, event: &Event<'_>) {
         match *event {
             Event::Submitting(id, operation) => self.submitting(context, id, operation),

@@ -14,6 +14,7 @@ mod device;
 mod error;
 mod image;
 mod launch;
+mod range;
 
 pub use address::{DeviceAddr, HostAddr};
 pub use clock::Timestamp;
@@ -24,3 +25,4 @@ pub use device::{
 pub use error::{Error, Fault, Result};
 pub use image::{Architecture, Image, ImageFormat};
 pub use launch::{Grid, Kernel, KernelHandle, KernelLimits, Launch, LaunchId};
+pub use range::HostRange;

@@ -18,7 +18,7 @@ pub fn write(text: &str) {
     }
 }
 
-/// Reports something that the user should mend.
+/// Reports something that the user should fix.
 pub fn warn(message: impl Display) {
     write(&format!("ferry: warning: {message}\n"));
 }

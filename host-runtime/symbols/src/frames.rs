@@ -27,11 +27,14 @@ pub struct Frame {
 impl Frame {
     /// Whether it is in a source file that is no system header.
     pub fn is_programs_own(&self) -> bool {
-        const HEADERS: [&str; 4] =
-            ["/usr/include/", "/include/c++/", "/lib/clang/", "/include/ompx.h"];
-        let path = self.path.as_ref().map(|path| path.to_string_lossy());
-        path.is_some_and(|path| !HEADERS.iter().any(|it| path.contains(it)))
+        self.path.as_deref().is_some_and(is_programs_own)
     }
+}
+
+/// Whether a source file is no system header.
+pub fn is_programs_own(path: &std::path::Path) -> bool {
+    const HEADERS: [&str; 4] = ["/usr/include/", "/include/c++/", "/lib/clang/", "/include/ompx.h"];
+    !HEADERS.iter().any(|it| path.to_string_lossy().contains(it))
 }
 
 /// The functions at each of `addresses` in an ELF `file`, with those that are inlined there first.

@@ -2,7 +2,7 @@
 //! it to be this thread's alone, and moves its loads and stores across barriers and locks.
 
 use ferry_llvm::Module;
-use ferry_llvm::ir::Place;
+use ferry_llvm::ir::AttributeIndex;
 
 use super::is_debug_body;
 use crate::{FrontEnd, Refusal, Repair, Step};
@@ -18,7 +18,7 @@ pub const REPAIR: Repair = Repair {
 fn allow_aliases(module: &Module<'_>) -> Result<(), Refusal> {
     for body in module.definitions().into_iter().filter(|it| is_debug_body(&it.name())) {
         for index in 0..body.parameters().len() {
-            body.remove_attribute(Place::Parameter(index), "noalias");
+            body.remove_attribute(AttributeIndex::Parameter(index), "noalias");
         }
     }
     Ok(())

@@ -1,7 +1,9 @@
 //! Reads the code that clang makes of a directive, before it is optimised.
 
 use ferry_llvm::Module;
-use ferry_llvm::ir::{Block, Builder, Function, Instruction, Layout, Opcode, Place, Type, Value};
+use ferry_llvm::ir::{
+    AttributeIndex, Block, Builder, Function, Instruction, Layout, Opcode, Type, Value,
+};
 
 pub const PARALLEL: &str = "__kmpc_parallel_60";
 
@@ -74,7 +76,7 @@ pub fn call_runtime<'m>(
 ) -> Value<'m> {
     let call = b.call_named(name, result, arguments);
     let callee = call.as_instruction().and_then(|it| it.callee()?.as_function());
-    callee.expect("it is a direct call").add_attribute(Place::Function, "convergent", 0);
+    callee.expect("it is a direct call").add_attribute(AttributeIndex::Function, "convergent", 0);
     call
 }
 

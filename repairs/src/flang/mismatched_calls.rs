@@ -4,7 +4,9 @@
 //! bits. Left alone, the callee would read other registers than the caller wrote.
 
 use ferry_llvm::Module;
-use ferry_llvm::ir::{Builder, Function, Instruction, Opcode, Place, Type, TypeKind, Value};
+use ferry_llvm::ir::{
+    AttributeIndex, Builder, Function, Instruction, Opcode, Type, TypeKind, Value,
+};
 
 use crate::{FrontEnd, Repair, Step};
 
@@ -67,7 +69,7 @@ fn can_fix<'m>(call: Instruction<'m>, callee: Function<'m>) -> bool {
         let is_in_memory = |index| {
             ["byval", "byref", "sret"]
                 .iter()
-                .any(|it| callee.has_attribute(Place::Parameter(index), it))
+                .any(|it| callee.has_attribute(AttributeIndex::Parameter(index), it))
         };
         arguments.len() == parameters.len()
             && !(0..parameters.len()).any(is_in_memory)

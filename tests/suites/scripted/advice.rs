@@ -58,12 +58,12 @@ fn follow(source: &str, device: Device, percent: u64) -> Result<Value> {
     for (line, code) in BTreeSet::from_iter(insertions).into_iter().rev() {
         lines.insert(line as usize - 1, code);
     }
-    let folder = cache_folder().join("mended");
+    let folder = cache_folder().join("fixed");
     fs::create_dir_all(&folder)?;
-    let mended = folder.join(build.sources[0].file_name().context("no name")?);
-    fs::write(&mended, lines.join("\n") + "\n")?;
+    let fixed = folder.join(build.sources[0].file_name().context("no name")?);
+    fs::write(&fixed, lines.join("\n") + "\n")?;
 
-    let (after, second) = profile(&Build { sources: vec![mended], ..build }.compile()?)?;
+    let (after, second) = profile(&Build { sources: vec![fixed], ..build }.compile()?)?;
     assert!(!first.stdout.is_empty());
     let second = second.stdout_is(&first.stdout)?.stderr_has(&["^No needless transfers"])?;
     assert_eq!(advice(&after), [].into());

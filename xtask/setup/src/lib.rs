@@ -1,4 +1,4 @@
-//! Installs what the chores, tests and benchmarks need. The `ferry` command uses none of this.
+//! Installs what the tasks, tests and benchmarks need. The `ferry` command uses none of this.
 
 pub mod apt;
 pub mod llvm19;

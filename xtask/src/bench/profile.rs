@@ -14,7 +14,7 @@ use super::{Bench, offloaded};
 const CASES: [(&str, u32); 2] = [("launch", 1), ("mapped", 5)];
 const EVENTS_PER_RUN: u32 = 500_000;
 
-/// An empty launch asks whether there is an observer as it begins, launches and ends.
+/// An empty launch asks whether there is a tool as it begins, launches and ends.
 const CHECKS_PER_LAUNCH: f64 = 3.0;
 
 /// The size of the solver's arrays in KiB, and its steps. The first is that of jacobi.c.
@@ -78,12 +78,7 @@ impl Costs<'_> {
                 let check = [self.command("check", 50_000_000, false)];
                 let [check] = alternate(self.bench.rounds, check, |it| figure(it, "ns"))?;
                 let share = 100.0 * CHECKS_PER_LAUNCH * check / without;
-                self.goals.goal(
-                    "No observer, share of an empty launch",
-                    share,
-                    "%",
-                    Goal::AtMost(1.0),
-                );
+                self.goals.goal("No tool, share of an empty launch", share, "%", Goal::AtMost(1.0));
             }
         }
         Ok(fs::remove_file(&self.timeline)?)

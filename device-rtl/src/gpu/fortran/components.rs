@@ -32,7 +32,7 @@ impl Run {
 
     /// Calls `visit` on each component of each object, and then on those of any run that it returns.
     #[inline(always)]
-    fn walk(self, visit: impl Fn(Place) -> Option<Run>) {
+    fn walk(self, visit: impl Fn(ComponentRef) -> Option<Run>) {
         let (mut stack, mut depth) = ([(self, 0); MAX_DEPTH], 0usize);
         while let Some((run, index)) = stack.get_mut(depth) {
             if run.len == 0 {
@@ -43,7 +43,7 @@ impl Run {
                 *index += 1;
                 let (to, from) =
                     (run.to.wrapping_add(part.offset), run.from.wrapping_add(part.offset));
-                if let Some(inner) = visit(Place { part, to, from }) {
+                if let Some(inner) = visit(ComponentRef { part, to, from }) {
                     depth += 1;
                     let Some(frame) = stack.get_mut(depth) else {
                         report::unsupported(
@@ -63,13 +63,13 @@ impl Run {
 
 /// One component, in an object and in the one that it is made from.
 #[derive(Clone, Copy)]
-struct Place {
+struct ComponentRef {
     part: Part,
     to: *mut u8,
     from: *const u8,
 }
 
-impl Place {
+impl ComponentRef {
     /// The objects that lie in the component itself, if their type `needs` a visit.
     fn inner(self, needs: impl Fn(&DerivedType) -> bool) -> Option<Run> {
         let of = self.part.derived.filter(|of| self.part.declared.is_none() && needs(of))?;
@@ -175,12 +175,12 @@ fn is_allocated(array: Descriptor) -> bool {
 
 #[cold]
 fn release_run(run: Run) {
-    run.walk(Place::release);
+    run.walk(ComponentRef::release);
 }
 
 #[cold]
 fn duplicate_run(run: Run) {
-    run.walk(Place::duplicate);
+    run.walk(ComponentRef::duplicate);
 }
 
 /// Each element of `to`, with the one of `from` that is at its position.
@@ -197,7 +197,7 @@ fn elements(
 #[cold]
 pub fn initialise(of: Option<&'static DerivedType>, array: Descriptor) {
     if let Some(of) = of.filter(|of| of.needs_initialisation()) {
-        elements(of, array, array).for_each(|run| run.walk(Place::initialise));
+        elements(of, array, array).for_each(|run| run.walk(ComponentRef::initialise));
     }
 }
 
@@ -221,7 +221,7 @@ pub fn duplicate(of: Option<&'static DerivedType>, array: Descriptor) {
 #[cold]
 pub fn assign(of: Option<&'static DerivedType>, to: Descriptor, from: Descriptor) {
     match of.filter(|of| of.needs_destruction()) {
-        Some(of) => elements(of, to, from).for_each(|run| run.walk(Place::assign)),
+        Some(of) => elements(of, to, from).for_each(|run| run.walk(ComponentRef::assign)),
         None => to.copy_elements(from),
     }
 }
@@ -230,7 +230,7 @@ pub fn assign(of: Option<&'static DerivedType>, to: Descriptor, from: Descriptor
 #[cold]
 pub fn allocate_like(of: Option<&'static DerivedType>, array: Descriptor, original: Descriptor) {
     if let Some(of) = of.filter(|of| of.needs_destruction()) {
-        elements(of, array, original).for_each(|run| run.walk(Place::allocate_like));
+        elements(of, array, original).for_each(|run| run.walk(ComponentRef::allocate_like));
     }
 }
 

@@ -3,11 +3,12 @@
 mod properties;
 
 use std::ffi::{c_int, c_void};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, Weak};
 
+use ferry_core::Stream;
 use ferry_os::lock;
 use ferry_runtime::abi::source::Ident;
-use ferry_runtime::plugin::{NativeHandles, Queue};
+use ferry_runtime::plugin::NativeHandles;
 use ferry_runtime::{Device, Result};
 
 use crate::libomp::{self, Dependence};
@@ -17,9 +18,27 @@ use crate::{compiler, devices, fatal, gate};
 pub struct Interop {
     device: &'static Device,
     handles: NativeHandles,
-    /// With `targetsync`.
-    queue: Option<Mutex<Box<dyn Queue>>>,
+    /// With `targetsync`: its stream, and the handle by which foreign code knows that.
+    stream: Option<(Arc<Mutex<Stream>>, usize)>,
     callbacks: Mutex<Vec<(Callback, *mut c_void)>>,
+}
+
+/// The streams of interop objects, by their handles.
+static STREAMS: Mutex<Vec<(usize, Weak<Mutex<Stream>>)>> = Mutex::new(Vec::new());
+
+fn publish(mut stream: Stream) -> (Arc<Mutex<Stream>>, usize) {
+    let (native, stream) = (stream.queue().native_handle(), Arc::new(Mutex::new(stream)));
+    // Where the driver has no object for a queue, the address of our own stands for it.
+    let handle = if native == 0 { Arc::as_ptr(&stream).addr() } else { native };
+    let mut streams = lock(&STREAMS);
+    streams.retain(|(_, it)| it.strong_count() != 0);
+    streams.push((handle, Arc::downgrade(&stream)));
+    (stream, handle)
+}
+
+/// The stream that a live interop object has given out as `handle`.
+pub fn find_stream(handle: usize) -> Option<Arc<Mutex<Stream>>> {
+    lock(&STREAMS).iter().filter(|(it, _)| *it == handle).find_map(|(_, it)| it.upgrade())
 }
 
 type Callback = unsafe extern "C" fn(&Interop, *mut c_void);
@@ -43,15 +62,15 @@ impl Interop {
     fn new(device: i64, with_queue: bool) -> Result<Handle> {
         let Some(device) = devices::for_directive(device)? else { return Ok(None) };
         let driver = device.driver()?;
-        let queue = with_queue.then(|| driver.create_queue()).transpose()?.map(Mutex::new);
+        let stream = with_queue.then(|| Stream::new(device)).transpose()?.map(publish);
         let (handles, callbacks) = (driver.native_handles(), Mutex::default());
-        Ok(Some(Box::new(Self { device, handles, queue, callbacks })))
+        Ok(Some(Box::new(Self { device, handles, stream, callbacks })))
     }
 
     /// Waits for what foreign code has put on the queue, then runs the completion callbacks.
     fn complete(&self) -> Result<()> {
-        if let Some(queue) = &self.queue {
-            lock(queue).wait()?;
+        if let Some((stream, _)) = &self.stream {
+            lock(stream).queue().wait()?;
         }
         let callbacks = std::mem::take(&mut *lock(&self.callbacks));
         // SAFETY: the program gave each function with its argument.

@@ -3,7 +3,6 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
-use ferry_os::lock;
 use ferry_runtime::PluginKind;
 
 use super::Interop;
@@ -93,10 +92,7 @@ fn value(interop: Option<&Interop>, property: c_int) -> Result<Value, c_int> {
         // CUDA's first device is 0.
         (runtime != FERRY_RUNTIME).then_some(Value::Pointer(interop.handles.device, types[1])),
         handle(2, interop.handles.context),
-        // Where the driver has no object for a queue, the address of our own stands for it.
-        interop.queue.as_ref().and_then(|queue| {
-            handle(3, lock(queue).native_handle()).or(handle(3, ptr::from_ref(queue).addr()))
-        }),
+        interop.stream.as_ref().and_then(|&(_, it)| handle(3, it)),
     ];
     values[index].ok_or(NO_VALUE)
 }

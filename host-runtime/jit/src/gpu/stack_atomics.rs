@@ -4,7 +4,7 @@
 use ferry_plugin::Result;
 
 use super::link_library;
-use crate::llvm::ir::{Builder, Instruction, Opcode, Place, TypeKind, Value};
+use crate::llvm::ir::{AttributeIndex, Builder, Instruction, Opcode, TypeKind, Value};
 use crate::llvm::{Context, Module, TargetMachine};
 
 const STACK_SPACE: u32 = 5;
@@ -55,7 +55,8 @@ fn may_be_on_stack<'m>(operation: Instruction<'m>, base: Value<'m>) -> bool {
     let function = operation.function();
     let parameter = function.parameters().iter().position(|&it| it == base);
     let is_from_host = function.is_kernel()
-        && parameter.is_some_and(|it| !function.has_attribute(Place::Parameter(it), "byval"));
+        && parameter
+            .is_some_and(|it| !function.has_attribute(AttributeIndex::Parameter(it), "byval"));
     matches!(base.ty().kind(), TypeKind::Pointer(0 | STACK_SPACE))
         && base.as_variable().is_none()
         && !is_from_host
@@ -72,7 +73,7 @@ fn outline<'m>(
     let (result, operands) = (operation.ty(), operation.operands());
     let b = Builder::before(module, operation);
     let choice = b.call_helper(&format!("{name}_choice"), result, &operands, |choice, b| {
-        choice.add_attribute(Place::Function, "alwaysinline", 0);
+        choice.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
         let arguments = choice.parameters();
         let generic = b.resize(arguments[address], module.pointer_type(0));
         let (stack, elsewhere) = (choice.append_block(), choice.append_block());
@@ -93,7 +94,7 @@ fn outline<'m>(
 
     let types = Vec::from_iter(operands.iter().map(|it| it.ty()));
     let function = library.add_function(name, result.function(&types));
-    function.add_attribute(Place::Function, "alwaysinline", 0);
+    function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
     let b = Builder::at_end(library, function.append_block());
     b.adopt(operation);
     operation.remove_metadata("dbg");

@@ -1,8 +1,11 @@
 //! Debug information.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use super::{Value, list, non_null};
+use super::{Instruction, Value, list, non_null};
 use crate::Module;
 use crate::enums;
 use crate::sys::{self, Ref};
@@ -79,6 +82,35 @@ impl Module<'_> {
         llvm!(DisposeDIBuilder(builder));
         unit
     }
+}
+
+impl Instruction<'_> {
+    /// Its file, line and column, and then those of each call that it was inlined at.
+    pub fn source_positions(self) -> Vec<(PathBuf, u32, u32)> {
+        let position = |location| {
+            let file = non_null(llvm!(DIScopeGetFile(llvm!(DILocationGetScope(location)))))?;
+            let [mut folder_bytes, mut name_bytes] = [0; 2];
+            let folder = llvm!(DIFileGetDirectory(file, &raw mut folder_bytes));
+            let name = llvm!(DIFileGetFilename(file, &raw mut name_bytes));
+            // SAFETY: the file holds both texts, with these lengths.
+            let path = unsafe { path(folder, folder_bytes).join(path(name, name_bytes)) };
+            Some((path, llvm!(DILocationGetLine(location)), llvm!(DILocationGetColumn(location))))
+        };
+        let outer = |location| llvm!(DILocationGetInlinedAt(location));
+        list(llvm!(InstructionGetDebugLoc(self.raw())), outer, position)
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+}
+
+/// # Safety
+/// `start` has that many `bytes` for `'a`.
+unsafe fn path<'a>(start: *const c_char, bytes: u32) -> &'a Path {
+    // SAFETY: the caller's promise. An empty text may be null.
+    let text =
+        (bytes != 0).then(|| unsafe { std::slice::from_raw_parts(start.cast(), bytes as usize) });
+    Path::new(OsStr::from_bytes(text.unwrap_or_default()))
 }
 
 /// The C API has no other way to read this field.

@@ -1,13 +1,59 @@
 //! What instructions hold beside their operands.
 
 use super::function::attribute_kind;
-use super::{AtomicOperation, Block, Instruction, Opcode, Place, Type, Value, non_null};
+use super::{AtomicOperation, AttributeIndex, Block, Instruction, Opcode, Type, Value, non_null};
+use crate::enums;
+
+/// What an atomic access or a fence orders. Sequential consistency counts as `Both`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "these are the terms of C++")]
+pub enum Ordering {
+    Relaxed,
+    Acquire,
+    Release,
+    Both,
+}
 
 impl<'m> Instruction<'m> {
+    /// That of an access or a fence, unless it is a plain access. For `cmpxchg` it is that of success.
+    pub fn ordering(self) -> Option<Ordering> {
+        let ordering = match self.opcode()? {
+            Opcode::CMPXCHG => llvm!(GetCmpXchgSuccessOrdering(self.raw())),
+            Opcode::LOAD | Opcode::STORE | Opcode::ATOMIC_RMW | Opcode::FENCE => {
+                llvm!(GetOrdering(self.raw()))
+            }
+            _ => return None,
+        };
+        Some(match ordering {
+            enums::AtomicOrderingNotAtomic => return None,
+            enums::AtomicOrderingAcquire => Ordering::Acquire,
+            enums::AtomicOrderingRelease => Ordering::Release,
+            enums::AtomicOrderingAcquireRelease | enums::AtomicOrderingSequentiallyConsistent => {
+                Ordering::Both
+            }
+            _ => Ordering::Relaxed,
+        })
+    }
+
+    /// Whether its `!annotation` lists `text`.
+    pub fn has_annotation(self, text: &str) -> bool {
+        let node = non_null(llvm!(GetMetadata(self.raw(), self.metadata_kind("annotation"))));
+        let mut entries = node.into_iter().flat_map(|it| Value::new(it).node_operands()).flatten();
+        entries.any(|it| it.as_text().is_some_and(|it| it == text))
+    }
+
+    /// Makes `text` its `!annotation`, which the optimiser passes on to whatever replaces it.
+    pub fn annotate(self, text: &str) {
+        let mut text =
+            llvm!(MDStringInContext(self.context(), text.as_ptr().cast(), text.len() as u32));
+        let node = llvm!(MDNodeInContext(self.context(), &raw mut text, 1));
+        llvm!(SetMetadata(self.raw(), self.metadata_kind("annotation"), node));
+    }
+
     /// The alignment that an access states; for a call, that of its first argument.
     pub fn alignment(self) -> u64 {
         if self.callee().is_some() {
-            let (place, kind) = (Place::Parameter(0).index(), attribute_kind("align"));
+            let (place, kind) = (AttributeIndex::Parameter(0).index(), attribute_kind("align"));
             let attribute = non_null(llvm!(GetCallSiteEnumAttribute(self.raw(), place, kind)));
             return attribute.map_or(1, |it| llvm!(GetEnumAttributeValue(it)));
         }
@@ -55,7 +101,7 @@ impl<'m> Instruction<'m> {
 
     /// Whether it is a call with the attribute `"key"`.
     pub fn has_setting(self, key: &str) -> bool {
-        let (place, start) = (Place::Function.index(), key.as_ptr().cast());
+        let (place, start) = (AttributeIndex::Function.index(), key.as_ptr().cast());
         self.callee().is_some()
             && !llvm!(GetCallSiteStringAttribute(self.raw(), place, start, key.len() as u32))
                 .is_null()

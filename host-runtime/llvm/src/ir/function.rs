@@ -16,7 +16,7 @@ handle! {
 
 /// What an attribute is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum AttributeIndex {
     /// The function or call as a whole.
     Function,
     /// Its result.
@@ -25,7 +25,7 @@ pub enum Place {
     Parameter(usize),
 }
 
-impl Place {
+impl AttributeIndex {
     pub(super) fn index(self) -> u32 {
         match self {
             Self::Function => enums::AttributeFunctionIndex,
@@ -81,41 +81,45 @@ impl<'m> Function<'m> {
         Block::new(llvm!(AppendBasicBlockInContext(self.context(), self.raw(), c"".as_ptr())))
     }
 
-    fn attribute(self, place: Place, name: &str) -> Option<Ref> {
+    fn attribute(self, place: AttributeIndex, name: &str) -> Option<Ref> {
         non_null(llvm!(GetEnumAttributeAtIndex(self.raw(), place.index(), attribute_kind(name))))
     }
 
     /// Whether it has one of LLVM's own attributes, such as `optnone`.
-    pub fn has_attribute(self, place: Place, name: &str) -> bool {
+    pub fn has_attribute(self, place: AttributeIndex, name: &str) -> bool {
         self.attribute(place, name).is_some()
     }
 
     /// The number in an attribute such as `align`.
-    pub fn number_attribute(self, place: Place, name: &str) -> Option<u64> {
+    pub fn number_attribute(self, place: AttributeIndex, name: &str) -> Option<u64> {
         self.attribute(place, name).map(|it| llvm!(GetEnumAttributeValue(it)))
     }
 
     /// The type in an attribute such as `byval`.
-    pub fn type_attribute(self, place: Place, name: &str) -> Option<Type<'m>> {
+    pub fn type_attribute(self, place: AttributeIndex, name: &str) -> Option<Type<'m>> {
         self.attribute(place, name).map(|it| Type::new(llvm!(GetTypeAttributeValue(it))))
     }
 
     /// Adds one of LLVM's own attributes.
-    pub fn add_attribute(self, place: Place, name: &str, number: u64) {
+    pub fn add_attribute(self, place: AttributeIndex, name: &str, number: u64) {
         let attribute = llvm!(CreateEnumAttribute(self.context(), attribute_kind(name), number));
         llvm!(AddAttributeAtIndex(self.raw(), place.index(), attribute));
     }
 
     /// Removes one of LLVM's own attributes, if it is there.
-    pub fn remove_attribute(self, place: Place, name: &str) {
+    pub fn remove_attribute(self, place: AttributeIndex, name: &str) {
         llvm!(RemoveEnumAttributeAtIndex(self.raw(), place.index(), attribute_kind(name)));
     }
 
     /// The value of a `"key"="value"` attribute.
     pub fn setting(self, key: &str) -> Option<String> {
         let (start, bytes) = (key.as_ptr().cast(), key.len() as u32);
-        let attribute =
-            llvm!(GetStringAttributeAtIndex(self.raw(), Place::Function.index(), start, bytes));
+        let attribute = llvm!(GetStringAttributeAtIndex(
+            self.raw(),
+            AttributeIndex::Function.index(),
+            start,
+            bytes
+        ));
         let mut length = 0;
         let value = llvm!(GetStringAttributeValue(non_null(attribute)?, &raw mut length));
         Some(text(value, length as usize))
@@ -124,11 +128,16 @@ impl<'m> Function<'m> {
     /// Sets or removes a `"key"="value"` attribute.
     pub fn set_setting(self, key: &str, value: Option<&str>) {
         let (start, bytes) = (key.as_ptr().cast(), key.len() as u32);
-        llvm!(RemoveStringAttributeAtIndex(self.raw(), Place::Function.index(), start, bytes));
+        llvm!(RemoveStringAttributeAtIndex(
+            self.raw(),
+            AttributeIndex::Function.index(),
+            start,
+            bytes
+        ));
         if let Some(value) = value {
             let (value, length) = (value.as_ptr().cast(), value.len() as u32);
             let it = llvm!(CreateStringAttribute(self.context(), start, bytes, value, length));
-            llvm!(AddAttributeAtIndex(self.raw(), Place::Function.index(), it));
+            llvm!(AddAttributeAtIndex(self.raw(), AttributeIndex::Function.index(), it));
         }
     }
 

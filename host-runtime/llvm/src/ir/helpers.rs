@@ -1,6 +1,6 @@
 //! The functions that a pass adds to a module, for the code that it inserts to call.
 
-use super::{Builder, Function, Place, Type, Value};
+use super::{AttributeIndex, Builder, Function, Type, Value};
 use crate::Module;
 
 impl<'m> Module<'m> {
@@ -8,7 +8,7 @@ impl<'m> Module<'m> {
     pub fn add_helper(&'m self, name: &str, ty: Type<'m>) -> (Function<'m>, Builder<'m>) {
         let function = self.add_function(name, ty);
         function.make_local();
-        function.add_attribute(Place::Function, "nounwind", 0);
+        function.add_attribute(AttributeIndex::Function, "nounwind", 0);
         (function, Builder::at_end(self, function.append_block()))
     }
 }

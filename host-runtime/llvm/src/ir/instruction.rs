@@ -1,7 +1,7 @@
 //! Instructions.
 
 use super::function::attribute_kind;
-use super::{Block, Function, Place, Type, Value, non_null};
+use super::{AttributeIndex, Block, Function, Type, Value, non_null};
 use crate::enums;
 use crate::sys::Ref;
 
@@ -114,14 +114,14 @@ impl<'m> Instruction<'m> {
     }
 
     /// Adds one of LLVM's own attributes to a call.
-    pub fn add_attribute(self, place: Place, name: &str) {
+    pub fn add_attribute(self, place: AttributeIndex, name: &str) {
         assert!(self.is_call());
         let attribute = llvm!(CreateEnumAttribute(self.context(), attribute_kind(name), 0));
         llvm!(AddCallSiteAttribute(self.raw(), place.index(), attribute));
     }
 
     /// Removes one of LLVM's own attributes from a call, if it is there.
-    pub fn remove_attribute(self, place: Place, name: &str) {
+    pub fn remove_attribute(self, place: AttributeIndex, name: &str) {
         if self.is_call() {
             llvm!(RemoveCallSiteEnumAttribute(self.raw(), place.index(), attribute_kind(name)));
         }

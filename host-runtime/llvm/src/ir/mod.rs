@@ -72,7 +72,8 @@ mod value;
 mod walks;
 
 pub use builder::{AtomicOperation, Builder, Comparison};
-pub use function::{Block, Function, Place};
+pub use details::Ordering;
+pub use function::{AttributeIndex, Block, Function};
 pub use instruction::{Instruction, Opcode};
 pub use symbol::{Linkage, Symbol, Variable, Visibility};
 pub use types::{Layout, Type, TypeKind};

@@ -28,7 +28,7 @@ fn check(program: &str, expected: Expect) {
     let memory = machine.memory.lock().unwrap();
     assert_eq!(memory.device.len(), table.describe_all(|_| ()).len(), "device memory leaked");
     assert_eq!(memory.host[0], machine.address(8).0, "the host's pointer changed");
-    expected.assert_eq(&(memory.log.join("\n") + "\n"));
+    expected.assert_eq(&String::from_iter(memory.log.iter().map(|line| format!("{line}\n"))));
 }
 
 fn parse(machine: &Machine, text: &str) -> Item {

@@ -4,11 +4,12 @@ use std::ptr;
 
 use ferry_abi::environment::LaunchEnvironment;
 use ferry_abi::map_type::MapType;
+use ferry_core::{Result, Stream};
 use ferry_mapping::{Backend, HostRange, Item, Region, Role, Variable};
 use ferry_plugin::{ALLOCATION_ALIGNMENT, DeviceAddr, HostAddr};
 
-use crate::stream::Stream;
-use crate::{Allocation, LoadedImage, Purpose, Result, Transfer};
+use super::backend::MappingStream;
+use crate::{Allocation, LoadedImage, Purpose, Transfer};
 
 /// `firstprivate` items up to this size share one block and one copy.
 const PACKED_BYTES: usize = 1024;
@@ -81,7 +82,7 @@ impl Arguments {
                 self.functions.push((self.words.len(), base));
                 function
             } else {
-                region.device_base(index, stream)
+                region.device_base(index, &mut MappingStream(stream))
             };
             self.words.push(value.0.to_ne_bytes());
         }
@@ -100,8 +101,7 @@ impl Arguments {
     /// Makes the launch environment of a teams reduction, with its buffer behind it.
     pub fn launch_environment(&mut self, buffer_bytes: usize, stream: &mut Stream) -> Result<u64> {
         let request = Allocation::new(ALLOCATION_ALIGNMENT + buffer_bytes, Purpose::Scratch);
-        let block =
-            self.allocate(Allocation { variable: LAUNCH_ENVIRONMENT, ..request }, stream)?;
+        let block = self.allocate(request.of(HostAddr::NULL, LAUNCH_ENVIRONMENT), stream)?;
         let mut environment = [0; size_of::<LaunchEnvironment>()];
         environment[std::mem::offset_of!(LaunchEnvironment, reduction_buffer)..]
             .copy_from_slice(&(block + ALLOCATION_ALIGNMENT).0.to_ne_bytes());
@@ -136,12 +136,12 @@ impl Arguments {
         }
         // With `ATTACH` the base is a pointer or descriptor, whose copy must point at device memory.
         let target = kind.contains(MapType::ATTACH).then(|| {
-            let value = stream.read_pointer(base);
+            let value = MappingStream(stream).read_pointer(base);
             let mapping = region.look_up(HostRange::new(range.begin, 0));
             mapping.map_or(DeviceAddr::shared(value), |mapping| mapping.translate(value))
         });
         let host = if target.is_some() { base } else { range.begin };
-        let is_small = bytes <= PACKED_BYTES && stream.interceptor().is_none();
+        let is_small = bytes <= PACKED_BYTES && !stream.is_intercepted();
 
         if target.is_some() || (is_small && kind.contains(MapType::TO)) {
             let alignment = 1 << (host.0 | MAX_ALIGNMENT).trailing_zeros();
@@ -156,12 +156,12 @@ impl Arguments {
             self.packed_words.push(self.words.len());
             return Ok(DeviceAddr::NULL + offset + (base - host));
         }
-        let request = Allocation { host, variable, ..Allocation::new(bytes, Purpose::Private) };
+        let request = Allocation::new(bytes, Purpose::Private).of(host, variable);
         let device = self.allocate(request, stream)?;
         if kind.contains(MapType::TO) {
             let transfer = Transfer::new(host, device, bytes, Purpose::Private, variable);
             // SAFETY: the caller vouches for the item, and the block is freed only after the wait.
-            unsafe { stream.send(transfer, &[])? };
+            unsafe { stream.send(transfer)? };
         }
         Ok(device + (base - host))
     }
@@ -169,7 +169,7 @@ impl Arguments {
     fn send_packed(&mut self, stream: &mut Stream) -> Result<()> {
         let request = Allocation::new(self.packed.len(), Purpose::Private);
         let host = HostAddr::of(self.packed.as_slice());
-        let block = self.allocate(Allocation { host, ..request }, stream)?;
+        let block = self.allocate(request.of(host, Variable::UNKNOWN), stream)?;
         for &index in &self.packed_words {
             let offset = usize::from_ne_bytes(self.words[index]);
             self.words[index] = (block + offset).0.to_ne_bytes();

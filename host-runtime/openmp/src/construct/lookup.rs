@@ -2,17 +2,17 @@
 
 use std::sync::atomic::Ordering;
 
+use ferry_core::Lease;
 use ferry_plugin::{DeviceAddr, HostAddr};
 
-use super::lane::Lease;
-use crate::{Context, Device, Event, Kernel, Result, observer, registry};
+use crate::{Context, Device, Event, Kernel, Result, kernel, tool};
 
 impl Device {
-    /// The device's name for `address`, if that is mapped. Observers hear that the program has it.
+    /// The device's name for `address`, if that is mapped. Tools hear that the program has it.
     #[inline]
     pub fn translate(&'static self, address: HostAddr) -> Result<Option<DeviceAddr>> {
         self.load_variables()?;
-        let taken = |&it: &_| observer::notify(&Context::of(self), || Event::AddressTaken(it));
+        let taken = |&it: &_| tool::notify(Context::of(self), || Event::AddressTaken(it));
         Ok(self.table().translate(address).inspect(taken))
     }
 
@@ -26,13 +26,13 @@ impl Device {
     /// The kernel that the host knows as `key`. This loads its image, as its first launch would.
     pub fn kernel(&'static self, key: HostAddr) -> Result<Kernel> {
         self.load_variables()?;
-        registry::load_kernel(key, &mut Lease::take(self)?.stream)
+        Ok(kernel::load(key, &mut *Lease::take(self)?)?.0)
     }
 
     /// Makes sure that the table holds the `declare target` variables of every library.
     #[inline]
     pub(crate) fn load_variables(&'static self) -> Result<()> {
-        let generation = registry::generation();
+        let generation = ferry_core::generation();
         if self.loaded_generation.load(Ordering::Acquire) == generation {
             return Ok(());
         }
@@ -41,10 +41,10 @@ impl Device {
 
     #[cold]
     fn load_libraries(&'static self, generation: u64) -> Result<()> {
-        for library in registry::all() {
+        for library in ferry_core::libraries() {
             // A library built for other devices only is no obstacle until its kernel is launched.
             if library.has_variables() && library.runs_on(self) {
-                library.load(&mut Lease::take(self)?.stream)?;
+                library.load(&mut *Lease::take(self)?)?;
             }
         }
         self.loaded_generation.store(generation, Ordering::Release);

@@ -1,18 +1,23 @@
 //! One directive, from its items to the end of its work.
 
 mod arguments;
-mod lane;
+mod backend;
 mod launch;
 mod lookup;
+mod transfer;
 
-use ferry_mapping::{Item, SourceLocation};
-use ferry_plugin::DeviceAddr;
+use std::mem::ManuallyDrop;
 
-use crate::{ConstructInfo, Device, Event, Result, requirements};
 pub use arguments::ImplicitParameter;
-use lane::Lane;
-pub(crate) use lane::Lease;
+use backend::MappingStream;
+use ferry_core::Lease;
+use ferry_mapping::{Item, Region, SourceLocation};
+use ferry_plugin::DeviceAddr;
 pub use launch::LaunchRequest;
+use launch::Launcher;
+
+use crate::config::Config;
+use crate::{ConstructInfo, Device, Event, Result, requirements, tool};
 
 /// A directive being carried out: add its items, call the one method that suits its kind, and
 /// finish it. Dropping it finishes it too, but loses any error.
@@ -21,8 +26,24 @@ pub use launch::LaunchRequest;
 /// Every `unsafe` method asks that the host memory which the items name, and any pointer that they
 /// attach, is valid for the copies that their map types ask for until the construct has finished.
 pub struct Construct {
-    lane: Lease,
+    stream: Lease,
+    scratch: ManuallyDrop<Box<Scratch>>,
     stage: Stage,
+}
+
+/// The lists and caches that stay with a stream, so that no construct has to make them.
+struct Scratch {
+    region: Region<'static>,
+    launcher: Launcher,
+}
+
+impl Scratch {
+    #[cold]
+    fn new(device: &'static Device) -> Box<Self> {
+        let mut region = Region::new(device.table());
+        region.always_attach = Config::get().always_attach;
+        Box::new(Self { region, launcher: Launcher::default() })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,11 +60,13 @@ impl Device {
     #[inline]
     pub fn construct(&'static self, info: ConstructInfo) -> Result<Construct> {
         self.load_variables()?;
-        let mut lane = Lease::take(self)?;
-        lane.stream.context.construct = Some(info);
-        lane.region.set_directive(info.location);
-        lane.region.unified_memory = requirements::has_unified_memory();
-        Ok(Construct { lane, stage: Stage::Collecting })
+        let mut stream = Lease::take(self)?;
+        stream.context.origin = Some(info.origin());
+        let kept = stream.scratch.take().and_then(|it| it.downcast().ok());
+        let mut scratch = kept.unwrap_or_else(|| Scratch::new(self));
+        scratch.region.set_directive(info.location);
+        scratch.region.unified_memory = requirements::has_unified_memory();
+        Ok(Construct { stream, scratch: ManuallyDrop::new(scratch), stage: Stage::Collecting })
     }
 }
 
@@ -51,30 +74,32 @@ impl Construct {
     /// The items, in the compiler's order.
     #[inline]
     pub fn items(&mut self) -> &mut Vec<Item> {
-        &mut self.lane.region.items
+        &mut self.scratch.region.items
     }
 
     /// Where the directive is.
     #[inline]
     pub fn location(&self) -> &'static SourceLocation {
-        self.lane.stream.context.location()
+        self.stream.context.location()
     }
 
     /// Corrects that, for a compiler that tells it only through the items.
     pub fn relocate(&mut self, location: &'static SourceLocation) {
-        self.lane.region.set_directive(location);
-        if let Some(info) = &mut self.lane.stream.context.construct {
-            info.location = location;
+        self.scratch.region.set_directive(location);
+        if let Some(origin) = &mut self.stream.context.origin {
+            origin.location = location;
         }
     }
 
     #[inline]
-    fn begin(&mut self) -> &mut Lane {
+    fn begin(&mut self) -> (&mut Region<'static>, MappingStream<'_>) {
         if self.stage == Stage::Collecting {
             self.stage = Stage::Begun;
-            self.lane.stream.notify(|| Event::ConstructBegin(&self.lane.region.items));
+            tool::notify(&self.stream.context, || {
+                Event::ConstructBegin(&self.scratch.region.items)
+            });
         }
-        &mut self.lane
+        (&mut self.scratch.region, MappingStream(&mut self.stream))
     }
 
     /// Maps the items. After an error none of them is left mapped by this construct.
@@ -83,7 +108,7 @@ impl Construct {
     /// See the type.
     #[inline]
     pub unsafe fn enter(&mut self) -> Result<()> {
-        let Lane { stream, region, .. } = self.begin();
+        let (region, ref mut stream) = self.begin();
         region.enter(stream).inspect_err(|_| _ = region.abandon(stream))
     }
 
@@ -93,7 +118,7 @@ impl Construct {
     /// # Safety
     /// See the type.
     pub unsafe fn device_base(&mut self, index: usize) -> DeviceAddr {
-        let Lane { stream, region, .. } = self.begin();
+        let (region, ref mut stream) = self.begin();
         region.device_base(index, stream)
     }
 
@@ -103,7 +128,7 @@ impl Construct {
     /// See the type.
     #[inline]
     pub unsafe fn exit(&mut self) -> Result<()> {
-        let Lane { stream, region, .. } = self.begin();
+        let (region, ref mut stream) = self.begin();
         region.find_items()?;
         region.exit(stream)
     }
@@ -114,7 +139,7 @@ impl Construct {
     /// See the type.
     #[inline]
     pub unsafe fn update(&mut self, item: &Item) -> Result<()> {
-        let Lane { stream, region, .. } = self.begin();
+        let (region, ref mut stream) = self.begin();
         region.update(item, stream)
     }
 
@@ -124,13 +149,13 @@ impl Construct {
     /// See the type. Also, the kernel is sound to run with these parameters.
     #[inline]
     pub unsafe fn launch(&mut self, request: &LaunchRequest<'_>) -> Result<()> {
-        let Lane { stream, launcher, .. } = &mut *self.lane;
-        launcher.select(request.key, stream)?;
+        self.scratch.launcher.select(request.key, &mut self.stream)?;
         // SAFETY: the same contract.
         unsafe { self.enter()? };
-        let Lane { stream, region, launcher } = &mut *self.lane;
+        let (Scratch { region, launcher }, stream) =
+            (&mut **self.scratch, &mut MappingStream(&mut self.stream));
         // SAFETY: the same contract.
-        match unsafe { launcher.start(request, region, stream) } {
+        match unsafe { launcher.start(request, region, stream.0) } {
             Ok(()) => self.stage = Stage::Launched,
             Err(error) => return Err(error).inspect_err(|_| _ = region.abandon(stream)),
         }
@@ -141,12 +166,12 @@ impl Construct {
     /// so, any thread may poll and finish it.
     #[inline]
     pub fn can_defer(&self) -> bool {
-        self.lane.stream.is_busy() && self.lane.stream.interceptor().is_none()
+        self.stream.can_defer()
     }
 
     /// Whether the device has done, or failed, what it was given.
     pub fn is_ready(&mut self) -> bool {
-        self.lane.stream.is_idle()
+        self.stream.is_idle()
     }
 
     /// Waits for the device, and copies back the results of a kernel.
@@ -158,16 +183,17 @@ impl Construct {
     #[inline]
     fn conclude(&mut self) -> Result<()> {
         let stage = std::mem::replace(&mut self.stage, Stage::Finished);
-        let Lane { stream, region, launcher } = &mut *self.lane;
+        let (Scratch { region, launcher }, stream) =
+            (&mut **self.scratch, &mut MappingStream(&mut self.stream));
         let mut outcome = Ok(());
-        if stream.is_busy() {
+        if stream.0.is_busy() {
             if stage == Stage::Launched {
                 outcome = region.send_own_results(stream);
             }
-            outcome = stream.wait().and(outcome);
+            outcome = stream.0.wait().map_err(Into::into).and(outcome);
         }
         if stage == Stage::Launched {
-            outcome = match launcher.conclude(stream, outcome) {
+            outcome = match outcome {
                 Ok(()) => region.exit(stream),
                 Err(error) => Err(error).inspect_err(|_| _ = region.abandon(stream)),
             };
@@ -176,13 +202,13 @@ impl Construct {
         if let Err(error) = region.finish(stream) {
             outcome = outcome.and(Err(error));
         }
-        if let Err(error) = launcher.release(stream) {
+        if let Err(error) = launcher.release(stream.0) {
             outcome = outcome.and(Err(error));
         }
         if stage != Stage::Collecting {
-            stream.notify(|| Event::ConstructEnd);
+            tool::notify(&stream.0.context, || Event::ConstructEnd);
         }
-        stream.context.construct = None;
+        stream.0.context.origin = None;
         outcome
     }
 }
@@ -193,5 +219,8 @@ impl Drop for Construct {
         if self.stage != Stage::Finished {
             _ = self.conclude();
         }
+        // SAFETY: the field is not used again.
+        let scratch = unsafe { ManuallyDrop::take(&mut self.scratch) };
+        self.stream.scratch = Some(scratch);
     }
 }

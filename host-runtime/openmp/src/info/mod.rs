@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use ferry_mapping::SourceLocation;
 use ferry_settings::{Setting, mask_forms, parse_mask, stderr};
 
-use crate::{Context, Event, Observer, device, observer};
+use crate::{Context, Device, Event, Tool, tool};
 pub use table::describe_mappings;
 
 bitflags::bitflags! {
@@ -86,7 +86,7 @@ impl Log {
         static ATTACHED: Once = Once::new();
         self.0.store(flags.bits(), Ordering::Relaxed);
         if !flags.is_empty() {
-            ATTACHED.call_once(|| observer::attach(self));
+            ATTACHED.call_once(|| tool::attach(self));
         }
     }
 
@@ -95,12 +95,13 @@ impl Log {
     }
 }
 
-impl Observer for Log {
+impl Tool for Log {
     fn on_event(&self, context: &Context, event: &Event<'_>) {
         let flags = self.flags();
         let text = match event {
             Event::ConstructEnd if flags.contains(InfoFlags::TABLE) => {
-                device::all().map(|device| describe_mappings(device, context.location())).collect()
+                let devices = ferry_core::Device::all().map(Device::of);
+                devices.map(|device| describe_mappings(device, context.location())).collect()
             }
             Event::DeviceStopped if flags.contains(InfoFlags::TABLE) => {
                 describe_mappings(context.device, SourceLocation::RUNTIME)

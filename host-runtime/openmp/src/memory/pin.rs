@@ -6,7 +6,7 @@ use ferry_mapping::{HostRange, MappingEvent, Storage};
 use ferry_plugin::{DeviceAddr, HostAddr};
 use ferry_settings::stderr;
 
-use crate::{Context, Device, Event, Observer, Result, lock};
+use crate::{Context, Device, Event, Result, Tool};
 
 impl Device {
     /// Page-locks `host`, which is not empty, and returns the address at which the device reaches it.
@@ -14,14 +14,8 @@ impl Device {
     /// # Safety
     /// The memory stays mapped until [`Device::unpin`].
     pub unsafe fn pin(&'static self, host: HostRange) -> Result<DeviceAddr> {
-        let driver = self.driver()?;
         // SAFETY: the same contract.
-        unsafe { lock(&self.pins).add(host, driver.as_ref()) }
-    }
-
-    /// The pinned range that holds `host`, if there is one.
-    pub fn pinned_around(&self, host: HostAddr) -> Option<HostRange> {
-        lock(&self.pins).around(host)
+        Ok(unsafe { self.core().pin(host) }?)
     }
 
     /// Undoes one [`Device::pin`] of the range that holds `host`.
@@ -29,16 +23,15 @@ impl Device {
     /// # Safety
     /// No unfinished work uses the memory.
     pub unsafe fn unpin(&'static self, host: HostAddr) -> Result<()> {
-        let driver = self.driver()?;
         // SAFETY: the same contract.
-        unsafe { lock(&self.pins).remove(host, driver.as_ref()) }
+        Ok(unsafe { self.core().unpin(host) }?)
     }
 }
 
 /// `LIBOMPTARGET_LOCK_MAPPED_HOST_BUFFERS`: pins host memory for as long as it is mapped.
 pub struct PinMappedMemory;
 
-impl Observer for PinMappedMemory {
+impl Tool for PinMappedMemory {
     fn on_event(&self, context: &Context, event: &Event<'_>) {
         static WARNED: Once = Once::new();
         match event {

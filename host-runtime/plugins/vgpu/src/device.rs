@@ -12,7 +12,7 @@ use crate::kernel::LoadedKernel;
 use crate::machine::Machine;
 use crate::module::LoadedImage;
 use crate::settings::Settings;
-use crate::{monitor, run};
+use crate::{events, run};
 
 pub struct VirtualGpu(Arc<Machine>);
 
@@ -34,11 +34,11 @@ impl Executor for VirtualGpu {
     }
 
     fn on_allocate(&self, address: HostAddr, bytes: usize) {
-        monitor::installed().iter().for_each(|it| it.on_allocate(address.0..address.0 + bytes));
+        events::subscribers().iter().for_each(|it| it.on_allocate(address.0..address.0 + bytes));
     }
 
     fn on_free(&self, address: HostAddr, bytes: usize) {
-        monitor::installed().iter().for_each(|it| it.on_free(address.0..address.0 + bytes));
+        events::subscribers().iter().for_each(|it| it.on_free(address.0..address.0 + bytes));
     }
 }
 

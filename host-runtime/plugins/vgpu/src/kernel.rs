@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use ferry_plugin::{Error, KernelHandle, KernelLimits, Launch, Result};
 
+use crate::events::Subscription;
 use crate::library::Library;
 use crate::machine::Machine;
 use crate::manifest::KernelEntry;
-use crate::monitor::Watchers;
 use crate::registers::EntryPoint;
 
 /// Enough to even out teams that take different times.
@@ -22,7 +22,7 @@ pub struct LoadedKernel {
     pub about: KernelEntry,
     pub entry: EntryPoint,
     pub library: Arc<Library>,
-    pub watchers: Arc<Watchers>,
+    pub subscription: Arc<Subscription>,
     pub machine: Arc<Machine>,
 }
 

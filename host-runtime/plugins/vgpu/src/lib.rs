@@ -7,7 +7,7 @@
 //!   its stack and becomes a fiber, so code without barriers never pays for a switch.
 //! - A `processor` is the raw state of one core: registers, stacks and shared memory.
 //! - Compiled code knows two things of this crate: the `registers`, and the `services` it calls.
-//! - It checks nothing that a GPU would not. Tools that do are [`monitor`]s.
+//! - It checks nothing that a GPU would not. Tools that do subscribe to its [`events`].
 
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 compile_error!("the virtual GPU needs x86-64 Linux");
@@ -15,13 +15,13 @@ compile_error!("the virtual GPU needs x86-64 Linux");
 mod card;
 mod compile;
 mod device;
+pub mod events;
 mod heap;
 mod kernel;
 mod library;
 mod machine;
 mod manifest;
 mod module;
-pub mod monitor;
 mod plugin;
 mod processor;
 mod registers;

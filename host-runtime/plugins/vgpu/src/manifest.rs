@@ -8,6 +8,7 @@ use std::ffi::CStr;
 use serde::{Deserialize, Serialize};
 
 use crate::card::Card;
+use crate::events::Site;
 
 pub const MANIFEST_SYMBOL: &CStr = c"__ferry_vgpu_manifest";
 pub const ADDRESSES_SYMBOL: &CStr = c"__ferry_vgpu_addresses";
@@ -27,6 +28,8 @@ pub struct Manifest {
     /// Pointers that the loader sets to the services of these names.
     pub imports: Vec<Entry>,
     pub shared: SharedLayout,
+    /// By number. There are none unless it was compiled for subscribers.
+    pub sites: Vec<Site>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

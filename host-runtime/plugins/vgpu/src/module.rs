@@ -8,11 +8,11 @@ use std::sync::Arc;
 use ferry_plugin::{DeviceAddr, Global, Grid, Image, Kernel, Launch, LaunchId, Module, Result};
 
 use crate::compile::compile;
+use crate::events::{self, SYMBOL_PREFIX, Subscription};
 use crate::kernel::LoadedKernel;
 use crate::library::Library;
 use crate::machine::Machine;
 use crate::manifest::{CONSTRUCTORS, DESTRUCTORS};
-use crate::monitor::{self, SYMBOL_PREFIX, Watchers};
 use crate::registers::EntryPoint;
 use crate::{run, services};
 
@@ -20,18 +20,20 @@ pub struct LoadedImage {
     kernels: HashMap<String, Arc<LoadedKernel>>,
     variables: HashMap<String, Global>,
     /// Keeps the library loaded, even if it has no kernels.
-    _watchers: Arc<Watchers>,
+    _subscription: Arc<Subscription>,
 }
 
 impl LoadedImage {
     pub fn load(machine: &Arc<Machine>, image: &Image<'_>) -> Result<Self> {
-        let monitors = monitor::installed();
+        let subscribers = events::subscribers();
         let resolve = |name: &str| match name.strip_prefix(SYMBOL_PREFIX) {
-            Some(name) => monitors.iter().find_map(|monitor| monitor.symbol(name)),
+            Some(name) => {
+                services::find(name).or_else(|| subscribers.iter().find_map(|it| it.symbol(name)))
+            }
             None => services::find(name),
         };
-        let library = Arc::new(Library::open(compile(image, &monitors)?, resolve)?);
-        let watchers = Arc::new(Watchers::new(monitors, Arc::clone(&library)));
+        let library = Arc::new(Library::open(compile(image, &subscribers)?, resolve)?);
+        let subscription = Arc::new(Subscription::new(subscribers, Arc::clone(&library)));
         let kernels = library.manifest.kernels.iter().map(|about| {
             // SAFETY: a kernel's slot holds its entry point.
             let entry = unsafe { mem::transmute::<usize, EntryPoint>(library.address(about.slot)) };
@@ -39,7 +41,7 @@ impl LoadedImage {
                 about: about.clone(),
                 entry,
                 library: Arc::clone(&library),
-                watchers: Arc::clone(&watchers),
+                subscription: Arc::clone(&subscription),
                 machine: Arc::clone(machine),
             };
             (about.name.clone(), Arc::new(kernel))
@@ -48,7 +50,11 @@ impl LoadedImage {
             let address = DeviceAddr(library.address(variable.slot) as u64);
             (variable.name.clone(), Global { address, bytes: variable.bytes as usize })
         });
-        Ok(Self { kernels: kernels.collect(), variables: variables.collect(), _watchers: watchers })
+        Ok(Self {
+            kernels: kernels.collect(),
+            variables: variables.collect(),
+            _subscription: subscription,
+        })
     }
 
     fn run_alone(&self, name: &str) -> Result<()> {

@@ -5,11 +5,13 @@
 
 use ferry_plugin::Grid;
 
+use crate::events::MAX_SUBSCRIBERS;
+
 /// The address space in which LLVM reaches memory through GS.
 pub const ADDRESS_SPACE: u32 = 256;
 
 /// The end of each stack that only services use. A fiber that overflowed inside one would be
-/// abandoned with whatever lock it held, be it the heap's, a monitor's or the C library's.
+/// abandoned with whatever lock it held, be it the heap's, a subscriber's or the C library's.
 pub const SERVICE_STACK_BYTES: usize = 128 << 10;
 
 /// Runs the threads from [`Registers::first_thread`] up to [`Registers::last_thread`].
@@ -98,9 +100,11 @@ pub struct Registers {
     /// The running thread's stack.
     pub stack: Window,
     /// Polls that the thread may still make before others get a turn.
-    pub patience: i32,
+    pub polls: i32,
     /// Iterations of a kernel's outermost loops, likewise.
     pub iterations: i32,
+    /// One more than the site of the barrier or warp operation that the thread is entering, or zero.
+    pub meeting_site: u32,
     /// This field and all after it stay the same for a whole team.
     ///
     /// The row of the image's table of shared addresses that belongs to this kernel.
@@ -114,6 +118,8 @@ pub struct Registers {
     pub core: u32,
     pub cores: u32,
     pub arguments: usize,
+    /// The address of each `CoreSubscriber`.
+    pub subscribers: [usize; MAX_SUBSCRIBERS],
     pub dispatch_packet: DispatchPacket,
     pub implicit_arguments: ImplicitArguments,
 }

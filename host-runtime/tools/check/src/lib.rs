@@ -1,29 +1,28 @@
 //! `ferry check`: finds mapping and device memory bugs in an unmodified program.
 //!
-//! - `memory` keeps a state for every byte of the virtual GPU. Host `events` set it as data is mapped
+//! - `memory` keeps a state for every byte of the virtual GPU. The `tool` sets it as data is mapped
 //!   and copied; the code that `instrument` adds to kernels tests and changes it.
 //! - The checker never asks whose code an access is, which inlining has erased. Stacks, shared
 //!   variables and the runtime's buffers are simply memory in which nothing can be stale or unset.
-//! - A `kernel` only gathers `evidence`. Once it has ended, `explain` turns the suspects whose values
+//! - A `kernel` only gathers `observations`. Once it has ended, `explain` turns the candidates whose values
 //!   mattered into findings, which are data: see [`Report`].
 //! - When in doubt it says nothing, or leaves a note.
 
 mod checker;
-mod events;
-mod evidence;
 mod explain;
+mod guard;
 mod host;
 mod instrument;
 mod kernel;
 mod log;
 mod memory;
-mod place;
+mod observations;
+mod position;
 mod replay;
 mod report;
 mod settings;
-mod site;
+mod tool;
 
-use ferry_runtime::Runtime;
 pub use replay::{RecordedBlock, attach_to_replay};
 pub use report::{Finding, JsonFile, Kind, Location, Related, Report, Skipped, Span, Suppression};
 pub use settings::variables;
@@ -33,8 +32,6 @@ pub use settings::variables;
 pub fn attach_from_environment() -> bool {
     let Some(settings) = settings::Settings::from_environment() else { return false };
     checker::checker().log.settings = settings;
-    ferry_plugin_vgpu::monitor::install(&kernel::Kernels);
-    Runtime::get().intercept(events::intercept);
-    ferry_runtime::attach(&events::Events);
+    ferry_runtime::attach(&tool::Checking);
     true
 }

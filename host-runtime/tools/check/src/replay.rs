@@ -9,7 +9,7 @@ use ferry_runtime::plugin::DeviceAddr;
 use crate::checker::checker;
 use crate::memory::state::VALID;
 use crate::memory::{Block, Storage, Subject, shadow};
-use crate::place::Place;
+use crate::position::Position;
 use crate::{attach_from_environment, explain};
 
 /// How far outside a record's memory an access is still blamed on its first or last variable.
@@ -49,7 +49,7 @@ pub fn attach_to_replay(blocks: &[RecordedBlock<'_>]) {
             ..after.unwrap_or(extent.end.saturating_add(MARGIN_BYTES));
         let variable = block.name.map_or(Variable::UNKNOWN, explain::variable_named);
         let mut subject = Subject::new(Storage::Mapped, variable, extent.clone());
-        (subject.created, subject.ordinal) = (Place::directive(block.mapped_at), index);
+        (subject.created, subject.ordinal) = (Position::directive(block.mapped_at), index);
         shadow::prepare(extent.clone(), VALID);
         checker.memory.insert(Block::new(subject, reach));
     }

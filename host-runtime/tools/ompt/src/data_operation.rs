@@ -9,15 +9,15 @@ use ferry_runtime::{Device, Operation, Runtime};
 use crate::abi::{Address, DataKind};
 
 /// An address, and the number of its device.
-pub type Place = (Address, c_int);
+pub type Endpoint = (Address, c_int);
 
-const NOWHERE: Place = (std::ptr::null(), -1);
+const NOWHERE: Endpoint = (std::ptr::null(), -1);
 
 #[derive(Clone, Copy)]
 pub struct DataOperation {
     pub kind: DataKind,
-    pub source: Place,
-    pub destination: Place,
+    pub source: Endpoint,
+    pub destination: Endpoint,
     pub bytes: usize,
 }
 
@@ -56,10 +56,10 @@ impl DataOperation {
     }
 }
 
-fn host(address: HostAddr) -> Place {
+fn host(address: HostAddr) -> Endpoint {
     (address.as_ptr(), Runtime::get().device_count() as c_int)
 }
 
-fn on(device: &Device, address: DeviceAddr) -> Place {
+fn on(device: &Device, address: DeviceAddr) -> Endpoint {
     (address.on_host().as_ptr(), device.number() as c_int)
 }

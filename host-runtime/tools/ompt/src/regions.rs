@@ -10,9 +10,7 @@ use std::{mem, ptr};
 use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::mapping::{Item, Mapping, MappingEvent, Storage};
 use ferry_runtime::plugin::{HostAddr, Timestamp};
-use ferry_runtime::{
-    ConstructKind, Context, Event, Interval, Observer, Operation, OperationId, PerQueue,
-};
+use ferry_runtime::{ConstructKind, Context, Event, Interval, Operation, OperationId, PerQueue};
 
 use crate::abi::{self, Address, BEGIN, Data, DataKind, END, Id, TargetKind};
 use crate::data_operation::DataOperation;
@@ -65,7 +63,7 @@ fn or_new(id: &AtomicU64) -> Id {
     Some(id.load(Relaxed)).filter(|&id| id != 0).unwrap_or_else(new_id)
 }
 
-impl Observer for Regions {
+impl ferry_runtime::Tool for Regions {
     fn on_event(&self, context: &Context, event: &Event<'_>) {
         if let Event::DeviceStarted = event {
             announce_devices();

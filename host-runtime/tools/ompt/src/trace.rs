@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, Once};
 
 use ferry_runtime::plugin::{HostAddr, Timestamp};
-use ferry_runtime::{Context, Event, Interval, KernelLaunch, Observer};
+use ferry_runtime::{Context, Event, Interval, KernelLaunch, Tool};
 
 use crate::abi::{
     self, CompleteBuffer, DataRecord, Id, KernelRecord, Payload, Record, RequestBuffer, TargetKind,
@@ -71,7 +71,7 @@ impl Origin {
 /// Makes the runtime time its operations, which it need not do for a tool that never traces.
 struct Timing;
 
-impl Observer for Timing {
+impl Tool for Timing {
     fn on_event(&self, _: &Context, _: &Event<'_>) {}
 
     fn wants_timing(&self) -> bool {

@@ -12,7 +12,7 @@ pub const CHUNK_BYTES: usize = 1 << 20;
 
 pub const WORD_BYTES: usize = size_of::<u64>();
 
-/// One device's memory, through a queue that no observer sees.
+/// One device's memory, through a queue that no tool sees.
 pub struct Memory {
     queue: Box<dyn Queue>,
     /// Whether it is the process's own, and needs no copy.

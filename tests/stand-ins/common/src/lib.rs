@@ -1,4 +1,4 @@
-//! Parts for a stand-in: a library with a GPU driver's C interface, and less patience than the driver.
+//! Parts for a stand-in: a library with a GPU driver's C interface, and less timeout than the driver.
 //!
 //! - A call that breaks the driver's rules is a [`Misuse`]. It is refused, counted, and printed.
 //! - [`Work`] waits in a [`Backlog`] or a [`Graph`] until someone waits for it, so a missing wait
@@ -24,7 +24,7 @@ pub use memory::{Claim, Kind, Memory};
 pub use pages::is_writable;
 pub use twin::Twin;
 pub use virtual_memory::{GRANULARITY, VirtualMemory};
-pub use work::{Backlog, PATIENCE, Ticket, Work};
+pub use work::{Backlog, TIMEOUT, Ticket, Work};
 
 /// Which rule a caller broke.
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use crate::Claim;
 use crate::pages::{self, pointer};
 
 /// How often a query is told "not yet" before it makes the work run, so that polling ends.
-pub const PATIENCE: u32 = 3;
+pub const TIMEOUT: u32 = 3;
 
 /// One operation, and the memory that must outlive it.
 pub struct Work {
@@ -117,7 +117,7 @@ impl Backlog {
     /// Whether the work before `point` is done. It is, once that has been asked a few times.
     pub fn query(&mut self, point: Ticket) -> Result<bool> {
         self.queries += 1;
-        let done = Ticket(self.finished) >= point || self.queries > PATIENCE;
+        let done = Ticket(self.finished) >= point || self.queries > TIMEOUT;
         if done { self.run_to(point).map(|()| true) } else { Ok(false) }
     }
 

@@ -6,7 +6,7 @@ use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Function, Instruction, Value};
 
 use super::emit::{is_thunk, thunk};
-use super::kernels::Kernel;
+use super::kernels::KernelFacts;
 use crate::services;
 
 pub struct CallGraph<'m> {
@@ -16,7 +16,7 @@ pub struct CallGraph<'m> {
 }
 
 impl<'m> CallGraph<'m> {
-    pub fn of(module: &'m Module<'_>, kernels: &[Kernel]) -> Self {
+    pub fn of(module: &'m Module<'_>, kernels: &[KernelFacts]) -> Self {
         let functions = module.definitions();
         let kernels: HashSet<_> = kernels.iter().map(|kernel| kernel.function(module)).collect();
         let escapes = |function: &Function<'m>| {

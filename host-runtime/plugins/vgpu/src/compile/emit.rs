@@ -1,7 +1,7 @@
 //! The code with which an image reads its registers and calls services.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Comparison, Function, Opcode, Place, Type, Value};
+use ferry_jit::llvm::ir::{AttributeIndex, Builder, Comparison, Function, Opcode, Type, Value};
 
 use crate::manifest::PREFIX;
 use crate::registers::{ADDRESS_SPACE, SERVICE_STACK_BYTES};
@@ -63,7 +63,7 @@ pub fn call<'m>(
         let pointer = b.module.pointer_type(0);
         let import = b.module.add_variable(&format!("{IMPORT}{service}"), pointer.zero());
         import.make_local();
-        thunk.add_attribute(Place::Function, "noinline", 0);
+        thunk.add_attribute(AttributeIndex::Function, "noinline", 0);
         let frame = b.intrinsic("llvm.frameaddress", &[pointer], &[b.i32(0)]);
         write(b, register!(frame), frame);
         require_service_stack(b, frame);
@@ -83,14 +83,15 @@ fn require_service_stack<'m>(b: &Builder<'m>, frame: Value<'m>) {
 
 /// Says that `service` is seldom called, if it is at all.
 pub fn mark_rare(module: &Module<'_>, service: &str) {
-    thunk(module, service).inspect(|it| it.add_attribute(Place::Function, "cold", 0));
+    thunk(module, service).inspect(|it| it.add_attribute(AttributeIndex::Function, "cold", 0));
 }
 
 /// Makes the thunk of each rare service save registers itself, so that the loops around its calls
 /// keep their values in them.
 pub fn spare_registers(module: &Module<'_>) {
     const PRESERVE_MOST: u32 = 14;
-    let is_rare = |it: &Function<'_>| is_thunk(*it) && it.has_attribute(Place::Function, "cold");
+    let is_rare =
+        |it: &Function<'_>| is_thunk(*it) && it.has_attribute(AttributeIndex::Function, "cold");
     for thunk in module.definitions().into_iter().filter(is_rare) {
         thunk.set_convention(PRESERVE_MOST);
         let calls = thunk.users().into_iter().filter_map(Value::as_instruction);
@@ -112,7 +113,7 @@ pub fn count_down<'m>(
 ) -> Value<'m> {
     let name = format!("{PREFIX}count_down.{service}");
     b.call_helper(&name, b.module.void_type(), &[condition], |function, b| {
-        function.add_attribute(Place::Function, "alwaysinline", 0);
+        function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
         b.when(function.parameters()[0], || {
             let left = b.with_constant(Opcode::SUB, read(b, register, 32), 1);
             write(b, register, left);
@@ -128,7 +129,7 @@ pub fn count_down<'m>(
 
 /// Counts a poll if `condition` holds, and gives other threads a turn after enough of them.
 pub fn poll<'m>(b: &Builder<'m>, condition: Value<'m>) -> Value<'m> {
-    count_down(b, condition, register!(patience), services::YIELD)
+    count_down(b, condition, register!(polls), services::YIELD)
 }
 
 /// Counts a poll.

@@ -7,13 +7,14 @@ use std::ops::Range;
 
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{
-    Builder, Comparison, Function, Instruction, Layout, Opcode, Place, Type, TypeKind, Value,
+    AttributeIndex, Builder, Comparison, Function, Instruction, Layout, Opcode, Type, TypeKind,
+    Value,
 };
 
 use super::call_graph::CallGraph;
 use super::emit::{self, register};
 use super::exports::Exports;
-use super::kernels::Kernel;
+use super::kernels::KernelFacts;
 use super::retarget;
 use crate::manifest::KernelEntry;
 use crate::registers::{ADDRESS_SPACE, Registers, ThreadId};
@@ -21,11 +22,11 @@ use crate::registers::{ADDRESS_SPACE, Registers, ThreadId};
 pub fn add_all(
     module: &Module<'_>,
     layout: &Layout,
-    kernels: &[Kernel],
+    kernels: &[KernelFacts],
     exports: &mut Exports,
 ) -> Vec<KernelEntry> {
     let synchronising = CallGraph::of(module, kernels).synchronising(module);
-    let add = |kernel: &Kernel| {
+    let add = |kernel: &KernelFacts| {
         let function = kernel.function(module);
         let (entry, argument_bytes) = add_entry_point(module, layout, function, kernel.id);
         loop_over_threads(module, layout, function, kernel.tracks_position);
@@ -48,7 +49,7 @@ fn passed_in_memory<'m>(
     index: usize,
     layout: &Layout,
 ) -> Option<(Type<'m>, u64)> {
-    let place = Place::Parameter(index);
+    let place = AttributeIndex::Parameter(index);
     let ty = kernel.type_attribute(place, "byval").or(kernel.type_attribute(place, "byref"))?;
     Some((ty, kernel.number_attribute(place, "align").unwrap_or(layout.alignment(ty))))
 }
@@ -133,7 +134,7 @@ fn loop_over_threads<'m>(
     thread.add_incoming(next, latch);
     b.move_to_end(end);
     b.ret(None);
-    kernel.remove_attribute(Place::Function, "noreturn");
+    kernel.remove_attribute(AttributeIndex::Function, "noreturn");
 }
 
 /// The loads in `code` that read registers, each with its offset in them.
@@ -183,7 +184,7 @@ fn separate_arguments<'m>(
     kernel: Function<'m>,
 ) -> Vec<(Value<'m>, Value<'m>, u64)> {
     let separate = |(index, parameter): (usize, Value<'m>)| {
-        let place = Place::Parameter(index);
+        let place = AttributeIndex::Parameter(index);
         let in_memory = passed_in_memory(kernel, index, layout);
         let is_copy = kernel.has_attribute(place, "byval");
         // What held for one thread need not hold across them.

@@ -9,7 +9,7 @@ use ferry_plugin::{Error, Result};
 
 use super::builtins::is_library_function;
 use super::emit::IMPORT;
-use super::kernels::Kernel;
+use super::kernels::KernelFacts;
 use super::shared::is_shared;
 use crate::manifest::{ADDRESSES_SYMBOL, Entry, MANIFEST_SYMBOL, Manifest};
 
@@ -45,7 +45,7 @@ impl Exports {
     }
 
     /// Lets `globaldce` remove whatever neither a kernel nor an exported variable needs.
-    pub fn keep_only_these(&self, module: &Module<'_>, kernels: &[Kernel]) {
+    pub fn keep_only_these(&self, module: &Module<'_>, kernels: &[KernelFacts]) {
         symbols(module).filter(|it| !it.is_declaration()).for_each(localise);
         let kernels = kernels.iter().map(|kernel| kernel.function(module).value());
         let roots: Vec<_> = self.addresses(module).into_iter().chain(kernels).collect();

@@ -1,14 +1,14 @@
 //! An image's kernels, and what they say about the card.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Function, Place};
+use ferry_jit::llvm::ir::{AttributeIndex, Builder, Function};
 
 use crate::card::{Card, MAX_THREADS, Vendor};
 use crate::manifest::{CONSTRUCTORS, DESTRUCTORS};
 
 /// What the steps learn about a kernel.
 #[derive(Default)]
-pub struct Kernel {
+pub struct KernelFacts {
     /// Its name in the image.
     pub name: String,
     pub max_threads: u32,
@@ -18,7 +18,7 @@ pub struct Kernel {
     pub tracks_position: bool,
 }
 
-impl Kernel {
+impl KernelFacts {
     pub fn function<'m>(&self, module: &'m Module<'_>) -> Function<'m> {
         module.function(&self.name).expect("kernels keep their names until they have entry points")
     }
@@ -27,7 +27,7 @@ impl Kernel {
 /// Whether the program was built with `-O0`, and so wants to start fast and be debugged.
 pub fn are_unoptimised(module: &Module<'_>) -> bool {
     let mut kernels = module.functions().into_iter().filter(|it| it.is_kernel());
-    kernels.all(|kernel| kernel.has_attribute(Place::Function, "optnone"))
+    kernels.all(|kernel| kernel.has_attribute(AttributeIndex::Function, "optnone"))
 }
 
 pub fn card(module: &Module<'_>, vendor: Vendor) -> Card {
@@ -41,14 +41,14 @@ pub fn card(module: &Module<'_>, vendor: Vendor) -> Card {
 }
 
 /// Lists the kernels, after making one of the constructors and one of the destructors.
-pub fn find(module: &Module<'_>) -> Vec<Kernel> {
+pub fn find(module: &Module<'_>) -> Vec<KernelFacts> {
     gather(module, "llvm.global_ctors", CONSTRUCTORS, false);
     gather(module, "llvm.global_dtors", DESTRUCTORS, true);
-    let describe = |function: Function<'_>| Kernel {
+    let describe = |function: Function<'_>| KernelFacts {
         name: function.name(),
         max_threads: launch_bound(function).unwrap_or(MAX_THREADS).clamp(1, MAX_THREADS),
         id: kernel_id(function).unwrap_or(0) as u32,
-        ..Kernel::default()
+        ..KernelFacts::default()
     };
     module.functions().into_iter().filter(|it| it.is_kernel()).map(describe).collect()
 }
@@ -85,8 +85,8 @@ fn gather(module: &Module<'_>, list: &str, kernel: &str, reversed: bool) {
     let kernel = module.add_function(kernel, module.void_type().function(&[]));
     kernel.set_convention(Function::PTX_KERNEL_CONVENTION);
     // They run once.
-    kernel.add_attribute(Place::Function, "optnone", 0);
-    kernel.add_attribute(Place::Function, "noinline", 0);
+    kernel.add_attribute(AttributeIndex::Function, "optnone", 0);
+    kernel.add_attribute(AttributeIndex::Function, "noinline", 0);
     let b = Builder::at_end(module, kernel.append_block());
     for (_, function) in calls {
         b.call(function, &[]);

@@ -9,12 +9,14 @@ mod flow;
 mod host;
 mod kernels;
 mod locations;
-mod monitors;
 mod pointers;
 mod polling;
 mod positions;
+mod probes;
 mod retarget;
 mod shared;
+mod sites;
+mod subscribers;
 mod turns;
 
 use ferry_jit::llvm::{Context, FileKind, Module, OptLevel, TargetMachine};
@@ -22,9 +24,10 @@ use ferry_jit::{Compiled, Options};
 use ferry_plugin::{Architecture, Image, Result};
 
 use crate::card::Vendor;
+use crate::events::Subscriber;
 use crate::manifest::Manifest;
-use crate::monitor::Monitor;
 use exports::Exports;
+pub use probes::{Probe, Probes};
 
 /// The GPU's optimiser has done the heavy work. This cleans up after lowering, and lifts out of the
 /// loop over threads what is the same for all.
@@ -33,20 +36,20 @@ const CLEAN_UP: &str = "function(lower-expect,lower-constant-intrinsics,sroa,ear
     gvn,jump-threading,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
 /// The library for `image`, from the cache if it is there.
-pub fn compile(image: &Image<'_>, monitors: &[&dyn Monitor]) -> Result<Compiled> {
+pub fn compile(image: &Image<'_>, subscribers: &[&dyn Subscriber]) -> Result<Compiled> {
     let options = Options::from_environment();
     let processor = host::processor();
     let vendor =
         if image.architecture == Architecture::Amdgpu { Vendor::Amd } else { Vendor::Nvidia };
     let mut inputs = vec![b"vgpu", processor.as_bytes(), image.bytes];
-    inputs.extend(monitors.iter().map(|monitor| monitor.name().as_bytes()));
+    inputs.extend(subscribers.iter().map(|it| it.name().as_bytes()));
     options.compile(&inputs, || {
         let context = Context::new()?;
         let mut module = options.read_module(&context, image.bytes)?;
         let unoptimised = options.skip_opt || kernels::are_unoptimised(&module);
         let level = if unoptimised { OptLevel::O0 } else { options.opt_level.min(OptLevel::O2) };
         let machine = TargetMachine::new(host::TRIPLE, processor, "", level)?;
-        lower(&mut module, vendor, &machine, monitors)?;
+        lower(&mut module, vendor, &machine, subscribers)?;
         module.verify()?;
         if level != OptLevel::O0 {
             module.run_passes(CLEAN_UP, Some(&machine))?;
@@ -76,7 +79,7 @@ fn lower(
     module: &mut Module<'_>,
     vendor: Vendor,
     machine: &TargetMachine,
-    monitors: &[&dyn Monitor],
+    subscribers: &[&dyn Subscriber],
 ) -> Result<()> {
     let card = kernels::card(module, vendor);
     let mut kernels = kernels::find(module);
@@ -84,7 +87,7 @@ fn lower(
     ferry_repairs::at_load(module);
     ferry_jit::gpu::note_null_mallocs(module);
     ferry_jit::gpu::waive_unused_services(module);
-    monitors.iter().try_for_each(|monitor| monitor.instrument(module))?;
+    let sites = subscribers::instrument(module, subscribers)?;
     let mut exports = Exports::default();
     let mut variables = exports.variables(module);
     exports.keep_only_these(module, &kernels);
@@ -94,7 +97,7 @@ fn lower(
 
     let gpu_layout = module.layout();
     module.retarget(machine);
-    monitors::import(module);
+    subscribers::import(module);
     module.complete_line_tables();
     builtins::define(module, &card)?;
     polling::insert(module);
@@ -110,5 +113,5 @@ fn lower(
     emit::spare_registers(module);
     variables.extend(exports.survivors(module, statics));
     let imports = exports.imports(module);
-    exports.write(module, &Manifest { card, kernels, variables, imports, shared })
+    exports.write(module, &Manifest { card, kernels, variables, imports, shared, sites })
 }

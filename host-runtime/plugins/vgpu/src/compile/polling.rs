@@ -3,7 +3,7 @@
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Builder, Opcode};
 
-use super::emit;
+use super::{emit, subscribers};
 
 pub fn insert(module: &Module<'_>) {
     for instruction in module.instructions() {
@@ -12,9 +12,9 @@ pub fn insert(module: &Module<'_>) {
                 && (instruction.is_atomic() || instruction.is_volatile());
         // `omp flush` turns a loop of plain loads into a wait.
         if reads || instruction.is(Opcode::FENCE) {
-            emit::always_poll(&Builder::after(module, instruction));
+            emit::always_poll(&Builder::after(module, subscribers::end_of(instruction)));
         } else if instruction.is(Opcode::CMPXCHG) {
-            let b = Builder::after(module, instruction);
+            let b = Builder::after(module, subscribers::end_of(instruction));
             emit::poll(&b, b.with_constant(Opcode::XOR, b.extract(instruction.value(), 1), 1));
         }
     }

@@ -13,11 +13,11 @@ use ferry_jit::llvm::ir::{Builder, Function, Instruction, Opcode, Value};
 use super::call_graph::CallGraph;
 use super::emit::{self, register};
 use super::flow::Flow;
-use super::kernels::Kernel;
+use super::kernels::KernelFacts;
 use crate::registers::Position;
 use crate::services;
 
-pub fn track(module: &Module<'_>, kernels: &mut [Kernel]) {
+pub fn track(module: &Module<'_>, kernels: &mut [KernelFacts]) {
     let Some(converge) = emit::thunk(module, services::CONVERGE) else { return };
     let graph = CallGraph::of(module, kernels);
     let mut needed = HashSet::new();

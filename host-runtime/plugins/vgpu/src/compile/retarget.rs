@@ -1,7 +1,7 @@
 //! Removes what is true only on a GPU: conventions, and attributes that lowering has made wrong.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Function, Opcode, Place};
+use ferry_jit::llvm::ir::{AttributeIndex, Builder, Function, Opcode};
 
 use super::emit;
 use crate::card::{Card, Vendor};
@@ -24,7 +24,9 @@ pub fn forget_gpu(module: &Module<'_>, card: &Card) {
         instruction.forbid_tail_call();
         if instruction.callee().is_some_and(|it| !it.name().starts_with("llvm.")) {
             instruction.set_convention(Function::C_CONVENTION);
-            OUTDATED.iter().for_each(|name| instruction.remove_attribute(Place::Function, name));
+            OUTDATED
+                .iter()
+                .for_each(|name| instruction.remove_attribute(AttributeIndex::Function, name));
         } else if instruction.is(Opcode::UNREACHABLE) {
             // x86-64 would run on into whatever code follows.
             emit::signal(&Builder::before(module, instruction), services::UNREACHABLE);
@@ -34,7 +36,7 @@ pub fn forget_gpu(module: &Module<'_>, card: &Card) {
     }
     for function in module.definitions() {
         function.set_convention(Function::C_CONVENTION);
-        OUTDATED.iter().for_each(|name| function.remove_attribute(Place::Function, name));
+        OUTDATED.iter().for_each(|name| function.remove_attribute(AttributeIndex::Function, name));
         GPU_SETTINGS.iter().for_each(|key| function.set_setting(key, None));
         prepare_for_host(function);
     }
@@ -43,8 +45,8 @@ pub fn forget_gpu(module: &Module<'_>, card: &Card) {
 /// Makes faults in `function` happen, and lets reports and debuggers walk its frame.
 pub fn prepare_for_host(function: Function<'_>) {
     const ASYNCHRONOUS: u64 = 2;
-    function.add_attribute(Place::Function, "uwtable", ASYNCHRONOUS);
-    function.add_attribute(Place::Function, "null_pointer_is_valid", 0);
+    function.add_attribute(AttributeIndex::Function, "uwtable", ASYNCHRONOUS);
+    function.add_attribute(AttributeIndex::Function, "null_pointer_is_valid", 0);
     function.set_setting("frame-pointer", Some("all"));
     function.set_setting("probe-stack", Some("inline-asm"));
     // The image's `printf` and `malloc` are its own, whatever LLVM knows of those names.

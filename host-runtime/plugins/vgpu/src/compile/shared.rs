@@ -12,7 +12,7 @@ use ferry_jit::llvm::ir::{
 
 use super::call_graph::CallGraph;
 use super::emit::{self, register};
-use super::kernels::Kernel;
+use super::kernels::KernelFacts;
 use crate::manifest::{SharedLayout, SharedVariable};
 
 pub const ADDRESS_SPACE: u32 = 3;
@@ -25,7 +25,7 @@ pub fn is_shared(pointer: Value<'_>) -> bool {
     pointer.ty().kind() == TypeKind::Pointer(ADDRESS_SPACE)
 }
 
-pub fn relocate(module: &Module<'_>, layout: &Layout, kernels: &mut [Kernel]) -> SharedLayout {
+pub fn relocate(module: &Module<'_>, layout: &Layout, kernels: &mut [KernelFacts]) -> SharedLayout {
     let variables: Vec<_> =
         module.variables().into_iter().filter(|it| is_shared(it.value())).collect();
     let (block, offsets) = lay_out(&variables, layout);

@@ -11,14 +11,14 @@ use ferry_jit::llvm::ir::{Block, Builder, Function, Instruction, Opcode, TypeKin
 use super::call_graph::CallGraph;
 use super::emit::{self, register};
 use super::flow::Flow;
-use super::kernels::Kernel;
+use super::kernels::KernelFacts;
 use crate::services;
 
 const LINE_BYTES: u64 = 64;
 /// A loop with more reads than this has enough of them under way without help.
 const MOST_PREFETCHES: usize = 6;
 
-pub fn insert(module: &Module<'_>, kernels: &[Kernel]) {
+pub fn insert(module: &Module<'_>, kernels: &[KernelFacts]) {
     let synchronising = CallGraph::of(module, kernels).synchronising(module);
     for kernel in kernels.iter().map(|kernel| kernel.function(module)) {
         // By default the others get so many threads that none repeats its loop.

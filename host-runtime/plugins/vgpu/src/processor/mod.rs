@@ -6,6 +6,7 @@ pub mod fiber;
 mod memory;
 mod signals;
 mod state;
+mod subscribers;
 mod view;
 
 pub use arithmetic::DefaultArithmetic;

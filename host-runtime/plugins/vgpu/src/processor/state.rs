@@ -1,4 +1,4 @@
-//! What compiled code, the signal handler and monitors reach through GS.
+//! What compiled code, the signal handler and subscribers reach through GS.
 
 use std::arch::asm;
 use std::ffi::c_int;
@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::fiber::{self, Suspended};
 use super::memory::{Guarded, Stacks};
+use super::subscribers::Subscribers;
 use crate::library::Library;
 use crate::registers::Registers;
 
@@ -26,6 +27,7 @@ pub struct Processor {
     /// The running kernel's library, and the size of its arguments.
     pub library: Option<Arc<Library>>,
     pub argument_bytes: usize,
+    pub subscribers: Subscribers,
 }
 
 /// How a kernel can end abnormally.

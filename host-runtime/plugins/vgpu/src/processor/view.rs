@@ -1,9 +1,10 @@
-//! What a monitor sees of a core.
+//! What a subscriber sees of a core.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::state::{Processor, raise};
+use crate::events::{Site, SiteId};
 use crate::library::Library;
 use crate::registers::Window;
 
@@ -53,6 +54,18 @@ impl<'a> Core<'a> {
         self.0.registers.threads.iter().product()
     }
 
+    /// The threads in a warp.
+    #[inline]
+    pub fn warp_size(self) -> u32 {
+        self.library().manifest.card.warp_size
+    }
+
+    /// A site of the running image.
+    #[inline]
+    pub fn site(self, id: SiteId) -> &'a Site {
+        &self.library().manifest.sites[id.0 as usize]
+    }
+
     /// The shared variables by name, and then dynamic shared memory, which has none. Gaps lie between
     /// them. Each team of the core has them at the same addresses.
     pub fn shared_memory(self) -> impl Iterator<Item = (Option<&'a str>, Range<usize>)> {
@@ -88,15 +101,19 @@ impl<'a> Core<'a> {
             || address.wrapping_sub(registers.arguments) < self.0.argument_bytes
     }
 
-    /// The calls by which the thread came to its latest call of a monitor.
+    /// The calls by which the thread came to its latest call of a subscriber.
     pub fn backtrace(self) -> Backtrace {
+        self.backtrace_from(self.0.stack, self.0.registers.frame)
+    }
+
+    pub(crate) fn backtrace_from(self, stack: u16, frame: usize) -> Backtrace {
         let library = self.library();
-        let calls = library.in_file(&self.0.stack().callers(self.0.registers.frame));
+        let calls = library.in_file(&self.0.stacks.get(stack).callers(frame));
         Backtrace { file: Arc::clone(&library.bytes), calls }
     }
 
     fn library(self) -> &'a Library {
-        self.0.library.as_ref().expect("a monitor sees a core only while it runs a kernel")
+        self.0.library.as_ref().expect("a subscriber sees a core only while it runs a kernel")
     }
 }
 

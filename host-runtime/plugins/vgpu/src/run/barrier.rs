@@ -17,6 +17,16 @@ pub struct Arrival {
     pub predicate: bool,
 }
 
+/// Threads that wait for each other, as subscribers are told of them.
+#[derive(Clone, Default)]
+pub struct Group {
+    /// By warp.
+    pub lanes: [u64; MAX_WARPS],
+    pub wanted: Option<u32>,
+    pub is_barrier: bool,
+    pub is_complete: bool,
+}
+
 #[derive(Clone, Default)]
 pub struct Barrier {
     arrived: [u64; MAX_WARPS],
@@ -52,6 +62,17 @@ impl Barrier {
         }
         let enough = self.wanted_warps != 0 && self.full_warps.count_ones() >= self.wanted_warps;
         self.full_warps != 0 && (enough || live_warps & !self.full_warps == 0)
+    }
+
+    /// Those that are released next, or else all that have arrived.
+    pub fn group(&self, warp_size: u32, is_complete: bool) -> Group {
+        let is_in = |warp: usize| !is_complete || self.full_warps >> warp & 1 == 1;
+        Group {
+            lanes: std::array::from_fn(|warp| if is_in(warp) { self.arrived[warp] } else { 0 }),
+            wanted: Some(self.wanted_warps * warp_size).filter(|&it| it != 0),
+            is_barrier: true,
+            is_complete,
+        }
     }
 
     /// Starts the next round. Calls `wake` with each full warp, its waiting lanes and the tally.

@@ -8,8 +8,8 @@ use ferry_os::lock;
 use ferry_plugin::{Error, Grid, Launch, Result};
 
 use super::shuffle::Permutation;
+use crate::events::LaunchSubscriber;
 use crate::kernel::LoadedKernel;
-use crate::monitor::LaunchMonitor;
 use crate::processor;
 
 /// About as many teams as a large card keeps resident, and so lets wait for each other.
@@ -25,7 +25,7 @@ pub struct Job {
     pub dynamic_shared_bytes: u32,
     /// How many should work on it.
     pub cores: usize,
-    pub monitors: Vec<Arc<dyn LaunchMonitor>>,
+    pub subscribers: Vec<Arc<dyn LaunchSubscriber>>,
     arguments: Vec<Aligned>,
     order: Option<Permutation>,
     progress: Mutex<Progress>,
@@ -37,7 +37,7 @@ pub struct Job {
 #[derive(PartialEq, Eq)]
 pub enum Relief {
     /// Some team may still be working.
-    Patience,
+    Waiting,
     /// Every running team is stalled, and may be waiting for others. This many more should start.
     MoreTeams(usize),
     None,
@@ -86,7 +86,7 @@ impl Job {
         let cores = if order.is_some() { 1 } else { settings.cores.min(teams as usize) };
         let waiting = std::iter::once(0..teams).collect();
         Self {
-            monitors: kernel.watchers.begin_launch(launch.id),
+            subscribers: kernel.subscription.begin_launch(launch.id),
             kernel,
             grid,
             dynamic_shared_bytes: launch.dynamic_shared_bytes,
@@ -194,14 +194,14 @@ impl Job {
         progress.stalled += usize::from(earlier.is_some_and(|it| !it.is_counted));
         *vote = Some(Vote { round: progress.round, is_counted: earlier.is_some() });
         if progress.stalled < progress.active {
-            return Relief::Patience;
+            return Relief::Waiting;
         }
         let most = MOST_RESIDENT_TEAMS.min(most_resident_teams(self.grid));
         let waiting: u64 = progress.waiting.iter().map(|turns| turns.end - turns.start).sum();
         // Every core takes part in a round, so adding one at a time would take quadratic time.
         match progress.active.min(most.saturating_sub(progress.active)).min(waiting as usize) {
             0 => Relief::None,
-            _ if progress.joined < progress.expected => Relief::Patience,
+            _ if progress.joined < progress.expected => Relief::Waiting,
             more => {
                 progress.expected = progress.joined + more;
                 Relief::MoreTeams(more)

@@ -17,9 +17,9 @@ use std::sync::Arc;
 
 use ferry_plugin::{Launch, Result};
 
-pub use barrier::{Arrival, BARRIERS};
+pub use barrier::{Arrival, BARRIERS, Group};
 pub use threads::{exit_thread, wait, with_job};
-pub use warp::{Exchange, Operation};
+pub use warp::{Exchange, Operation, bits};
 pub use worker::Request;
 
 use crate::kernel::LoadedKernel;
@@ -36,6 +36,6 @@ pub unsafe fn launch(kernel: Arc<LoadedKernel>, launch: &Launch<'_>) -> Result<(
     threads::take_part(&job);
     let outcome = job.outcome();
     pool::withdraw(&job);
-    job.monitors.iter().for_each(|monitor| monitor.on_end(outcome.is_err()));
+    job.subscribers.iter().for_each(|it| it.on_end(outcome.is_err()));
     outcome
 }

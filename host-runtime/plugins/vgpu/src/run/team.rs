@@ -6,14 +6,15 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
+use ferry_abi::extension::marks::BARRIER_PERIOD;
 
-use super::barrier::{Arrival, BARRIERS, Barrier};
+use super::barrier::{Arrival, BARRIERS, Barrier, Group};
 use super::warp::{Exchange, Warp, bits};
 use crate::registers::ThreadId;
 
 /// Polls or iterations before a thread gives way: enough to pay for the switch, and few enough that
 /// the lines it has touched are still in the cache.
-const PATIENCE: i32 = 32;
+const TURN_LENGTH: i32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -39,6 +40,10 @@ pub struct Team {
     live_warps: u64,
     barriers: Vec<Barrier>,
     used_barriers: u64,
+    /// The threads at the device runtime's counted barrier, and the sum of their weights.
+    counted: (Group, u32),
+    /// If there are subscribers, the meetings that they have yet to be told of.
+    pub meetings: Option<Vec<Group>>,
     /// The warps that have ready lanes.
     ready_warps: u64,
     polling: VecDeque<u16>,
@@ -75,8 +80,8 @@ impl Team {
     }
 
     #[inline]
-    pub fn patience(&mut self) -> i32 {
-        self.random.as_mut().map_or(PATIENCE, |random| random.i32(0..3))
+    pub fn turn_length(&mut self) -> i32 {
+        self.random.as_mut().map_or(TURN_LENGTH, |random| random.i32(0..3))
     }
 
     /// Notes that the latest [`Step::Start`] has got as far as `thread`: all before it have ended.
@@ -112,7 +117,7 @@ impl Team {
         self.live_warps = u64::MAX >> (64 - warps);
         self.barriers.resize(BARRIERS, Barrier::default());
         bits(self.used_barriers).for_each(|index| self.barriers[index] = Barrier::default());
-        self.used_barriers = 0;
+        (self.used_barriers, self.counted) = Default::default();
         self.ready_warps = 0;
         self.polling.clear();
     }
@@ -168,6 +173,45 @@ impl Team {
         self.converge(warp, true);
     }
 
+    /// The weights of a round add up to one period, and that of thread 0 tells how many threads it is for.
+    #[cold]
+    pub fn arrive_counted(&mut self, thread: u16, weight: u32) {
+        let ((warp, lane), (group, sum)) = (self.place(thread), &mut self.counted);
+        self.warps[warp].at_barrier |= 1 << lane;
+        group.lanes[warp] |= 1 << lane;
+        if thread == 0 || group.wanted.is_none() {
+            group.wanted = Some((BARRIER_PERIOD + 1).saturating_sub(weight));
+        }
+        *sum += weight;
+        (group.is_barrier, group.is_complete) = (true, *sum >= BARRIER_PERIOD);
+        if group.is_complete {
+            let (group, _) = std::mem::take(&mut self.counted);
+            for (warp, &lanes) in group.lanes.iter().enumerate().filter(|(_, lanes)| **lanes != 0) {
+                self.warps[warp].at_barrier &= !lanes;
+                self.wake(warp, lanes);
+            }
+            self.meetings.iter_mut().for_each(|meetings| meetings.push(group.clone()));
+        }
+        self.converge(warp, true);
+    }
+
+    /// Notes the barriers at which threads are left waiting. Those for the whole team come last.
+    pub fn note_deadlock(&mut self) {
+        let of_hardware = self.barriers.iter().rev().map(|it| it.group(1 << self.shift, false));
+        let groups = std::iter::once(self.counted.0.clone()).chain(of_hardware);
+        if let Some(meetings) = &mut self.meetings {
+            meetings.extend(groups.filter(|it| it.lanes.iter().any(|&lanes| lanes != 0)));
+        }
+    }
+
+    #[inline(always)]
+    fn end_exchange(&mut self, warp: usize, lanes: u64) {
+        self.wake(warp, lanes);
+        if let Some(meetings) = self.meetings.as_mut().filter(|_| lanes != 0) {
+            meetings.push_mut(Group { is_complete: true, ..Group::default() }).lanes[warp] = lanes;
+        }
+    }
+
     #[inline(always)]
     pub fn exchange_masked(&mut self, thread: u16, exchange: Exchange, mask: u64) {
         let (warp, lane) = self.place(thread);
@@ -190,20 +234,20 @@ impl Team {
         self.converge(warp, true);
     }
 
-    /// Unless `patient`, lanes that wait for this one to converge with them give up.
+    /// Unless `awaits_pollers`, lanes that wait for this one to converge with them give up.
     #[inline(always)]
-    pub fn poll(&mut self, thread: u16, patient: bool, path: impl Iterator<Item = u64>) {
+    pub fn poll(&mut self, thread: u16, awaits_pollers: bool, path: impl Iterator<Item = u64>) {
         let (warp, lane) = self.place(thread);
         self.warps[warp].poll(lane, path);
         self.polling.push_back(thread);
-        self.converge(warp, patient);
+        self.converge(warp, awaits_pollers);
     }
 
     #[inline(always)]
-    fn converge(&mut self, warp: usize, patient: bool) {
+    fn converge(&mut self, warp: usize, awaits_pollers: bool) {
         if self.warps[warp].can_converge() {
-            let group = self.warps[warp].complete_converging(patient);
-            self.wake(warp, group);
+            let group = self.warps[warp].complete_converging(awaits_pollers);
+            self.end_exchange(warp, group);
         }
     }
 
@@ -216,13 +260,14 @@ impl Team {
     #[inline(never)]
     fn complete_masked(&mut self, warp: usize, lane: usize) {
         let group = self.warps[warp].complete_masked(lane);
-        self.wake(warp, group);
+        self.end_exchange(warp, group);
     }
 
     #[inline(never)]
     fn complete_barrier(&mut self, barrier: usize, warp: usize) {
         let barrier = &mut self.barriers[barrier];
         if barrier.is_complete(warp, self.warps[warp].live, self.live_warps) {
+            self.meetings.iter_mut().for_each(|it| it.push(barrier.group(1 << self.shift, true)));
             barrier.release(|index, lanes, tally| {
                 if lanes != 0 {
                     let warp = &mut self.warps[index];
@@ -299,6 +344,9 @@ impl Team {
             if warp.masked >> lane & 1 == 1 {
                 let mask = warp.groups[lane];
                 return Some((thread, format!("in a warp operation with mask {mask:#x}")));
+            }
+            if self.counted.0.lanes[index] >> lane & 1 == 1 {
+                return Some((thread, "at the barrier of a parallel region".to_owned()));
             }
             let number = self.barriers.iter().position(|it| it.waiting[index] >> lane & 1 == 1)?;
             Some(match self.barriers[number].wanted_warps << self.shift {

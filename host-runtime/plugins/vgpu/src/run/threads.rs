@@ -13,6 +13,7 @@ use super::pool::Task;
 use super::report;
 use super::team::Step;
 use super::worker::{Request, Worker};
+use crate::events::Event;
 use crate::processor::fiber::{self, Suspended};
 use crate::processor::{self, Core, DefaultArithmetic, Failure, Processor, fail};
 
@@ -53,12 +54,17 @@ unsafe fn run(worker: *mut Worker, job: &Arc<Job>, core: usize) -> io::Result<()
     let top = idle.processor.take_stack()?;
     Processor::install(processor)?;
     let (_watch, _arithmetic) = (processor::watch(processor)?, DefaultArithmetic::begin());
-    job.monitors.iter().for_each(|it| Arc::clone(it).on_core_begin(Core(&idle.processor)));
+    idle.processor.subscribe(&job.subscribers);
+    Core(&idle.processor).tell_all(&Event::TeamBegin);
     // SAFETY: the stack is fresh, and GS starts at the worker.
     unsafe { fiber::start(&raw mut (*processor).home, top, run_threads) };
     // SAFETY: no fiber runs any more.
-    let core = Core(unsafe { &*processor });
-    job.monitors.iter().for_each(|it| it.on_core_end(core));
+    let idle = unsafe { &mut *worker };
+    if matches!(idle.processor.failure, Some(Failure::Deadlock)) {
+        idle.team.note_deadlock();
+        idle.tell_meetings();
+    }
+    idle.processor.unsubscribe();
     Ok(())
 }
 
@@ -161,7 +167,7 @@ pub unsafe fn wait(request: Request) -> u64 {
     match request {
         Request::Barrier(_) => worker.team.tally(thread),
         Request::Masked(..) | Request::Converge(_) => worker.team.result(thread),
-        Request::Poll | Request::Turn => 0,
+        Request::Counted(_) | Request::Poll | Request::Turn => 0,
     }
 }
 

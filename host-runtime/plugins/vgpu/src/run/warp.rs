@@ -164,14 +164,14 @@ impl Warp {
     }
 
     /// Ends the earliest such operation, and returns who may go on. Lanes that poll earlier in the
-    /// program are waited for, if `patient`.
-    pub fn complete_converging(&mut self, patient: bool) -> u64 {
+    /// program are waited for, if `awaits_pollers`.
+    pub fn complete_converging(&mut self, awaits_pollers: bool) -> u64 {
         let path = |lane: usize| self.paths[lane].iter().rev();
         let Some(leader) = bits(self.leaders).min_by(|&one, &other| path(one).cmp(path(other)))
         else {
             return 0;
         };
-        if patient && bits(self.polling).any(|lane| path(lane).lt(path(leader))) {
+        if awaits_pollers && bits(self.polling).any(|lane| path(lane).lt(path(leader))) {
             return 0;
         }
         let group = self.groups[leader];

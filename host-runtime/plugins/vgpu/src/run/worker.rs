@@ -10,6 +10,7 @@ use super::stall::Stall;
 use super::team::{Step, Team};
 use super::warp::Exchange;
 use crate::card::MAX_THREADS;
+use crate::events::{Event, Meeting, SiteId};
 use crate::processor::fiber::Suspended;
 use crate::processor::{Core, Guarded, Processor};
 use crate::registers::{Position, Registers, SERVICE_STACK_BYTES, ThreadId};
@@ -18,6 +19,8 @@ use crate::registers::{Position, Registers, SERVICE_STACK_BYTES, ThreadId};
 #[derive(Clone, Copy)]
 pub enum Request {
     Barrier(Arrival),
+    /// An arrival, with this weight, at a barrier that the device runtime counts itself.
+    Counted(u32),
     /// A warp operation among the lanes of this mask.
     Masked(Exchange, u64),
     /// A warp operation among whichever lanes are active.
@@ -49,6 +52,8 @@ pub struct Worker {
     pub processor: Processor,
     pub team: Team,
     pub fibers: Vec<Fiber>,
+    /// Where each thread waits, if there are subscribers.
+    sites: Vec<Option<SiteId>>,
     job: Option<Arc<Job>>,
     turns: Range<u64>,
     /// Whether the running fiber has not waited yet, and so may be looping over threads.
@@ -86,6 +91,8 @@ impl Worker {
         processor.argument_bytes = kernel.about.argument_bytes;
         self.team.configure(job.grid.threads, manifest.card.warp_size);
         self.fibers.resize(MAX_THREADS as usize, Fiber::default());
+        self.sites.resize(MAX_THREADS as usize, None);
+        self.team.meetings = (!job.subscribers.is_empty()).then(Vec::new);
         self.tracks_position = kernel.about.tracks_position;
         self.turns = 0..0;
         self.job = Some(Arc::clone(job));
@@ -100,8 +107,38 @@ impl Worker {
 
     /// As [`Worker::begin_team`], once a team has ended.
     pub fn end_team(&mut self) -> bool {
-        self.job().monitors.iter().for_each(|monitor| monitor.on_team_end(Core(&self.processor)));
-        self.begin_team()
+        Core(&self.processor).tell_all(&Event::TeamEnd);
+        let has_more = self.begin_team();
+        if has_more {
+            Core(&self.processor).tell_all(&Event::TeamBegin);
+        }
+        has_more
+    }
+
+    /// Tells subscribers of the barriers and warp operations that the team has noted.
+    #[inline(always)]
+    pub fn tell_meetings(&mut self) {
+        if self.team.meetings.as_ref().is_some_and(|it| !it.is_empty()) {
+            self.drain_meetings();
+        }
+    }
+
+    #[cold]
+    fn drain_meetings(&mut self) {
+        let (core, fibers, sites) = (Core(&self.processor), &self.fibers, &self.sites[..]);
+        let backtrace = &|thread: u32| {
+            let Fiber { stack, frame, .. } = fibers[thread as usize];
+            core.backtrace_from(stack, frame)
+        };
+        for group in self.team.meetings.iter().flatten() {
+            let meeting = Meeting { group, warp_size: core.warp_size(), sites, backtrace };
+            core.tell_all(&if group.is_barrier {
+                Event::Barrier(meeting)
+            } else {
+                Event::Warp(meeting)
+            });
+        }
+        self.team.meetings.iter_mut().for_each(Vec::clear);
     }
 
     /// Moves on to another team, if there is one.
@@ -132,8 +169,8 @@ impl Worker {
             (&mut self.processor.registers, self.team.unstarted().as_ptr_range());
         (registers.first_thread, registers.last_thread) =
             (threads.start as usize, threads.end as usize);
-        registers.patience = self.team.patience();
-        registers.iterations = registers.patience;
+        registers.polls = self.team.turn_length();
+        registers.iterations = registers.polls;
         self.fresh = true;
     }
 
@@ -143,7 +180,7 @@ impl Worker {
         let (fiber, processor) = (&self.fibers[usize::from(thread)], &mut self.processor);
         (processor.stack, processor.registers.thread) = (fiber.stack, fiber.thread);
         processor.registers.stack.start = fiber.stack_start;
-        [processor.registers.patience, processor.registers.iterations] = fiber.counts;
+        [processor.registers.polls, processor.registers.iterations] = fiber.counts;
         fiber.suspended
     }
 
@@ -159,6 +196,7 @@ impl Worker {
         }
         self.job.iter().for_each(|job| self.stall.end(job));
         self.team.exit(thread);
+        self.tell_meetings();
         self.team.next()
     }
 
@@ -185,9 +223,9 @@ impl Worker {
     pub unsafe fn suspend(&mut self, request: Request) -> u16 {
         let Registers { thread: ThreadId { index: thread, .. }, frame, position, .. } =
             self.processor.registers;
-        self.renew_patience(request);
+        self.renew_turn(request);
         let (fiber, registers) = (&mut self.fibers[usize::from(thread)], &self.processor.registers);
-        (fiber.frame, fiber.counts) = (frame, [registers.patience, registers.iterations]);
+        (fiber.frame, fiber.counts) = (frame, [registers.polls, registers.iterations]);
         if self.fresh {
             self.become_fiber(thread);
         }
@@ -196,27 +234,33 @@ impl Worker {
         let path = || unsafe { Position::keys(position as *const Position) };
         if !matches!(request, Request::Poll | Request::Turn) {
             self.stall.note_meeting();
+            if self.team.meetings.is_some() {
+                let site = std::mem::take(&mut self.processor.registers.meeting_site);
+                self.sites[usize::from(thread)] = site.checked_sub(1).map(SiteId);
+            }
         }
         match request {
             Request::Barrier(arrival) => self.team.arrive(thread, arrival),
+            Request::Counted(weight) => self.team.arrive_counted(thread, weight),
             Request::Masked(exchange, mask) => self.team.exchange_masked(thread, exchange, mask),
             Request::Converge(exchange) => self.team.exchange_active(thread, exchange, path()),
             Request::Turn => self.team.poll(thread, true, path()),
             Request::Poll => {
                 let note = |job| self.stall.note_poll(job, &mut self.turns);
-                let patient = self.job.as_ref().is_none_or(note);
-                self.team.poll(thread, patient, path());
+                let awaits_pollers = self.job.as_ref().is_none_or(note);
+                self.team.poll(thread, awaits_pollers, path());
             }
         }
+        self.tell_meetings();
         thread
     }
 
     /// Refills the count whose end made `request`.
     #[inline(always)]
-    fn renew_patience(&mut self, request: Request) {
+    fn renew_turn(&mut self, request: Request) {
         match request {
-            Request::Poll => self.processor.registers.patience = self.team.patience(),
-            Request::Turn => self.processor.registers.iterations = self.team.patience(),
+            Request::Poll => self.processor.registers.polls = self.team.turn_length(),
+            Request::Turn => self.processor.registers.iterations = self.team.turn_length(),
             _ => {}
         }
     }

@@ -3,6 +3,7 @@
 //! # Safety
 //! Only compiled code calls a service, so each runs on a fiber.
 
+mod events;
 mod maths;
 mod output;
 
@@ -17,6 +18,10 @@ use crate::run::{self, Arrival, BARRIERS, Exchange, Operation, Request};
 pub const CLOCK_HZ: u64 = 1_000_000_000;
 
 pub const BARRIER: &str = "barrier";
+/// Stands in for the wait at a barrier that the device runtime counts itself, so that it is an event.
+pub const COUNTED_BARRIER: &str = "counted_barrier";
+pub const EVENT: &str = "event";
+pub const ATOMIC_DONE: &str = "atomic_done";
 /// A warp operation with a mask.
 pub const WARP: &str = "warp";
 /// A warp operation on whichever lanes are active.
@@ -33,6 +38,9 @@ pub const CLOCK: &str = "clock";
 pub fn find(name: &str) -> Option<usize> {
     let service = match name {
         BARRIER => barrier as *const (),
+        COUNTED_BARRIER => counted_barrier as *const (),
+        EVENT => events::event as *const (),
+        ATOMIC_DONE => events::atomic_done as *const (),
         WARP => warp as *const (),
         CONVERGE => converge as *const (),
         YIELD => give_way as *const (),
@@ -60,6 +68,11 @@ unsafe extern "C" fn barrier(number: u32, threads: u32, passes: u32, predicate: 
     let arrival = Arrival { barrier: number as u8, threads, passes, predicate };
     // SAFETY: see the module.
     unsafe { run::wait(Request::Barrier(arrival)) }
+}
+
+unsafe extern "C" fn counted_barrier(weight: u32) {
+    // SAFETY: see the module.
+    unsafe { run::wait(Request::Counted(weight)) };
 }
 
 unsafe extern "C" fn warp(operation: Operation, value: u64, lane: u32, mask: u64) -> u64 {

@@ -4,8 +4,8 @@ use std::ffi::{CStr, c_char};
 
 use ferry_device_services::{PrintfArguments, format_printf, write_stdout};
 
+use crate::events::{Core, Event};
 use crate::processor::raise;
-use crate::run;
 
 /// Arguments one after another, each aligned to its size.
 struct Packed {
@@ -39,9 +39,7 @@ unsafe fn text(start: *const c_char) -> Vec<u8> {
     let text = unsafe { CStr::from_ptr(start) }.to_bytes();
     let memory = start.addr()..start.addr() + text.len() + 1;
     // SAFETY: a service runs on a fiber.
-    unsafe {
-        run::with_job(|job| job.monitors.iter().for_each(|it| it.on_driver_read(memory.clone())))
-    };
+    unsafe { Core::current() }.tell_all(&Event::DriverRead(memory));
     text.to_vec()
 }
 

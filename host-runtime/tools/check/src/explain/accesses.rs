@@ -6,13 +6,13 @@ use ferry_runtime::plugin::HostAddr;
 
 use super::blocks::{self, freed, outside};
 use super::{locate_in, names, pointers};
-use crate::evidence::{Divergence, Launch, Problem, Suspect};
 use crate::memory::{Block, Memory, Mirror, Storage, Subject};
-use crate::place::{KernelName, Place};
+use crate::observations::{Candidate, Divergence, Launch, Problem};
+use crate::position::{KernelName, Position};
 use crate::report::{Entry, Kind};
 
-pub fn access(suspect: &Suspect, launch: &Launch, memory: &Memory) -> Entry {
-    let kind = match suspect.problem {
+pub fn access(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Entry {
+    let kind = match candidate.problem {
         Problem::Stale => Kind::StaleData,
         Problem::Unset => Kind::UninitializedRead,
         Problem::Outside => Kind::OutOfBounds,
@@ -22,42 +22,42 @@ pub fn access(suspect: &Suspect, launch: &Launch, memory: &Memory) -> Entry {
         Problem::NeverAllocated => Kind::InvalidFree,
     };
     // A load that the optimiser has moved has no line, but its use has.
-    let places: Vec<_> = [&suspect.backtrace]
+    let places: Vec<_> = [&candidate.backtrace]
         .into_iter()
-        .chain(&suspect.proof)
+        .chain(&candidate.used_at)
         .cloned()
-        .map(Place::Kernel)
+        .map(Position::Kernel)
         .collect();
     let mut entry = Entry::new(kind, locate_in(&launch.kernel, &places));
-    entry.in_kernel(&launch.kernel, suspect.team, suspect.thread);
-    let verb = if suspect.is_write { "writes" } else { "reads" };
-    let subject = match (&suspect.subject, suspect.problem) {
+    entry.in_kernel(&launch.kernel, candidate.team, candidate.thread);
+    let verb = if candidate.is_write { "writes" } else { "reads" };
+    let subject = match (&candidate.subject, candidate.problem) {
         (_, Problem::NeverAllocated) => return blocks::invalid_free_in_kernel(entry),
         (Some(subject), Problem::FreedTwice) => return blocks::freed_twice(entry, subject),
         (Some(subject), _) => subject,
-        (None, _) => return pointers::unmapped(entry, verb, suspect, launch, memory),
+        (None, _) => return pointers::unmapped(entry, verb, candidate, launch, memory),
     };
-    let block = memory.find(suspect.address);
-    if suspect.problem == Problem::Outside
-        && let Some(whole) = block.and_then(|it| partly_present(it, suspect.address, launch))
+    let block = memory.find(candidate.address);
+    if candidate.problem == Problem::Outside
+        && let Some(whole) = block.and_then(|it| partly_present(it, candidate.address, launch))
     {
-        return beyond_present_part(entry, verb, suspect, &whole, launch);
+        return beyond_present_part(entry, verb, candidate, &whole, launch);
     }
     let mirrors = block.map_or(&[][..], |block| &block.mirrors);
-    let mirror = mirrors.iter().find(|it| it.extent().contains(&suspect.address));
+    let mirror = mirrors.iter().find(|it| it.extent().contains(&candidate.address));
     let mut name = entry.about(subject);
-    if suspect.problem == Problem::Stale
+    if candidate.problem == Problem::Stale
         && let Some((_, variable)) = mirror.and_then(|it| it.idle_to)
     {
         name = renamed(&mut entry, variable, subject).unwrap_or(name);
     }
-    let stride = if subject.extent.len().is_multiple_of(suspect.stride as usize) {
-        suspect.stride
+    let stride = if subject.extent.len().is_multiple_of(candidate.stride as usize) {
+        candidate.stride
     } else {
         0
     };
-    let label = format!("{verb} {}", entry.at_offsets(&suspect.offsets, stride));
-    let (message, help) = match suspect.problem {
+    let label = format!("{verb} {}", entry.at_offsets(&candidate.offsets, stride));
+    let (message, help) = match candidate.problem {
         Problem::Stale => stale(&mut entry, &name, subject, mirror),
         Problem::Unset => unset(&mut entry, &name, subject, mirror),
         Problem::Freed => freed(&mut entry, &format!("a kernel {verb} {name}"), subject),
@@ -84,14 +84,14 @@ fn partly_present(block: &Block, address: usize, launch: &Launch) -> Option<Subj
 fn beyond_present_part(
     mut entry: Entry,
     verb: &str,
-    suspect: &Suspect,
+    candidate: &Candidate,
     whole: &Subject,
     launch: &Launch,
 ) -> Entry {
     let name = entry.about(whole);
     let shift =
-        suspect.subject.as_ref().map_or(0, |it| it.origin.wrapping_sub(whole.origin) as i64);
-    let touched = suspect.offsets.start + shift..suspect.offsets.end + shift;
+        candidate.subject.as_ref().map_or(0, |it| it.origin.wrapping_sub(whole.origin) as i64);
+    let touched = candidate.offsets.start + shift..candidate.offsets.end + shift;
     let label = format!("{verb} {}", entry.at_offsets(&touched, 0));
     let present = entry.describe(&whole.offsets(&whole.extent), 0);
     entry.relate(&whole.created, format!("this maps only {present}"));
@@ -184,7 +184,8 @@ fn unset(
         }
         _ => {
             let copied = mirror.and_then(|it| it.copied_at);
-            if copied.is_none_or(|it| Place::directive(it).identity() != subject.created.identity())
+            if copied
+                .is_none_or(|it| Position::directive(it).identity() != subject.created.identity())
             {
                 entry.relate(&subject.created, "mapped here, with no copy to the device");
             }
@@ -204,14 +205,14 @@ pub fn divergence(divergence: &Divergence, kernel: &KernelName) -> Entry {
     let Divergence { waiting, other, absent, team, .. } = divergence;
     let mut entry = Entry::new(
         Kind::DivergentBarrier,
-        locate_in(kernel, &[Place::Kernel(waiting.backtrace.clone())]),
+        locate_in(kernel, &[Position::Kernel(waiting.backtrace.clone())]),
     );
     entry.in_kernel(kernel, *team, waiting.thread);
     let mut label = format!("thread {} waits here", waiting.thread);
     let message = match other {
         Some(other) => {
             entry.relate(
-                &Place::Kernel(other.backtrace.clone()),
+                &Position::Kernel(other.backtrace.clone()),
                 format!("but thread {} waits here", other.thread),
             );
             "the threads of a team wait at different barriers"

@@ -1,7 +1,7 @@
 //! What kernels and the memory routines both do wrong: they overrun a block, or outlive it.
 
 use crate::memory::{Storage, Subject};
-use crate::place::Place;
+use crate::position::Position;
 use crate::report::Entry;
 
 /// `deed` is who does what to which variable.
@@ -17,7 +17,7 @@ pub fn freed(entry: &mut Entry, deed: &str, subject: &Subject) -> (String, Strin
         ),
         _ => ("allocated", "freed", "free it only after its last use"),
     };
-    let end = subject.freed.as_ref().unwrap_or(&Place::Unknown);
+    let end = subject.freed.as_ref().unwrap_or(&Position::Unknown);
     if end.identity() == subject.created.identity() {
         entry.relate(end, format!("{made} here, and {ended} at the end of this construct"));
     } else {
@@ -65,7 +65,7 @@ pub fn outside(
 
 pub fn freed_twice(mut entry: Entry, subject: &Subject) -> Entry {
     let name = entry.about(subject);
-    entry.relate(subject.freed.as_ref().unwrap_or(&Place::Unknown), "first freed here");
+    entry.relate(subject.freed.as_ref().unwrap_or(&Position::Unknown), "first freed here");
     entry.relate(&subject.created, "allocated here");
     entry.says(format!("{name} is freed twice"), "freed again here", "free each allocation once")
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::blocks::{freed, freed_twice, outside};
 use crate::memory::Subject;
-use crate::place::Place;
+use crate::position::Position;
 use crate::report::{Entry, Kind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub fn bad_copy(
     subject: &Subject,
     range: &Range<usize>,
     direction: Direction,
-    place: &Place,
+    place: &Position,
 ) -> Entry {
     let kind = if subject.freed.is_some() { Kind::UseAfterFree } else { Kind::OutOfBounds };
     let mut entry = Entry::new(kind, place.locate());
@@ -33,14 +33,14 @@ pub fn bad_copy(
     entry.says(message, label, help)
 }
 
-pub fn double_free(subject: &Subject, place: &Place) -> Entry {
+pub fn double_free(subject: &Subject, place: &Position) -> Entry {
     let mut entry = freed_twice(Entry::new(Kind::DoubleFree, place.locate()), subject);
     entry.caused_by(place);
     entry
 }
 
 /// `complaint` is the runtime's own, with its `help:` line.
-pub fn invalid_free(complaint: &str, place: &Place) -> Entry {
+pub fn invalid_free(complaint: &str, place: &Position) -> Entry {
     let (message, help) = complaint.split_once("\nhelp: ").unwrap_or((complaint, ""));
     let mut entry = Entry::new(Kind::InvalidFree, place.locate());
     entry.caused_by(place);

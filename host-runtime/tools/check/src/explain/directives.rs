@@ -8,11 +8,11 @@ use ferry_runtime::mapping::{
 };
 
 use super::{locate_in, names};
+use crate::guard::Guard;
 use crate::memory::state::UNREAD;
 use crate::memory::{Block, Mirror, Writer, shadow};
-use crate::place::Place;
+use crate::position::Position;
 use crate::report::{Entry, Kind};
-use crate::site::Site;
 
 /// The store that best stands for a block's unread results.
 pub fn last_writer(block: &Block) -> Option<&Writer> {
@@ -31,11 +31,11 @@ pub fn lost_result(
     block: &Block,
     mirror: &Mirror,
     lost: &Range<usize>,
-    removed_at: &Place,
+    removed_at: &Position,
 ) -> Option<Entry> {
     let (subject, writer) = (block.subject_at(lost.start), last_writer(block));
     let kernel = writer.map(|it| &it.kernel).or(block.kernel.as_ref());
-    let stores = Vec::from_iter(writer.map(|it| Place::Kernel(it.backtrace.clone())));
+    let stores = Vec::from_iter(writer.map(|it| Position::Kernel(it.backtrace.clone())));
     let mut entry = Entry::new(
         Kind::LostResult,
         kernel.map_or_else(|| removed_at.locate(), |it| locate_in(it, &stores)),
@@ -73,7 +73,7 @@ pub fn lost_result(
     );
     let partly = mirror
         .copied_at
-        .filter(|&it| Place::directive(it).identity() != subject.created.identity());
+        .filter(|&it| Position::directive(it).identity() != subject.created.identity());
     entry.relate_directive(partly, "the last copy between host and device was here");
     if removed_at.identity() == subject.created.identity() {
         entry.relate(removed_at, "mapped here, and unmapped at the end with no copy to the host");
@@ -102,11 +102,11 @@ fn is_read_again(entry: &Entry, writer: &Writer) -> Option<bool> {
         return Some(false);
     }
     let name = names::accessed_at(location).or(entry.finding.variable.clone())?;
-    let source = (line != Site::SOMEWHERE).then(|| names::source_line(location, line))??;
+    let source = (line != Guard::SOMEWHERE).then(|| names::source_line(location, line))??;
     Some(Some(line) != location.line && names::is_read_in(&source, &name))
 }
 
-fn clobbered(block: &Block, bytes: &Range<usize>, place: &Place) -> (Entry, String, String) {
+fn clobbered(block: &Block, bytes: &Range<usize>, place: &Position) -> (Entry, String, String) {
     let subject = block.subject_at(bytes.start);
     let mut entry = Entry::new(Kind::ClobberedHostData, place.locate());
     // Without `-g`, the only line to be had is that of a kernel.
@@ -120,13 +120,13 @@ fn clobbered(block: &Block, bytes: &Range<usize>, place: &Place) -> (Entry, Stri
     (entry, name, label)
 }
 
-pub fn clobbered_by_unset(block: &Block, bytes: &Range<usize>, place: &Place) -> Entry {
+pub fn clobbered_by_unset(block: &Block, bytes: &Range<usize>, place: &Position) -> Entry {
     let (mut entry, name, label) = clobbered(block, bytes, place);
     if place.identity() != block.subject.created.identity() {
         entry.relate(&block.subject.created, "allocated here, with no contents");
     }
     if let Some(writer) = block.writers.last() {
-        entry.relate(&Place::Kernel(writer.backtrace.clone()), "this writes only the rest");
+        entry.relate(&Position::Kernel(writer.backtrace.clone()), "this writes only the rest");
     }
     let help = match block.mirrors.is_empty() {
         true => "copy back only what was written",
@@ -139,7 +139,7 @@ pub fn clobbered_by_unset(block: &Block, bytes: &Range<usize>, place: &Place) ->
     )
 }
 
-pub fn clobbered_by_stale(block: &Block, bytes: &Range<usize>, place: &Place) -> Entry {
+pub fn clobbered_by_stale(block: &Block, bytes: &Range<usize>, place: &Position) -> Entry {
     let (mut entry, name, label) = clobbered(block, bytes, place);
     entry.is_note = true;
     let help = format!(
@@ -154,7 +154,7 @@ pub fn skipped_update(
     item: &Item,
     partly_in: Option<HostRange>,
     holder: Option<(&'static Variable, &'static SourceLocation)>,
-    place: &Place,
+    place: &Position,
 ) -> Entry {
     let mut entry = Entry::new(Kind::SkippedUpdate, place.locate());
     entry.name_after(item.variable);
@@ -209,7 +209,7 @@ impl LiveMapping {
 }
 
 pub fn still_mapped(mapping: &LiveMapping, has_results: bool) -> Entry {
-    let place = Place::directive(mapping.mapped_at);
+    let place = Position::directive(mapping.mapped_at);
     let mut entry = Entry::new(Kind::StillMapped, place.locate());
     entry.is_note = true;
     entry.name_after(mapping.variable);

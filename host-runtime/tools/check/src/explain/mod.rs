@@ -12,7 +12,7 @@ use std::ops::Range;
 use ferry_runtime::mapping::{SourceLocation, Variable};
 
 use crate::memory::{Storage, Subject};
-use crate::place::{KernelName, Place};
+use crate::position::{KernelName, Position};
 use crate::report::{Entry, Finding, Kind, Location, Related, Span};
 pub use accesses::{access, divergence};
 pub use calls::{Direction, bad_copy, double_free, invalid_free};
@@ -123,7 +123,7 @@ impl Entry {
             (Some(kernel.symbol.clone()), Some(team), Some(kernel.label(thread)));
     }
 
-    fn relate(&mut self, place: &Place, label: impl Into<String>) {
+    fn relate(&mut self, place: &Position, label: impl Into<String>) {
         let location = place.locate();
         let is_shown = self.finding.related.iter().any(|it| it.location == location);
         if location.line.is_some() && !is_shown {
@@ -136,7 +136,7 @@ impl Entry {
         directive: Option<&'static SourceLocation>,
         label: impl Into<String>,
     ) {
-        self.relate(&directive.map_or(Place::Unknown, Place::directive), label);
+        self.relate(&directive.map_or(Position::Unknown, Position::directive), label);
     }
 
     fn says(
@@ -152,7 +152,7 @@ impl Entry {
     }
 
     /// Sets it apart from the same trouble with the same variable at another directive or call.
-    fn caused_by(&mut self, place: &Place) {
+    fn caused_by(&mut self, place: &Position) {
         let Location { line, .. } = self.finding.location;
         self.cause +=
             &format!(" {} {:?}", self.finding.location, line.is_none().then(|| place.identity()));
@@ -168,9 +168,9 @@ fn elements(offsets: &Range<i64>, stride: u32) -> Option<Span> {
 }
 
 /// The first of `places` that has a line, or else the kernel's directive.
-fn locate_in(kernel: &KernelName, places: &[Place]) -> Location {
-    let directive = Place::directive(kernel.location);
-    let mut located = places.iter().chain([&directive]).map(Place::locate);
+fn locate_in(kernel: &KernelName, places: &[Position]) -> Location {
+    let directive = Position::directive(kernel.location);
+    let mut located = places.iter().chain([&directive]).map(Position::locate);
     located.find(|it| it.line.is_some()).unwrap_or_else(|| {
         // Even without `-g`, a kernel is named after its function and line.
         let (function, line) = ferry_symbols::origin_of_kernel(&kernel.symbol).unzip();

@@ -4,10 +4,10 @@ use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::mapping::Variable;
 
 use super::names;
-use crate::evidence::{Launch, Suspect};
 use crate::memory::state::READABLE;
 use crate::memory::{Memory, Storage, Subject, shadow};
-use crate::place::Place;
+use crate::observations::{Candidate, Launch};
+use crate::position::Position;
 use crate::report::Entry;
 
 /// Lower addresses are offsets from null.
@@ -26,11 +26,11 @@ enum Holder {
 pub(super) fn unmapped(
     mut entry: Entry,
     verb: &str,
-    suspect: &Suspect,
+    candidate: &Candidate,
     launch: &Launch,
     memory: &Memory,
 ) -> Entry {
-    let (address, written) = (suspect.address, names::accessed_at(&entry.finding.location));
+    let (address, written) = (candidate.address, names::accessed_at(&entry.finding.location));
     let label = format!("{verb} address {address:#x}");
     if address < LOWEST_ADDRESS {
         let name = written.as_ref().map(|it| format!(", `{it}`")).unwrap_or_default();
@@ -40,15 +40,15 @@ pub(super) fn unmapped(
         let help = "give the pointer a value on the device, as mapping what it points to does";
         return entry.says(format!("a kernel {verb} through a null pointer{name}"), label, help);
     }
-    let (what, help) = match find_holder(suspect, launch, memory) {
+    let (what, help) = match find_holder(candidate, launch, memory) {
         Some(Holder::Memory(subject, at)) => held_in(&mut entry, &subject, at, written),
         Some(Holder::Argument(variable)) => {
             entry.name_after(variable);
-            never_mapped(&mut entry, suspect, launch)
+            never_mapped(&mut entry, candidate, launch)
         }
         None => {
             entry.finding.variable = written;
-            never_mapped(&mut entry, suspect, launch)
+            never_mapped(&mut entry, candidate, launch)
         }
     };
     entry.says(format!("a kernel {verb} through {what}"), label, help)
@@ -88,10 +88,13 @@ fn held_in(
 }
 
 /// The same for a pointer that is in no mapped memory.
-fn never_mapped(entry: &mut Entry, suspect: &Suspect, launch: &Launch) -> (String, String) {
+fn never_mapped(entry: &mut Entry, candidate: &Candidate, launch: &Launch) -> (String, String) {
     let name = entry.finding.variable.clone();
-    entry.relate(&Place::directive(launch.kernel.location), "nothing here maps what it points to");
-    entry.cause = format!("{name:?} {:?}", name.is_none().then_some(suspect.base));
+    entry.relate(
+        &Position::directive(launch.kernel.location),
+        "nothing here maps what it points to",
+    );
+    entry.cause = format!("{name:?} {:?}", name.is_none().then_some(candidate.base));
     let mut help =
         format!("map its target, as in `{}`", clause_for(entry, name.as_deref().unwrap_or("p")));
     if launch.is_deferred {
@@ -101,10 +104,10 @@ fn never_mapped(entry: &mut Entry, suspect: &Suspect, launch: &Launch) -> (Strin
 }
 
 /// Whoever has the pointer that the address came from, or failing that the nearest below it.
-fn find_holder(suspect: &Suspect, launch: &Launch, memory: &Memory) -> Option<Holder> {
-    let distance = |pointer: usize| match pointer == suspect.base {
+fn find_holder(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Option<Holder> {
+    let distance = |pointer: usize| match pointer == candidate.base {
         true => Some(0),
-        false => suspect
+        false => candidate
             .address
             .checked_sub(pointer)
             .filter(|&it| it < MOST_DISTANCE && pointer >= LOWEST_ADDRESS)

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::explain::{self, Direction};
 use crate::log::Log;
 use crate::memory::{Storage, Subject, extent};
-use crate::place::Place;
+use crate::position::Position;
 use crate::report::Kind;
 
 #[derive(Default)]
@@ -20,13 +20,12 @@ pub struct Ledger {
     blocks: BTreeMap<(usize, DeviceAddr), Subject>,
     /// The mappings of data directives, by device and first byte.
     mappings: FxHashMap<(usize, HostAddr), (&'static Variable, &'static SourceLocation)>,
-    latest_call: Option<Place>,
 }
 
 impl Ledger {
-    /// The call of `omp_target_alloc` or `omp_target_free` that was just followed.
-    pub fn latest_call(&self) -> Place {
-        self.latest_call.clone().unwrap_or(Place::Unknown)
+    /// What `omp_target_alloc` gave at `address`.
+    pub fn block(&self, device: &Device, address: DeviceAddr) -> Option<&Subject> {
+        self.blocks.get(&(device.number(), address))
     }
 
     pub fn mapping_at(
@@ -79,7 +78,7 @@ impl Ledger {
                 Variable::UNKNOWN,
                 extent(block.address, block.bytes),
             );
-            subject.created = self.latest_call.insert(Place::caller()).clone();
+            subject.created = Position::caller();
             self.blocks.insert((device, block.address), subject);
         }
     }
@@ -90,7 +89,7 @@ impl Ledger {
         match *event {
             Event::Submitted(_, Operation::Allocate(block)) => self.allocate(device, block),
             Event::Submitting(_, Operation::Free(block)) if block.purpose == Purpose::Explicit => {
-                let place = self.latest_call.insert(Place::caller()).clone();
+                let place = Position::caller();
                 self.blocks.entry((device, block.address)).and_modify(|it| it.freed = Some(place));
             }
             Event::ConstructBegin(items) if is_kernel && !self.blocks.is_empty() => {
@@ -110,7 +109,8 @@ impl Ledger {
                 _ = self.mappings.remove(&(device, mapping.host.begin))
             }
             Event::BadFree(error) => {
-                let (place, freed) = (Place::caller(), self.blocks.get(&(device, error.address)));
+                let (place, freed) =
+                    (Position::caller(), self.blocks.get(&(device, error.address)));
                 log.add((Kind::DoubleFree, place.identity()), 1, || {
                     Some(match freed.filter(|it| it.freed.is_some()) {
                         Some(subject) => explain::double_free(subject, &place),
@@ -125,7 +125,7 @@ impl Ledger {
 
 /// Reports the program's present call, which copies `range` though that is not wholly in `block`.
 pub fn report_bad_copy(log: &mut Log, block: &Subject, range: &Range<usize>, direction: Direction) {
-    let place = Place::caller();
+    let place = Position::caller();
     let key = (Kind::OutOfBounds, place.identity(), block.identity());
     log.add(key, 1, || Some(explain::bad_copy(block, range, direction, &place)));
 }

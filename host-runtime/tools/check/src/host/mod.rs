@@ -7,14 +7,13 @@ use ferry_runtime::mapping::Item;
 use ferry_runtime::plugin::LaunchId;
 use rustc_hash::FxHashMap;
 
-use crate::evidence::Launch;
-use crate::place::Place;
+use crate::observations::Launch;
 pub use ledger::report_bad_copy;
 
 #[derive(Default)]
 pub struct HostState {
-    /// The devices whose memory is ours, by number. Each carries out one construct at a time.
-    pub devices: FxHashMap<usize, Construct>,
+    /// By device and queue, each of which carries out one construct at a time.
+    pub current: FxHashMap<(usize, Option<u32>), Construct>,
     pub constructs: u64,
     /// The launches that are submitted, until the virtual GPU starts them.
     pub launches: FxHashMap<LaunchId, Launch>,
@@ -23,7 +22,7 @@ pub struct HostState {
     pub ledger: ledger::Ledger,
 }
 
-/// The construct that a device is carrying out.
+/// The construct that a queue is carrying out.
 #[derive(Default)]
 pub struct Construct {
     pub number: u64,
@@ -32,12 +31,10 @@ pub struct Construct {
     pub roots: Vec<usize>,
     /// The mappings that it has made.
     pub created: usize,
-    /// Where the block that is being freed is freed.
-    pub freeing: Option<Place>,
 }
 
 impl HostState {
     pub fn construct(&mut self, context: &Context) -> &mut Construct {
-        self.devices.entry(context.device.number()).or_default()
+        self.current.entry((context.device.number(), context.queue)).or_default()
     }
 }

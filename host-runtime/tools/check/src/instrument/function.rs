@@ -2,23 +2,24 @@
 
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{
-    AtomicOperation, Block, Builder, Comparison, Function, Instruction, Layout, Opcode, Place,
-    TypeKind, Value,
+    AtomicOperation, AttributeIndex, Block, Builder, Comparison, Function, Instruction, Layout,
+    Opcode, TypeKind, Value,
 };
+use ferry_plugin_vgpu::events::{Probes, SiteKind};
 use rustc_hash::FxHashSet;
 
 use super::address::Check;
 use super::helpers::{self, WIDEST_BYTES};
-use super::maths;
 use super::taint::{Taints, passes_on};
 use super::term::Term;
-use crate::site::Site;
+use crate::guard::Guard;
 
 /// The instructions after a store that are searched for another use of its value.
 const REUSE_DISTANCE: usize = 256;
 
-struct Guard<'a, 'm> {
+struct Instrumenter<'a, 'm> {
     module: &'m Module<'m>,
+    probes: &'a Probes<'m>,
     layout: &'a Layout,
     taints: Taints<'a, 'm>,
     is_optimised: bool,
@@ -27,23 +28,25 @@ struct Guard<'a, 'm> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Direction {
+enum AccessKind {
     Load,
     Store,
 }
 
-pub fn guard<'m>(module: &'m Module<'m>, layout: &Layout, function: Function<'m>) {
+pub fn guard<'m>(probes: &Probes<'m>, layout: &Layout, function: Function<'m>) {
+    let module = probes.module;
     let blocks: Vec<_> = function.reachable_blocks().into_iter().map(Block::instructions).collect();
     let can_be_bad = |it: &Instruction<'m>| {
         let check = || Check::of(it.operands()[0], Some(layout.stored_size(it.ty())), layout);
         it.is(Opcode::LOAD) && !matches!(check(), Check::None)
     };
     let loads: Vec<_> = blocks.iter().flatten().copied().filter(can_be_bad).collect();
-    let mut guard = Guard {
+    let mut guard = Instrumenter {
         module,
+        probes,
         layout,
         taints: Taints::new(module, layout, &loads),
-        is_optimised: !function.has_attribute(Place::Function, "optnone"),
+        is_optimised: !function.has_attribute(AttributeIndex::Function, "optnone"),
         tested: FxHashSet::default(),
     };
     for instructions in blocks {
@@ -53,13 +56,11 @@ pub fn guard<'m>(module: &'m Module<'m>, layout: &Layout, function: Function<'m>
     guard.taints.finish();
 }
 
-impl<'m> Guard<'_, 'm> {
+impl<'m> Instrumenter<'_, 'm> {
     fn visit(&mut self, instruction: Instruction<'m>) {
         let (b, operands) = (Builder::before(self.module, instruction), instruction.operands());
-        for (index, bytes) in maths::results_in_memory(instruction, self.layout) {
-            let mut site = Site::default();
-            site.alignment = bytes as u16;
-            self.check_store(&b, instruction, index, b.i64(bytes), site);
+        if instruction.callee().is_some_and(|it| !it.name().starts_with("llvm.")) {
+            self.check_arguments(&b, instruction);
         }
         match instruction.opcode() {
             Some(Opcode::LOAD) => self.load(&b, instruction),
@@ -83,9 +84,9 @@ impl<'m> Guard<'_, 'm> {
 
     fn load(&mut self, b: &Builder<'m>, load: Instruction<'m>) {
         let (pointer, bytes) = (load.operands()[0], self.size(b, load.value()));
-        let mut site = Site::default();
+        let mut site = Guard::default();
         site.is_vector = matches!(load.ty().kind(), TypeKind::Vector(_));
-        let Some(label) = self.check(b, Direction::Load, pointer, bytes, site) else {
+        let Some(label) = self.check(b, AccessKind::Load, pointer, bytes, site) else {
             return;
         };
         let mut term = Term::loaded(label, self.taints.size(load.ty()));
@@ -114,10 +115,10 @@ impl<'m> Guard<'_, 'm> {
         write: Instruction<'m>,
         index: usize,
         bytes: Value<'m>,
-        site: Site,
+        site: Guard,
     ) {
         let pointer = write.operands()[index];
-        if let Some(safe) = self.check(b, Direction::Store, pointer, bytes, site) {
+        if let Some(safe) = self.check(b, AccessKind::Store, pointer, bytes, site) {
             write.set_operand(index, b.resize(safe, pointer.ty()));
         }
     }
@@ -137,7 +138,7 @@ impl<'m> Guard<'_, 'm> {
         let is_data =
             matches!(value.ty().kind(), TypeKind::Float(_)) || !self.taints.of(value).is_empty();
         match later.map(Instruction::line) {
-            Some(0) if is_data => Site::SOMEWHERE,
+            Some(0) if is_data => Guard::SOMEWHERE,
             line => line.unwrap_or(0),
         }
     }
@@ -147,14 +148,14 @@ impl<'m> Guard<'_, 'm> {
         let (pointer, bytes) = (operands[0], self.size(b, operands[1]));
         operands[1..].iter().for_each(|&operand| self.use_value(b, operand, None));
         if !atomic.is_atomic_operation(AtomicOperation::Exchange)
-            && let Some(label) = self.check(b, Direction::Load, pointer, bytes, Site::default())
+            && let Some(label) = self.check(b, AccessKind::Load, pointer, bytes, Guard::default())
         {
             self.use_term(b, &Term::loaded(label, self.taints.size(operands[1].ty())), None);
         }
         self.check_store(b, atomic, 0, bytes, site_of(atomic));
         // The last value of a counter that hands out tickets is no lost result.
         if atomic.is(Opcode::ATOMIC_RMW) && atomic.is_used() {
-            self.check(b, Direction::Load, pointer, bytes, Site::default());
+            self.check(b, AccessKind::Load, pointer, bytes, Guard::default());
         }
     }
 
@@ -173,21 +174,25 @@ impl<'m> Guard<'_, 'm> {
             self.span(b, call, Some(arguments[1]));
         } else {
             self.use_value(b, callee, None);
-            for (index, argument) in arguments.into_iter().enumerate() {
-                self.hand_over(b, argument, None);
-                let by_value =
-                    |it: Function<'m>| it.type_attribute(Place::Parameter(index), "byval");
-                if let Some(ty) = callee.as_function().and_then(by_value) {
-                    self.copy_for_callee(b, argument, self.layout.size(ty));
-                }
-            }
+            arguments.into_iter().for_each(|argument| self.hand_over(b, argument, None));
         }
     }
 
-    /// A call itself copies the `bytes` of a structure that is passed by value.
-    fn copy_for_callee(&mut self, b: &Builder<'m>, from: Value<'m>, bytes: u64) {
-        if let Some(label) = self.check(b, Direction::Load, from, b.i64(bytes), Site::default()) {
-            self.copied(b, label, self.module.pointer_type(0).zero(), from, b.i64(bytes));
+    /// The memory that a call itself copies for its callee, or that a maths function sets.
+    fn check_arguments(&mut self, b: &Builder<'m>, call: Instruction<'m>) {
+        for probe in self.probes.at(call) {
+            let (SiteKind::Access(access), Some((pointer, index)), Some(bytes)) =
+                (probe.site.kind, probe.address, probe.bytes)
+            else {
+                continue;
+            };
+            let mut site = Guard::default();
+            if access.writes {
+                site.alignment = bytes.as_integer().unwrap_or(1) as u16;
+                self.check_store(b, call, index, bytes, site);
+            } else if let Some(label) = self.check(b, AccessKind::Load, pointer, bytes, site) {
+                self.copied(b, label, self.module.pointer_type(0).zero(), pointer, bytes);
+            }
         }
     }
 
@@ -211,13 +216,13 @@ impl<'m> Guard<'_, 'm> {
         let bytes = b.resize(length, self.module.integer_type(64));
         self.use_value(b, length, None);
         let label =
-            from.and_then(|from| self.check(b, Direction::Load, from, bytes, Site::default()));
+            from.and_then(|from| self.check(b, AccessKind::Load, from, bytes, Guard::default()));
         let mut site = site_of(call);
         // A short one is a few stores, which a length that is no constant would turn into a call.
         site.is_span = bytes.as_integer().is_none_or(|bytes| bytes > WIDEST_BYTES);
         if !site.is_span {
             self.check_store(b, call, 0, bytes, site);
-        } else if let Some(safe) = self.check(b, Direction::Store, to, bytes, site) {
+        } else if let Some(safe) = self.check(b, AccessKind::Store, to, bytes, site) {
             let is_wanted = b.compare(Comparison::Equal, safe, self.generic(b, to));
             call.set_operand(2, b.select(is_wanted, length, length.ty().zero()));
         }
@@ -235,10 +240,10 @@ impl<'m> Guard<'_, 'm> {
     fn check(
         &mut self,
         b: &Builder<'m>,
-        direction: Direction,
+        direction: AccessKind,
         pointer: Value<'m>,
         bytes: Value<'m>,
-        mut site: Site,
+        mut site: Guard,
     ) -> Option<Value<'m>> {
         self.use_value(b, pointer, Some(pointer));
         let (origin, size) = (self.layout.origin(pointer), bytes.as_integer());
@@ -254,8 +259,8 @@ impl<'m> Guard<'_, 'm> {
         let [pointer, base, at] =
             [pointer, origin.base, variable.value()].map(|it| self.generic(b, it));
         let (name, result) = match direction {
-            Direction::Load => ("load", self.module.integer_type(64)),
-            Direction::Store => ("store", pointer.ty()),
+            AccessKind::Load => ("load", self.module.integer_type(64)),
+            AccessKind::Store => ("store", pointer.ty()),
         };
         Some(match size {
             Some(size) if size <= site.extent => {
@@ -303,8 +308,8 @@ impl<'m> Guard<'_, 'm> {
     }
 }
 
-fn site_of(write: Instruction<'_>) -> Site {
-    let mut site = Site::default();
+fn site_of(write: Instruction<'_>) -> Guard {
+    let mut site = Guard::default();
     site.alignment = write.alignment().min(64) as u16;
     site
 }

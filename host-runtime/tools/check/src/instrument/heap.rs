@@ -3,7 +3,7 @@
 //! The real allocator still runs, so a heap runs out just when it would have.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Comparison, Function, Instruction, Place, TypeKind};
+use ferry_jit::llvm::ir::{AttributeIndex, Builder, Comparison, Function, Instruction, TypeKind};
 use ferry_runtime::abi::extension::marks::OWN_ALLOCATION;
 
 use super::{helpers, plain_name};
@@ -18,7 +18,7 @@ pub fn wrap(module: &Module<'_>) {
         // Elsewhere, just one of the two calls for a local may have been inlined.
         let wraps_local = |index: usize| {
             let is_small = |it: u64| it < SMALLEST_LOCAL_BYTES;
-            caller.has_attribute(Place::Function, "optnone")
+            caller.has_attribute(AttributeIndex::Function, "optnone")
                 && arguments.get(index).is_some_and(|it| !it.as_integer().is_some_and(is_small))
         };
         let is_pointer = call.ty().kind() == TypeKind::Pointer(0);
@@ -55,7 +55,7 @@ fn release<'m>(module: &'m Module<'m>, call: Instruction<'m>, callee: Function<'
     let name = format!("check.release.{}", callee.name());
     let b = Builder::before(module, call);
     b.call_helper(&name, module.void_type(), &call.arguments(), |wrapper, b| {
-        wrapper.add_attribute(Place::Function, "alwaysinline", 0);
+        wrapper.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
         let mut arguments = wrapper.parameters();
         let real = helpers::hook(b, "release", arguments[0].ty(), &arguments[..1]);
         arguments[0] = real;

@@ -1,9 +1,8 @@
 //! The fast paths, which are inlined at each access, and the calls of the checker behind them.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Place, Type, Value};
-use ferry_plugin_vgpu::monitor::SYMBOL_PREFIX;
-use ferry_runtime::plugin::Result;
+use ferry_jit::llvm::ir::{AttributeIndex, Builder, Type, Value};
+use ferry_plugin_vgpu::events::SYMBOL_PREFIX;
 
 use crate::memory::state::{READABLE, UNREAD, WRITABLE, WRITTEN};
 
@@ -32,17 +31,12 @@ pub fn hook<'m>(
     b.call_named(&format!("{SYMBOL_PREFIX}{PREFIX}{name}"), result, arguments)
 }
 
-/// Defines the helpers that `module` calls.
-pub fn link(module: &mut Module<'_>) -> Result<()> {
-    module.link_text(&definitions(module))?;
+/// The IR of the helpers that `module` calls.
+pub fn definitions(module: &Module<'_>) -> String {
     for slow_path in ["load", "store", "used", "moved"] {
         let hook = module.function(&format!("{SYMBOL_PREFIX}{PREFIX}{slow_path}"));
-        hook.inspect(|it| it.add_attribute(Place::Function, "cold", 0));
+        hook.inspect(|it| it.add_attribute(AttributeIndex::Function, "cold", 0));
     }
-    Ok(())
-}
-
-fn definitions(module: &Module<'_>) -> String {
     let mut text = COMMON.to_owned();
     for bytes in 1..=WIDEST_BYTES {
         for (name, template) in [("load", LOAD), ("store", STORE)] {
@@ -70,10 +64,10 @@ fn for_width(template: &str, bytes: u64) -> String {
 /// `check.shadow` follows the layout in `memory::shadow`.
 const COMMON: &str = r#"
 @HOOK.shadow = external global ptr
-declare i64 @HOOK.load(ptr, i64, ptr, ptr)
-declare ptr @HOOK.store(ptr, i64, ptr, ptr)
-declare void @HOOK.used(i64, ptr)
-declare void @HOOK.moved(i64, ptr, ptr, i64)
+declare i64 @HOOK.load(ptr, i64, ptr, ptr) cold
+declare ptr @HOOK.store(ptr, i64, ptr, ptr) cold
+declare void @HOOK.used(i64, ptr) cold
+declare void @HOOK.moved(i64, ptr, ptr, i64) cold
 
 !0 = !{!"branch_weights", i32 100000, i32 1}
 !1 = !{!"branch_weights", i32 8, i32 1}

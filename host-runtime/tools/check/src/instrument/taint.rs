@@ -5,7 +5,8 @@
 
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{
-    Block, Builder, Comparison, Function, Instruction, Layout, Opcode, Place, Type, TypeKind, Value,
+    AttributeIndex, Block, Builder, Comparison, Function, Instruction, Layout, Opcode, Type,
+    TypeKind, Value,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -28,14 +29,15 @@ pub fn passes_on(instruction: Instruction<'_>) -> bool {
     let is_pure = |callee: Value<'_>| {
         let name = callee.name();
         // Such an intrinsic hands a value to another thread.
-        let is_convergent = |it: Function<'_>| it.has_attribute(Place::Function, "convergent");
+        let is_convergent =
+            |it: Function<'_>| it.has_attribute(AttributeIndex::Function, "convergent");
         if name.starts_with("llvm.") && callee.as_function().is_some_and(is_convergent) {
             return false;
         }
         ["llvm.", "__nv_", "__ocml_"].iter().any(|start| name.starts_with(start))
             || callee
                 .as_function()
-                .is_some_and(|it| it.has_attribute(Place::Function, "speculatable"))
+                .is_some_and(|it| it.has_attribute(AttributeIndex::Function, "speculatable"))
     };
     instruction.ty().kind() != TypeKind::Void
         && !accesses.into_iter().any(|opcode| instruction.is(opcode))

@@ -2,7 +2,7 @@
 
 use ferry_jit::llvm::ir::{Instruction, Layout, Opcode, Type, TypeKind, Value};
 
-use crate::site::Label;
+use crate::guard::Label;
 
 /// A value's dependence on one label.
 #[derive(Clone)]

@@ -7,12 +7,12 @@ use ferry_os::lock;
 
 use super::thread::Thread;
 use crate::checker::checker;
-use crate::evidence::{Offence, Problem};
+use crate::guard::{Guard, Label};
 use crate::memory::state::{
     BY_KERNEL, COPIED_UNSET, COPY_OF_UNTOUCHED, READABLE, UNTOUCHED, VALUELESS, WRITTEN,
 };
 use crate::memory::{Block, Storage, Writer, overlap, shadow};
-use crate::site::{Label, Site};
+use crate::observations::{BadAccess, Problem};
 
 /// A copy that has this many unset bytes in a row is not of a structure with a few unused members.
 const LONG_GAP_BYTES: usize = 128;
@@ -27,12 +27,12 @@ unsafe impl Sync for Bin {}
 static BIN: Bin = Bin(std::cell::UnsafeCell::new([0; 64]));
 
 impl Thread<'_> {
-    pub fn load(&mut self, range: Range<usize>, base: usize, site: &'static Site) -> Label {
-        if let Some(offence) = self.trespass(&range, base, site, false) {
-            let inside = offence.live_extent().unwrap_or_default();
+    pub fn load(&mut self, range: Range<usize>, base: usize, site: &'static Guard) -> Label {
+        if let Some(access) = self.check_bounds(&range, base, site, false) {
+            let inside = access.live_extent().unwrap_or_default();
             let mask = Label::bits(&range, |address| !inside.contains(&address));
             return self
-                .suspect(offence)
+                .candidate(access)
                 .map_or(Label::NONE, |index| Label::new(index, mask, false));
         }
         if site.extent != 0 {
@@ -54,7 +54,7 @@ impl Thread<'_> {
             ..=8 => range.clone(),
             _ => shadow::hull(range.clone(), !WRITTEN, |_| true).unwrap_or(range.clone()),
         };
-        let offence = Offence {
+        let access = BadAccess {
             problem,
             is_write: false,
             subject: Some(subject),
@@ -64,18 +64,18 @@ impl Thread<'_> {
             stride: site.stride,
         };
         let mask = Label::bits(&range, |address| shadow::get(address) & READABLE == 0);
-        self.suspect(offence).map_or(Label::NONE, |index| Label::new(index, mask, is_excusable))
+        self.candidate(access).map_or(Label::NONE, |index| Label::new(index, mask, is_excusable))
     }
 
     /// Returns where to write.
-    pub fn store(&mut self, range: Range<usize>, base: usize, site: &'static Site) -> usize {
-        if let Some(offence) = self.trespass(&range, base, site, true) {
-            let live = offence.live_extent().filter(|_| site.extent == 0);
+    pub fn store(&mut self, range: Range<usize>, base: usize, site: &'static Guard) -> usize {
+        if let Some(access) = self.check_bounds(&range, base, site, true) {
+            let live = access.live_extent().filter(|_| site.extent == 0);
             let inside = overlap(&range, &live.unwrap_or_default());
             let fits_bin = site.is_span || range.len() <= size_of::<Bin>();
-            let is_discarded = offence.subject.is_some() && inside.is_empty() && fits_bin;
+            let is_discarded = access.subject.is_some() && inside.is_empty() && fits_bin;
             shadow::fill(inside, WRITTEN);
-            self.convict(offence);
+            self.report(access);
             return if is_discarded { BIN.0.get() as usize } else { range.start };
         }
         if site.extent == 0 && !range.is_empty() {
@@ -88,7 +88,7 @@ impl Thread<'_> {
     }
 
     /// Remembers who wrote a block, for when the result turns out to be lost.
-    fn sample(&mut self, address: usize, site: &'static Site) {
+    fn sample(&mut self, address: usize, site: &'static Guard) {
         if site.count_sample() {
             self.state.sampled.push(site);
         }
@@ -125,15 +125,16 @@ impl Thread<'_> {
     /// A bad value has decided something. If that is an address, `address` is it, and else all ones.
     pub fn used(&mut self, label: Label, address: usize) {
         self.state.explained = Some(address).filter(|&it| it != usize::MAX);
-        lock(&self.state.launch.evidence).prove(label.suspect(), |_| self.core.backtrace());
+        lock(&self.state.launch.observations)
+            .confirm_at(label.candidate(), |_| self.core.backtrace());
     }
 
     /// A bad value has been copied as it is: `to` memory unless that is null, and straight `from`
     /// memory unless that is.
     pub fn moved(&mut self, label: Label, to: usize, from: usize, bytes: usize) {
         if !label.is_excusable() {
-            return lock(&self.state.launch.evidence)
-                .prove(label.suspect(), |_| self.core.backtrace());
+            return lock(&self.state.launch.observations)
+                .confirm_at(label.candidate(), |_| self.core.backtrace());
         }
         // The runtime reads stacks and its own buffers as it pleases.
         let is_tracked =
@@ -161,7 +162,7 @@ impl Thread<'_> {
 }
 
 /// Whether `range`, which has unset bytes, could be part of a structure that is being copied.
-fn may_be_copied(block: &Block, range: &Range<usize>, site: &Site) -> bool {
+fn may_be_copied(block: &Block, range: &Range<usize>, site: &Guard) -> bool {
     let states = shadow::some(range.clone());
     if states & (READABLE | COPY_OF_UNTOUCHED) == 0 {
         return block.is_padding(range);

@@ -2,10 +2,10 @@
 
 use super::thread::Thread;
 use crate::checker::checker;
-use crate::evidence::{Offence, Problem};
 use crate::memory::Storage;
 use crate::memory::state::{UNSET, VALID};
-use crate::place::Place;
+use crate::observations::{BadAccess, Problem};
+use crate::position::Position;
 
 impl Thread<'_> {
     /// The block that the program gets in place of the `real` one.
@@ -15,7 +15,7 @@ impl Thread<'_> {
         }
         let (storage, state) =
             if is_local { (Storage::Local, VALID) } else { (Storage::Heap, UNSET) };
-        let (place, memory) = (Place::Kernel(self.core.backtrace()), &mut checker().memory);
+        let (place, memory) = (Position::Kernel(self.core.backtrace()), &mut checker().memory);
         let Some(block) = memory.allocate(storage, bytes, state, None) else { return 0 };
         (block.real, block.subject.created) = (real, place);
         block.subject.extent.start
@@ -26,7 +26,7 @@ impl Thread<'_> {
         if address == 0 {
             return 0;
         }
-        let place = Place::Kernel(self.core.backtrace());
+        let place = Position::Kernel(self.core.backtrace());
         let site = place.identity() as usize;
         let mut checker = checker();
         let block = checker.memory.find(address);
@@ -41,7 +41,7 @@ impl Thread<'_> {
         let subject = block.map(|block| block.subject.clone());
         drop(checker);
         let bytes = address..address;
-        self.convict(Offence {
+        self.report(BadAccess {
             problem,
             is_write: false,
             subject,

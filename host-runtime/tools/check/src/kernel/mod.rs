@@ -2,11 +2,11 @@
 
 mod access;
 mod barriers;
+mod bounds;
+mod conclusion;
 mod heap;
 mod hooks;
-mod monitor;
+mod subscriber;
 mod thread;
-mod trespass;
-mod verdict;
 
-pub use monitor::Kernels;
+pub use subscriber::Kernels;

@@ -1,49 +1,50 @@
 //! What one core keeps during a launch, and a thread's view of that.
 
-use std::cell::Cell;
-use std::ptr;
 use std::sync::Arc;
 
 use ferry_os::lock;
-use ferry_plugin_vgpu::monitor::Core;
+use ferry_plugin_vgpu::events::{Core, CoreSubscriber, Event};
 
-use super::barriers::Barriers;
-use crate::evidence::{Launch, Offence, Problem};
-use crate::site::Site;
-
-thread_local! {
-    /// It has no destructor, since kernels may run while their thread ends.
-    static CORE: Cell<*mut CoreState> = const { Cell::new(ptr::null_mut()) };
-}
+use super::barriers;
+use crate::guard::Guard;
+use crate::memory::shadow;
+use crate::memory::state::VALID;
+use crate::observations::{BadAccess, Launch, Problem};
 
 pub struct CoreState {
     pub launch: Arc<Launch>,
-    pub barriers: Barriers,
-    pub sampled: Vec<&'static Site>,
+    /// Only a team's first divergent barrier is told, since the rest follow from it.
+    has_diverged: bool,
+    pub sampled: Vec<&'static Guard>,
     /// An address that was just reported as made from a bad value, which explains where it leads.
     pub explained: Option<usize>,
 }
 
 impl CoreState {
-    pub fn begin(launch: Arc<Launch>, core: Core<'_>) {
-        let barriers = Barriers::new(core.threads(), launch.is_bare);
-        let state = Self { launch, barriers, sampled: Vec::new(), explained: None };
-        CORE.set(Box::into_raw(Box::new(state)));
+    pub fn new(launch: Arc<Launch>, core: Core<'_>) -> Self {
+        core.shared_memory().for_each(|(_, extent)| shadow::fill(extent, VALID));
+        Self { launch, has_diverged: false, sampled: Vec::new(), explained: None }
+    }
+}
+
+impl CoreSubscriber for CoreState {
+    fn on_event(&mut self, core: Core<'_>, event: Event<'_>) {
+        match event {
+            Event::TeamBegin => self.has_diverged = false,
+            Event::Barrier(meeting) if !self.has_diverged => {
+                if let Some(divergence) = barriers::divergence(&self.launch, core, meeting) {
+                    self.has_diverged = true;
+                    lock(&self.launch.observations).note_divergence(divergence);
+                }
+            }
+            Event::DriverRead(memory) => _ = shadow::note_read(memory),
+            _ => {}
+        }
     }
 
-    /// # Safety
-    /// This thread's core has begun and not ended, and nothing else is using its state.
-    #[inline]
-    pub unsafe fn current<'a>() -> &'a mut Self {
-        // SAFETY: the caller's promise.
-        unsafe { &mut *CORE.get() }
-    }
-
-    /// # Safety
-    /// As for [`CoreState::current`].
-    pub unsafe fn end() -> Box<Self> {
-        // SAFETY: `begin` made this box.
-        unsafe { Box::from_raw(CORE.replace(ptr::null_mut())) }
+    fn on_end(self: Box<Self>, core: Core<'_>) {
+        core.shared_memory().for_each(|(_, extent)| shadow::fill(extent, 0));
+        lock(&self.launch.observations).sampled.extend(self.sampled);
     }
 }
 
@@ -58,24 +59,23 @@ impl Thread<'_> {
     /// The caller is a hook.
     #[inline]
     pub unsafe fn current() -> Self {
-        // SAFETY: a core has its state from before its first thread until after its last, and no
-        // other thread of the core runs until the hook returns.
-        unsafe { Self { core: Core::current(), state: CoreState::current() } }
+        // SAFETY: no other thread of the core runs until the hook returns.
+        unsafe { Self { core: Core::current(), state: Core::current().subscriber() } }
     }
 
-    /// Notes an offence, and returns the number of its suspect, unless it follows from another.
-    pub fn suspect(&mut self, offence: Offence) -> Option<usize> {
-        let is_stray = matches!(offence.problem, Problem::Outside | Problem::Unmapped);
-        if is_stray && self.state.explained.take() == Some(offence.bytes.start) {
+    /// Notes a bad access, and returns the number of its candidate, unless it follows from another.
+    pub fn candidate(&mut self, access: BadAccess) -> Option<usize> {
+        let is_stray = matches!(access.problem, Problem::Outside | Problem::Unmapped);
+        if is_stray && self.state.explained.take() == Some(access.bytes.start) {
             return None;
         }
-        Some(lock(&self.state.launch.evidence).suspect(offence, self.core))
+        Some(lock(&self.state.launch.observations).candidate(access, self.core))
     }
 
-    /// Notes an offence that needs no further proof.
-    pub fn convict(&mut self, offence: Offence) {
-        if let Some(index) = self.suspect(offence) {
-            lock(&self.state.launch.evidence).convict(index);
+    /// Notes a bad access that is a finding whatever follows.
+    pub fn report(&mut self, access: BadAccess) {
+        if let Some(index) = self.candidate(access) {
+            lock(&self.state.launch.observations).confirm(index);
         }
     }
 }

@@ -4,14 +4,14 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferry_plugin_vgpu::monitor::Backtrace;
+use ferry_plugin_vgpu::events::Backtrace;
 use ferry_runtime::mapping::Variable;
 use rustc_hash::FxBuildHasher;
 
 use super::mirror::Mirror;
 use super::shadow;
 use super::state::{BY_KERNEL, VALUELESS};
-use crate::place::{KernelName, Place};
+use crate::position::{KernelName, Position};
 
 /// The stores to one block that are remembered.
 const MOST_WRITERS: usize = 16;
@@ -46,8 +46,8 @@ pub struct Subject {
     pub extent: Range<usize>,
     /// The address of element 0, which for a section lies outside it.
     pub origin: usize,
-    pub created: Place,
-    pub freed: Option<Place>,
+    pub created: Position,
+    pub freed: Option<Position>,
     /// For when it has no name: its number among its latest kernel's blocks, or else its directive's.
     pub ordinal: usize,
 }
@@ -59,7 +59,7 @@ impl Subject {
             variable,
             origin: extent.start,
             extent,
-            created: Place::Unknown,
+            created: Position::Unknown,
             freed: None,
             ordinal: 0,
         }
@@ -118,6 +118,8 @@ pub struct Block {
     pub alignment: usize,
     /// The latest that was given it.
     pub kernel: Option<Arc<KernelName>>,
+    /// How many that were given it have not ended.
+    pub running_kernels: u32,
     /// Whether a read of such bytes has been reported, of which their copy back is only a sequel.
     pub was_read_unset: bool,
     pub was_read_stale: bool,
@@ -136,6 +138,7 @@ impl Block {
             writers: Vec::new(),
             alignment: 0,
             kernel: None,
+            running_kernels: 0,
             was_read_unset: false,
             was_read_stale: false,
             real: 0,

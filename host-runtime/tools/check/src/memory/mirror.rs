@@ -83,7 +83,8 @@ impl Mirror {
 
     fn device_bytes<'a>(&self, range: &Range<usize>) -> &'a [u8] {
         assert!(self.device <= range.start && range.end <= self.extent().end);
-        // SAFETY: the virtual GPU's memory is the process's, and none of its kernels is running.
+        // SAFETY: the virtual GPU's memory is the process's, and no kernel is using this block, unless the
+        // program has a race.
         unsafe { slice::from_raw_parts(range.start as *const u8, range.len()) }
     }
 

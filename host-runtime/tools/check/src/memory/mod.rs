@@ -17,7 +17,7 @@ use ferry_os::physical_memory_bytes;
 use ferry_runtime::mapping::{HostRange, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::place::Place;
+use crate::position::Position;
 use arena::Arena;
 pub use block::{Block, Storage, Subject, Writer};
 pub use mirror::Mirror;
@@ -30,7 +30,7 @@ const MOST_SMALL_ROOMY_BLOCKS: usize = 256;
 /// How often the same host bytes get new addresses. After that they are in a loop, where touching
 /// new pages would cost more than the kernel.
 const FRESH_ROUNDS: u32 = 3;
-const MOST_HABITS: usize = 1024;
+const MOST_HOST_KEYS: usize = 1024;
 const MOST_WARM_BLOCKS: usize = 64;
 
 /// Host changes are looked for in all mappings before each launch, as long as they are this few and
@@ -39,7 +39,7 @@ const FEW_MAPPINGS: usize = 64;
 const SMALL_MAPPING_BYTES: usize = 16 << 10;
 
 /// What a block stands for: its host address and size.
-pub type Habit = (usize, usize);
+pub type HostKey = (usize, usize);
 
 #[derive(Default)]
 pub struct Memory {
@@ -52,10 +52,10 @@ pub struct Memory {
     buffers: BTreeMap<usize, usize>,
     arena: Arena,
     small_roomy_blocks: usize,
-    rounds: FxHashMap<Habit, u32>,
-    habits: FxHashMap<usize, Habit>,
+    rounds: FxHashMap<HostKey, u32>,
+    host_keys: FxHashMap<usize, HostKey>,
     /// Freed blocks that keep their pages for the next round, oldest first.
-    warm: VecDeque<(Habit, usize)>,
+    warm: VecDeque<(HostKey, usize)>,
     /// Of the blocks that are live or warm, and the most that live ones ever had.
     resident_bytes: usize,
     live_bytes: usize,
@@ -84,13 +84,13 @@ impl Memory {
         self.blocks.values().filter(|block| block.is_live())
     }
 
-    /// Makes a block whose bytes have `state`. Each of a kernel's own has no `habit`.
+    /// Makes a block whose bytes have `state`. Each of a kernel's own has no `host_key`.
     pub fn allocate(
         &mut self,
         storage: Storage,
         bytes: usize,
         state: u8,
-        habit: Option<Habit>,
+        host_key: Option<HostKey>,
     ) -> Option<&mut Block> {
         if bytes >= LARGE_BYTES && bytes as u64 > physical_memory_bytes() {
             return None;
@@ -100,7 +100,7 @@ impl Memory {
         let warm = self
             .warm
             .iter()
-            .position(|&(it, _)| Some(it) == habit)
+            .position(|&(it, _)| Some(it) == host_key)
             .and_then(|it| self.warm.remove(it));
         let place = match warm {
             Some((_, key)) => {
@@ -113,7 +113,7 @@ impl Memory {
             return None;
         };
         self.small_roomy_blocks += usize::from(bytes < LARGE_BYTES && arena::is_roomy(&slot));
-        self.habits.extend(habit.map(|habit| (slot.start, habit)));
+        self.host_keys.extend(host_key.map(|host_key| (slot.start, host_key)));
         let extent = start..start + bytes;
         pages::expect_dense(&extent);
         shadow::prepare(extent.clone(), state);
@@ -133,7 +133,7 @@ impl Memory {
     }
 
     /// Frees the block at `start`, which came from [`Memory::allocate`] for `bytes`.
-    pub fn free(&mut self, start: usize, bytes: usize, place: Place) {
+    pub fn free(&mut self, start: usize, bytes: usize, place: Position) {
         let Some(block) = self.find_mut(start).filter(|it| it.is_live()) else { return };
         block.subject.freed = Some(place);
         (block.mirrors, block.writers, block.kernel) = Default::default();
@@ -142,19 +142,19 @@ impl Memory {
         self.live_bytes -= bytes;
         self.small_roomy_blocks -= usize::from(bytes < LARGE_BYTES && arena::is_roomy(&slot));
 
-        if self.rounds.len() > MOST_HABITS {
+        if self.rounds.len() > MOST_HOST_KEYS {
             self.rounds.clear();
         }
-        let habit = self.habits.remove(&slot.start).filter(|&habit| {
-            let rounds = self.rounds.entry(habit).or_default();
+        let host_key = self.host_keys.remove(&slot.start).filter(|&host_key| {
+            let rounds = self.rounds.entry(host_key).or_default();
             *rounds = rounds.saturating_add(1);
             *rounds >= FRESH_ROUNDS
         });
-        if habit.is_some() || !arena::is_roomy(&slot) {
+        if host_key.is_some() || !arena::is_roomy(&slot) {
             shadow::fill(start..start + bytes, 0);
         }
-        match habit {
-            Some(habit) => self.warm.push_back((habit, slot.start)),
+        match host_key {
+            Some(host_key) => self.warm.push_back((host_key, slot.start)),
             None => {
                 self.resident_bytes -= bytes;
                 self.arena.give_back(&slot);
@@ -221,13 +221,15 @@ impl Memory {
     }
 
     /// Marks what the host has changed in `blocks` of the device `owner`, which is about to run a kernel.
+    /// A block that another kernel is using keeps its states, since that kernel changes them too.
     pub fn mark_host_changes(&mut self, owner: usize, blocks: &[usize]) {
         let is_small = |key: &&usize| self.blocks[key].subject.extent.len() <= SMALL_MAPPING_BYTES;
         let all = self.lasting.iter().take_while(|_| self.lasting.len() <= FEW_MAPPINGS);
         let others: Vec<_> =
             all.filter(is_small).filter(|key| !blocks.contains(key)).copied().collect();
         for key in blocks.iter().chain(&others) {
-            let mirrors = self.blocks.get_mut(key).into_iter().flat_map(|it| &mut it.mirrors);
+            let idle = self.blocks.get_mut(key).filter(|it| it.running_kernels == 0);
+            let mirrors = idle.into_iter().flat_map(|it| &mut it.mirrors);
             mirrors.filter(|it| it.owner == owner).for_each(|it| it.mark_changes(&it.extent()));
         }
     }

@@ -37,7 +37,7 @@ pub fn hash(bytes: &[u8]) -> u64 {
     hasher.finish() & MASK
 }
 
-/// The [`hash`] of device memory, read behind the observers' backs.
+/// The [`hash`] of device memory, read behind the tools' backs.
 ///
 /// # Safety
 /// The range is allocated.

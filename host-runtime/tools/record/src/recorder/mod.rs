@@ -1,4 +1,4 @@
-//! Recording: joins a [`Session`] to the runtime, as its interceptor and an observer.
+//! Recording: joins a [`Session`] to the runtime, as a tool that takes over the device's memory.
 
 mod arena;
 mod capture;
@@ -11,9 +11,7 @@ mod tally;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use ferry_runtime::plugin::{self, DeviceAddr, Queue};
-use ferry_runtime::{
-    Allocation, Context, Device, Event, Interceptor, KernelLaunch, Observer, Runtime,
-};
+use ferry_runtime::{Allocation, Context, Device, Event, Interceptor, KernelLaunch, Runtime, Tool};
 use ferry_settings::stderr;
 pub use options::{JOURNAL_VARIABLE, Launches, Line, RecordOptions, ReportTarget};
 use session::Session;
@@ -38,23 +36,8 @@ pub fn start_recording(options: RecordOptions) -> Result<()> {
     }
     let twice = |_| Error::Activation("this process is recording already".to_owned());
     OPTIONS.set(options).map_err(twice)?;
-    runtime.intercept(take_over);
-    ferry_runtime::attach(&Watcher);
+    ferry_runtime::attach(&Recording);
     Ok(())
-}
-
-fn take_over(
-    device: &'static Device,
-    driver: &Arc<dyn plugin::Device>,
-) -> ferry_runtime::Result<Option<Box<dyn Interceptor>>> {
-    // Each plugin has a device of that index. The first to start is the one that is recorded.
-    static STARTING: Mutex<()> = Mutex::new(());
-    let _starting = lock(&STARTING);
-    let is_wanted = |it: &&RecordOptions| it.device == device.index() && SESSION.get().is_none();
-    let Some(options) = OPTIONS.get().filter(is_wanted) else { return Ok(None) };
-    let session = Session::new(device, driver, options, |folder| Box::new(Files { folder }));
-    let session = session.map_err(ferry_runtime::Error::Request)?;
-    Ok(Some(Box::new(Recorder(SESSION.get_or_init(|| Mutex::new(session))))))
 }
 
 struct Recorder(&'static Mutex<Session>);
@@ -93,9 +76,25 @@ impl Interceptor for Recorder {
     }
 }
 
-struct Watcher;
+struct Recording;
 
-impl Observer for Watcher {
+impl Tool for Recording {
+    fn intercept(
+        &self,
+        device: &'static Device,
+        driver: &Arc<dyn plugin::Device>,
+    ) -> ferry_runtime::Result<Option<Box<dyn Interceptor>>> {
+        // Each plugin has a device of that index. The first to start is the one that is recorded.
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _starting = lock(&STARTING);
+        let is_wanted =
+            |it: &&RecordOptions| it.device == device.index() && SESSION.get().is_none();
+        let Some(options) = OPTIONS.get().filter(is_wanted) else { return Ok(None) };
+        let session = Session::new(device, driver, options, |folder| Box::new(Files { folder }));
+        let session = session.map_err(ferry_runtime::Error::Request)?;
+        Ok(Some(Box::new(Recorder(SESSION.get_or_init(|| Mutex::new(session))))))
+    }
+
     fn on_event(&self, context: &Context, event: &Event<'_>) {
         use Event::{ConstructBegin, ImageLoaded, ImageUnloaded};
         if let (ImageLoaded(_) | ImageUnloaded(_) | ConstructBegin(_), Some(session)) =

@@ -14,7 +14,7 @@ use ferry_settings::{Process, stderr};
 use super::arena::Arena;
 use super::capture::{Still, describe};
 use super::images::Images;
-use super::tally::{Tally, Verdict};
+use super::tally::{Decision, Tally};
 use super::{RecordOptions, ReportTarget};
 use crate::arena::announce;
 use crate::format::{Contents, Format, OpenRecord, draft};
@@ -110,16 +110,21 @@ impl Session {
     /// # Safety
     /// The device is idle, and stays so until this returns.
     pub unsafe fn before_launch(&mut self, context: &Context, launch: &KernelLaunch) {
-        let verdict = self.tally.count(launch, context.location(), self.options);
+        // A launch that is no construct's has had no earlier chance.
+        let addresses =
+            self.images.read_initial_addresses(self.device, &self.arena, &mut self.memory);
+        addresses.unwrap_or_else(stderr::warn);
+        let decision = self.tally.count(launch, context.location(), self.options);
         self.images.locate(self.device, &launch.kernel);
         // SAFETY: the same contract.
-        let saved = verdict.is_saved.then(|| unsafe { self.save_inputs(context, launch, verdict) });
+        let saved =
+            decision.is_saved.then(|| unsafe { self.save_inputs(context, launch, decision) });
         let record = saved.transpose().unwrap_or_else(|error| {
-            let (number, kernel) = (verdict.number, launch.kernel.name());
+            let (number, kernel) = (decision.number, launch.kernel.name());
             self.fail(format_args!("launch {number} of {kernel} is not recorded: {error}"));
             None
         });
-        self.running = Some(Running { number: verdict.number, record, start: Instant::now() });
+        self.running = Some(Running { number: decision.number, record, start: Instant::now() });
     }
 
     /// # Safety
@@ -128,15 +133,16 @@ impl Session {
         &mut self,
         context: &Context,
         launch: &KernelLaunch,
-        verdict: Verdict,
+        decision: Decision,
     ) -> Result<(Description, Box<dyn OpenRecord>)> {
         let image = launch.kernel.image();
         // SAFETY: the device is idle.
         let variables = unsafe { self.images.variables(image, &mut self.memory)? };
-        let about = describe(context, launch, verdict.number, &self.arena, &self.images, variables);
+        let about =
+            describe(context, launch, decision.number, &self.arena, &self.images, variables);
         // SAFETY: the device is idle, and the description's variables are this image's.
         let mut contents = unsafe { Still::new(image, &self.arena, &mut self.memory) };
-        let record = self.format.save_inputs(&about, verdict.serial, &mut contents)?;
+        let record = self.format.save_inputs(&about, decision.serial, &mut contents)?;
         self.add_to_journal(&record.path());
         Ok((about, record))
     }

@@ -44,7 +44,7 @@ struct Row {
 
 /// What is to become of one launch.
 #[derive(Clone, Copy)]
-pub struct Verdict {
+pub struct Decision {
     /// Which launch of its kernel it is, from 1.
     pub number: u64,
     pub is_saved: bool,
@@ -62,7 +62,7 @@ impl Tally {
         launch: &KernelLaunch,
         location: &'static SourceLocation,
         options: &RecordOptions,
-    ) -> Verdict {
+    ) -> Decision {
         let name = launch.kernel.name();
         let kernel = self.kernels.entry(name.to_owned()).or_insert_with(|| KernelTally {
             location,
@@ -84,7 +84,7 @@ impl Tally {
         };
         let is_saved = kernel.is_selected && is_wanted;
         instance.was_saved |= is_saved;
-        Verdict { number, is_saved, serial }
+        Decision { number, is_saved, serial }
     }
 
     /// Lists the record of a launch that has been counted.

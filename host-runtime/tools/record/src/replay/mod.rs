@@ -112,7 +112,7 @@ impl<'r> Replay<'r> {
     /// Points each argument that pointed at a global or a function at the same here, and tells which did.
     fn mend_arguments(&mut self) -> Vec<bool> {
         let about = self.record.description();
-        let mend = |(position, (word, bytes)): (usize, (u64, &mut [u8]))| {
+        let fix = |(position, (word, bytes)): (usize, (u64, &mut [u8]))| {
             let here = |it: &LiveGlobal<'_>| {
                 Some(it.address + it.saved.about.offset_of(DeviceAddr(word))?)
             };
@@ -128,7 +128,7 @@ impl<'r> Replay<'r> {
             .argument_words()
             .zip(self.arguments.chunks_mut(WORD_BYTES))
             .enumerate()
-            .map(mend)
+            .map(fix)
             .collect()
     }
 

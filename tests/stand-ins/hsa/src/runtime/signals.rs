@@ -3,7 +3,7 @@
 use std::process;
 
 use ferry_plugin::Error;
-use ferry_stand_in::{Misuse, Node, PATIENCE, Work, require};
+use ferry_stand_in::{Misuse, Node, TIMEOUT, Work, require};
 
 use super::agents::agent_of;
 use super::queues::Slot;
@@ -150,7 +150,7 @@ entry_points! {
     value fn hsa_signal_load_scacquire(runtime, handle: usize) -> i64 {
         let signal = runtime.signals.get(handle)?;
         signal.reads += 1;
-        if signal.reads > PATIENCE { runtime.finish(handle) } else { Ok(signal.value) }
+        if signal.reads > TIMEOUT { runtime.finish(handle) } else { Ok(signal.value) }
     }
 
     value fn hsa_signal_wait_scacquire(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ptr;
 
 use ferry_plugin::Error;
-use ferry_stand_in::{Node, PATIENCE, Work, require};
+use ferry_stand_in::{Node, TIMEOUT, Work, require};
 
 use super::devices::{COMPUTE_GROUP, ticks};
 use super::*;
@@ -150,7 +150,7 @@ entry_points! {
     fn zeEventQueryStatus(driver, event: usize) {
         match &mut driver.events.get(event)?.state {
             State::Signalled => Ok(()),
-            &mut State::Pending { command, queries: PATIENCE } => driver.run(command),
+            &mut State::Pending { command, queries: TIMEOUT } => driver.run(command),
             State::Pending { queries, .. } => {
                 *queries += 1;
                 Err(ZE_RESULT_NOT_READY.into())

@@ -14,7 +14,7 @@ mod rounding;
 
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{
-    Builder, Comparison, Function, Instruction, Opcode, Place, Type, TypeKind, Value,
+    AttributeIndex, Builder, Comparison, Function, Instruction, Opcode, Type, TypeKind, Value,
 };
 use ferry_plugin::{Error, Result};
 
@@ -124,7 +124,7 @@ fn build<'m>(
     lower: impl FnOnce(&Body<'m>) -> Option<Value<'m>>,
 ) -> Option<Function<'m>> {
     let (function, b) = emit::helper(module, name, ty);
-    function.add_attribute(Place::Function, "alwaysinline", 0);
+    function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
     let (result, arguments) = (function.result_type(), function.parameters());
     let body = Body { b, arguments, result, card: card.clone() };
     let Some(value) = lower(&body) else {

@@ -1,0 +1,97 @@
+//! Makes an image tell its subscribers of events, and lets them add code of their own.
+
+use ferry_jit::llvm::Module;
+use ferry_jit::llvm::ir::{AttributeIndex, Builder, Instruction, Opcode, Symbol, Type, Value};
+use ferry_plugin::Result;
+
+use super::emit::{self, register};
+use super::probes::{Probe, Probes};
+use crate::events::{SYMBOL_PREFIX, Site, SiteKind, Subscriber};
+use crate::services;
+
+/// Returns the sites, by number.
+pub fn instrument(module: &mut Module<'_>, subscribers: &[&dyn Subscriber]) -> Result<Vec<Site>> {
+    if subscribers.is_empty() {
+        return Ok(Vec::new());
+    }
+    subscribers.iter().try_for_each(|it| it.prepare(module))?;
+    let wanted_by =
+        |site: &Site| subscribers.iter().rfold(0, |all, it| all << 1 | u8::from(it.wants(site)));
+    let (mut probes, mut definitions) = (Probes::find(module, wanted_by), Vec::new());
+    for (index, subscriber) in subscribers.iter().enumerate() {
+        probes.subscriber = index;
+        definitions.push(subscriber.instrument(&probes));
+    }
+    probes.all.iter().for_each(|probe| announce(&probes, probe));
+    let sites = probes.numbered.take();
+    drop(probes);
+    definitions.iter().try_for_each(|text| module.link_text(text))?;
+    Ok(sites)
+}
+
+fn call<'m>(b: &Builder<'m>, service: &str, arguments: &[Value<'m>]) {
+    b.call_named(&format!("{SYMBOL_PREFIX}{service}"), b.module.void_type(), arguments);
+}
+
+fn announce<'m>(probes: &Probes<'m>, probe: &Probe<'m>) {
+    let (module, instruction) = (probes.module, probe.instruction);
+    let is_meeting = matches!(probe.site.kind, SiteKind::Barrier { .. } | SiteKind::Warp { .. });
+    if probe.site.subscribers == 0 && !is_meeting {
+        return;
+    }
+    let b = Builder::before(module, instruction);
+    let (id, operands) = (probes.id(probe).0, instruction.operands());
+    if is_meeting {
+        emit::write(&b, register!(meeting_site), b.i32(id + 1));
+        // The scheduler does the waiting, so that the loop which follows has none left to do.
+        if instruction.is(Opcode::ATOMIC_RMW) {
+            call(&Builder::after(module, instruction), services::COUNTED_BARRIER, &[operands[1]]);
+        }
+        return;
+    }
+    let (address, number) = match probe.site.kind {
+        SiteKind::Mark(_) => (Some(operands[1]), Some(operands[2])),
+        SiteKind::Branch => (None, Some(operands[0])),
+        _ => (probe.address.map(|(address, _)| address), probe.bytes),
+    };
+    let [pointer, word] = [module.pointer_type(0), module.integer_type(64)];
+    let resize =
+        |value: Option<Value<'m>>, ty: Type<'m>| value.map_or(ty.zero(), |it| b.resize(it, ty));
+    let arguments = [b.i32(id), resize(address, pointer), resize(number, word)];
+    call(&b, services::EVENT, &arguments);
+    if matches!(probe.site.kind, SiteKind::Access(it) if it.atomicity.is_some()) {
+        call(&Builder::after(module, instruction), services::ATOMIC_DONE, &arguments);
+    }
+}
+
+/// The call that tells of the end of `atomic`, or else `atomic`. No other thread may run between the two.
+pub fn end_of(atomic: Instruction<'_>) -> Instruction<'_> {
+    let is_done = |it: &Instruction<'_>| {
+        it.callee().is_some_and(|it| it.name().ends_with(services::ATOMIC_DONE))
+    };
+    atomic.next().filter(is_done).unwrap_or(atomic)
+}
+
+/// Turns the symbols that subscribers supply, and the calls above, into imports.
+pub fn import(module: &Module<'_>) {
+    let is_supplied = |it: Symbol<'_>| it.is_declaration() && it.name().starts_with(SYMBOL_PREFIX);
+    for declared in module.functions().into_iter().filter(|it| is_supplied(**it)) {
+        let name = declared.name();
+        let (function, b) = emit::helper(module, &name, declared.content_type());
+        function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
+        b.ret(Some(emit::call(&b, &name, function.result_type(), &function.parameters())));
+        // Calls that were merged would have no one source line.
+        emit::thunk(module, &name)
+            .inspect(|it| it.add_attribute(AttributeIndex::Function, "nomerge", 0));
+        if declared.has_attribute(AttributeIndex::Function, "cold") {
+            emit::mark_rare(module, &name);
+        }
+        declared.replace_uses_with(function.value());
+        declared.erase();
+    }
+    for variable in module.variables().into_iter().filter(|it| is_supplied(**it)) {
+        variable.set_initialiser(variable.content_type().zero());
+        variable.make_local();
+        variable.set_name(&format!("{}{}", emit::IMPORT, variable.name()));
+    }
+}

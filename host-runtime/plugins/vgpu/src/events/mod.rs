@@ -1,0 +1,156 @@
+//! Kernel events: what happens inside kernels, for tools.
+//!
+//! - Each instruction that can make an [`Event`] is a [`Site`]. Sites are found while the image is still
+//!   the GPU's, so they have the ordering and scope that lowering erases.
+//! - A [`Subscriber`] hears the sites that it wants. Where a call for each would cost too much, as at
+//!   every load, it adds code of its own at their [`Probe`]s instead.
+//! - Barriers and warp operations are told once they complete, as the scheduler saw them.
+//! - Events name a core, a team and a thread, and say nothing of how threads take turns. Those of one
+//!   team come on one host thread, in an order in which the team could have run.
+
+mod meeting;
+mod site;
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use ferry_jit::llvm::Module;
+use ferry_os::lock;
+use ferry_plugin::{LaunchId, Result};
+pub use meeting::Meeting;
+pub use site::{Access, Atomicity, Scope, Site, SiteId, SiteKind, SourceLine};
+
+pub use crate::compile::{Probe, Probes};
+use crate::library::Library;
+pub use crate::processor::{Backtrace, Core};
+
+/// Starts the name of each function or pointer variable that a subscriber's own code declares, and that
+/// [`Subscriber::symbol`] supplies. If a function is `cold`, a call costs more and the code around it less.
+pub const SYMBOL_PREFIX: &str = "subscriber.";
+
+pub(crate) const MAX_SUBSCRIBERS: usize = 4;
+
+/// Something that happened on a [`Core`].
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A team starts.
+    TeamBegin,
+    /// Every thread of the team has ended.
+    TeamEnd,
+    /// The running thread is about to touch this memory.
+    Access(SiteId, Range<usize>),
+    /// It has just made an atomic access there.
+    AtomicDone(SiteId, Range<usize>),
+    /// It passes a fence.
+    Fence(SiteId),
+    /// It branches on this value.
+    Branch(SiteId, u64),
+    /// It passes a mark of the device runtime, with an address and a number.
+    Mark(SiteId, usize, u64),
+    /// It is about to end.
+    ThreadEnd,
+    /// Threads have met at a barrier, or never will. None of them has gone on yet.
+    Barrier(Meeting<'a>),
+    /// Lanes have met in a warp operation, likewise.
+    Warp(Meeting<'a>),
+    /// The driver reads this memory for the running thread, as it does the strings of a `printf`.
+    DriverRead(Range<usize>),
+}
+
+/// A tool that watches every image and launch.
+pub trait Subscriber: Send + Sync {
+    /// Tells what it does to an image from what any other does, in the cache of compiled images.
+    fn name(&self) -> &str;
+
+    /// Changes an image before its sites are found.
+    fn prepare(&self, _module: &mut Module<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether it is to hear the events of `site`. Every subscriber hears barriers and warp operations.
+    fn wants(&self, site: &Site) -> bool;
+
+    /// Adds code of its own, and returns the IR of any functions which that calls. It erases no probe.
+    fn instrument(&self, _probes: &Probes<'_>) -> String {
+        String::new()
+    }
+
+    /// The address of a function, or the value of a variable, by its name after [`SYMBOL_PREFIX`].
+    fn symbol(&self, _name: &str) -> Option<usize> {
+        None
+    }
+
+    /// An image is now in `memory`, with the variables that it `exports` and all others.
+    fn on_load(&self, _memory: Range<usize>, _exports: &[(&str, Range<usize>)]) {}
+
+    /// The image in `memory` is about to go.
+    fn on_unload(&self, _memory: Range<usize>) {}
+
+    /// A device has handed out `memory`.
+    fn on_allocate(&self, _memory: Range<usize>) {}
+
+    /// It is about to take it back.
+    fn on_free(&self, _memory: Range<usize>) {}
+
+    /// The launch that the host runtime knows as `id` is about to run.
+    fn on_launch(&self, id: LaunchId) -> Arc<dyn LaunchSubscriber>;
+}
+
+/// Watches one launch.
+pub trait LaunchSubscriber: Send + Sync {
+    /// A core joins in, to run one team at a time.
+    fn on_core_begin(self: Arc<Self>, core: Core<'_>) -> Box<dyn CoreSubscriber>;
+
+    /// Every core has left.
+    fn on_end(&self, failed: bool);
+}
+
+/// Watches one core's part in a launch.
+pub trait CoreSubscriber: Any {
+    /// Something happened.
+    fn on_event(&mut self, core: Core<'_>, event: Event<'_>);
+
+    /// The core leaves.
+    fn on_end(self: Box<Self>, core: Core<'_>);
+}
+
+static SUBSCRIBERS: Mutex<Vec<&'static dyn Subscriber>> = Mutex::new(Vec::new());
+
+/// Lets `subscriber` watch the images that load from now on.
+///
+/// # Panics
+/// If there are four already.
+pub fn subscribe(subscriber: &'static dyn Subscriber) {
+    let mut all = lock(&SUBSCRIBERS);
+    assert!(all.len() < MAX_SUBSCRIBERS, "the virtual GPU has too many subscribers");
+    all.push(subscriber);
+}
+
+pub(crate) fn subscribers() -> Vec<&'static dyn Subscriber> {
+    lock(&SUBSCRIBERS).clone()
+}
+
+/// The subscribers that a library was compiled for. They know of it for as long as this lives.
+pub(crate) struct Subscription {
+    subscribers: Vec<&'static dyn Subscriber>,
+    library: Arc<Library>,
+}
+
+impl Subscription {
+    pub fn new(subscribers: Vec<&'static dyn Subscriber>, library: Arc<Library>) -> Self {
+        subscribers.iter().for_each(|it| it.on_load(library.memory.clone(), &library.variables()));
+        Self { subscribers, library }
+    }
+
+    pub fn begin_launch(&self, id: LaunchId) -> Vec<Arc<dyn LaunchSubscriber>> {
+        self.subscribers.iter().map(|it| it.on_launch(id)).collect()
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.subscribers.iter().for_each(|it| it.on_unload(self.library.memory.clone()));
+    }
+}

@@ -1,0 +1,141 @@
+//! Follows what the host does: it gives the virtual GPU its memory, and keeps the shadow in step with
+//! each mapping and copy.
+
+mod allocator;
+mod launches;
+mod mappings;
+mod transfers;
+
+use std::ptr;
+use std::sync::Arc;
+
+use ferry_plugin_vgpu::events::Subscriber;
+use ferry_runtime::mapping::MappingEvent;
+use ferry_runtime::{
+    Allocation, Context, Device, Event, Interceptor, Operation, PluginKind, Purpose, Result,
+    Runtime, Tool, plugin,
+};
+
+use crate::checker::{Checker, checker};
+use crate::position::Position;
+use crate::report::Kind;
+use crate::{explain, kernel};
+use allocator::Allocator;
+
+pub struct Checking;
+
+impl Tool for Checking {
+    fn intercept(
+        &self,
+        device: &'static Device,
+        _: &Arc<dyn plugin::Device>,
+    ) -> Result<Option<Box<dyn Interceptor>>> {
+        Ok((device.kind() == PluginKind::Vgpu).then(|| Box::new(Allocator) as _))
+    }
+
+    fn subscriber(&self) -> Option<&'static dyn Subscriber> {
+        Some(&kernel::Kernels)
+    }
+
+    fn on_event(&self, context: &Context, event: &Event<'_>) {
+        let checker = &mut *checker();
+        checker.on_any_device(context, event);
+        if context.device.kind() == PluginKind::Vgpu {
+            checker.on_virtual_gpu(context, event);
+        } else if let Event::Submitting(_, operation) = event {
+            checker.host.ledger.check_copy(context.device, operation, &mut checker.log);
+        }
+    }
+
+    fn on_shutdown(&self, failed: bool) {
+        if checker().log.is_inherited() {
+            return;
+        }
+        // The table's locks come before ours.
+        let mut live = Vec::new();
+        for device in Runtime::get().devices().filter(|_| !failed) {
+            live.extend(
+                device.table().describe_all(explain::LiveMapping::of).into_iter().flatten(),
+            );
+        }
+        let checker = &mut *checker();
+        if !failed {
+            checker.note_leftovers(&live);
+        }
+        checker.log.close();
+    }
+}
+
+impl Checker {
+    /// The checks that need no instrumentation.
+    fn on_any_device(&mut self, context: &Context, event: &Event<'_>) {
+        let device = context.device;
+        match *event {
+            Event::DeviceStarted if device.kind() != PluginKind::Vgpu => {
+                self.log.skip_instrumented_checks(device.kind().name());
+            }
+            Event::Submitting(_, Operation::Launch(_)) => self.log.count_launch(),
+            Event::Mapping(MappingEvent::UpdateSkipped { item, partly_in }) => {
+                let place = Position::here(context.location());
+                let key = (Kind::SkippedUpdate, place.identity(), ptr::from_ref(item.variable));
+                let holder =
+                    partly_in.and_then(|held| self.host.ledger.mapping_at(device, held.begin));
+                self.log
+                    .add(key, 1, || Some(explain::skipped_update(item, partly_in, holder, &place)));
+            }
+            _ => self.host.ledger.follow(context, event, &mut self.log),
+        }
+    }
+
+    fn on_virtual_gpu(&mut self, context: &Context, event: &Event<'_>) {
+        match *event {
+            Event::ConstructBegin(items) => {
+                self.host.constructs += 1;
+                let (count, construct) = (self.host.constructs, self.host.construct(context));
+                (construct.number, construct.created) = (count, 0);
+                items.clone_into(&mut construct.items);
+                construct.roots.clear();
+            }
+            Event::Mapping(event) if !self.host.is_replay => self.on_mapping(context, &event),
+            Event::Submitted(_, Operation::Allocate(allocation)) => {
+                self.on_allocated(context, allocation)
+            }
+            Event::Submitted(_, Operation::Free(allocation)) => self.on_freed(context, allocation),
+            Event::Submitting(_, Operation::Launch(launch)) => self.before_launch(context, launch),
+            Event::Submitting(_, operation) => self.before_copy(context, operation),
+            Event::Submitted(_, Operation::CopyToHost(transfer)) => {
+                self.after_download(context, transfer)
+            }
+            Event::ConstructEnd => {
+                let construct = self.host.construct(context);
+                construct.number = 0;
+                construct.items.clear();
+                construct.roots.clear();
+            }
+            _ => {}
+        }
+    }
+
+    fn on_allocated(&mut self, context: &Context, allocation: &Allocation) {
+        let Some(block) = self.memory.find_mut(allocation.address.on_host().0) else { return };
+        block.subject.variable = allocation.variable;
+        if allocation.purpose == Purpose::Explicit {
+            let known = self.host.ledger.block(context.device, allocation.address);
+            block.subject.created = known.map_or(Position::Unknown, |it| it.created.clone());
+        } else {
+            block.subject.created = Position::directive(context.location());
+            self.host.construct(context).roots.push(block.subject.extent.start);
+        }
+    }
+
+    fn on_freed(&mut self, context: &Context, allocation: &Allocation) {
+        let block = self.memory.find_mut(allocation.address.on_host().0);
+        // Another thread may have been given the same addresses by now.
+        let Some(freed) = block.and_then(|it| it.subject.freed.as_mut()) else { return };
+        let by_call = self.host.ledger.block(context.device, allocation.address);
+        let by_call = by_call.filter(|_| allocation.purpose == Purpose::Explicit);
+        *freed = by_call
+            .and_then(|it| it.freed.clone())
+            .unwrap_or(Position::directive(context.location()));
+    }
+}
