@@ -1,7 +1,7 @@
 //! Keeps an image's variables apart, so that an access just outside one never lands in another.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{TypeKind, Variable};
+use ferry_jit::llvm::ir::{Layout, Opcode, Type, TypeKind, Value, Variable};
 
 /// Starts the name of the variable that holds one of the program's between two red zones.
 pub const PADDED_PREFIX: &str = "check.padded.";
@@ -49,6 +49,9 @@ pub fn separate_shared(module: &Module<'_>) {
     let layout = module.layout();
     for packed in module.variables().into_iter().filter(is_packed) {
         let ty = packed.content_type();
+        if has_bare_offset(&layout, packed.value(), ty) {
+            continue;
+        }
         let separate = |index: usize| {
             let contents = ty.parts()[index].poison();
             let member = module.add_variable_in(SHARED_ADDRESS_SPACE, "__shared", contents);
@@ -66,5 +69,44 @@ pub fn separate_shared(module: &Module<'_>) {
         }
         packed.replace_uses_with(members[0]);
         packed.erase();
+    }
+}
+
+/// Whether code steps from `start` past the first member of `ty` by a count of bytes. That may be the
+/// start of one member or the end of another, so they must stay together.
+fn has_bare_offset<'m>(layout: &Layout, start: Value<'m>, ty: Type<'m>) -> bool {
+    start.users().into_iter().any(|user| match user.stepped_type() {
+        Some(stepped) if stepped != ty => {
+            layout.origin(user).offset >= Some(layout.size(ty.parts()[0]).cast_signed())
+        }
+        _ => user.opcode() == Some(Opcode::ADDRSPACE_CAST) && has_bare_offset(layout, user, ty),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use ferry_jit::llvm::Context;
+
+    fn variables_after(address: &str) -> usize {
+        let text = format!(
+            "%packed = type {{ [8 x i8], i32 }}
+             @llvm.amdgcn.module.lds = internal addrspace(3) global %packed poison
+             define i32 @read() {{
+               %value = load i32, ptr addrspace(3) getelementptr {address}
+               ret i32 %value
+             }}"
+        );
+        let context = Context::new().unwrap();
+        let module = context.parse(text.as_bytes(), "packed").unwrap();
+        super::separate_shared(&module);
+        module.variables().len()
+    }
+
+    #[test]
+    fn members_stay_together_if_code_counts_bytes_from_one_to_another() {
+        let start = "ptr addrspace(3) @llvm.amdgcn.module.lds";
+        assert_eq!(variables_after(&format!("(%packed, {start}, i32 0, i32 1)")), 2);
+        assert_eq!(variables_after(&format!("(i8, {start}, i32 4)")), 2);
+        assert_eq!(variables_after(&format!("(i8, {start}, i32 8)")), 1);
     }
 }
