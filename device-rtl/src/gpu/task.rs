@@ -137,8 +137,11 @@ unsafe extern "C" fn __kmpc_omp_task_alloc(
 }
 
 forward! {
-    fn __kmpc_omp_task(_: Location, _: i32, task: Handle) -> i32 = {
-        task.run();
+    /// The repair `task-regions` calls this with no task.
+    fn __kmpc_omp_task(_: Location, _: i32, task: *mut Task) -> i32 = {
+        if !task.is_null() {
+            Handle(task).run();
+        }
         0
     };
     fn __kmpc_omp_task_with_deps(

@@ -6,13 +6,14 @@ mod debug_aliasing;
 mod debug_team_variables;
 mod flow;
 mod indirect_calls;
-mod loop_captures;
 mod regions;
 pub mod section_descriptor;
 pub mod source;
 mod spirv_calls;
 mod spmd_heap;
 mod spmd_team_variables;
+mod stack_captures;
+mod task_regions;
 mod thread_forwarding;
 
 use crate::Repair;
@@ -20,7 +21,8 @@ use crate::Repair;
 pub(crate) const REPAIRS: &[&Repair] = &[
     &debug_aliasing::REPAIR,
     &debug_team_variables::REPAIR,
-    &loop_captures::REPAIR,
+    &stack_captures::REPAIR,
+    &task_regions::REPAIR,
     &source::strided_update::REPAIR,
     &source::implied_maps::REPAIR,
     &source::teams_loop::REPAIR,

@@ -34,10 +34,14 @@ pub fn is_main_threads(module: &Module<'_>, function: Function<'_>) -> bool {
 
 /// The mode of the kernel from which plain calls, and nothing else, lead to `function`.
 fn mode_around(module: &Module<'_>, function: Function<'_>) -> Option<u64> {
-    let chain = std::iter::successors(Some(function), |it| Some(only_call(*it)?.function()));
-    let kernel = chain.take(LONGEST_CHAIN).find(|it| it.is_kernel())?;
+    let kernel = callers(function).find(|it| it.is_kernel())?;
     let environment = module.variable(&format!("{}_kernel_environment", kernel.name()))?;
     environment.initialiser()?.operands().first()?.operands().get(2)?.as_integer()
+}
+
+/// `function`, the only function that calls it, and so on.
+pub fn callers(function: Function<'_>) -> impl Iterator<Item = Function<'_>> {
+    std::iter::successors(Some(function), |it| Some(only_call(*it)?.function())).take(LONGEST_CHAIN)
 }
 
 /// Far more steps than clang's own code takes. Only a recursive function would take more.

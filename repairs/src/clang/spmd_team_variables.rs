@@ -30,9 +30,7 @@ fn share_written_variables(module: &Module<'_>) -> Result<(), Refusal> {
     let (mut variables, mut captures) = (Vec::new(), Vec::new());
     for &region in &all {
         let exempt = served_otherwise(&layout, region.function());
-        let callers = std::iter::successors(Some(region.function()), |it| {
-            Some(regions::only_call(*it)?.function())
-        });
+        let callers = regions::callers(region.function());
         let locals = callers.flat_map(Function::instructions).filter(|it| it.is(Opcode::ALLOCA));
         let before = captures.len();
         for local in locals.map(|it| it.value()).filter(|it| !exempt.contains(it)) {

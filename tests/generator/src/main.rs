@@ -42,7 +42,7 @@ fn seeds(text: &str) -> Result<Range<u64>> {
 fn main() -> ExitCode {
     let options = Options::parse();
     if options.print {
-        options.seeds.for_each(|seed| print!("{}", trial::source(seed)));
+        options.seeds.for_each(|seed| print!("{}", trial::source(seed, Configuration::of(seed))));
         return ExitCode::SUCCESS;
     }
     let mut trials = Vec::new();

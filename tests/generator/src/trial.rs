@@ -59,8 +59,8 @@ fn file_name(seed: u64) -> String {
     format!("seed{seed}.{}", if language(seed) == Language::C { "c" } else { "f90" })
 }
 
-pub fn source(seed: u64) -> String {
-    print::source(&generate::program(seed, language(seed)), language(seed))
+pub fn source(seed: u64, configuration: Configuration) -> String {
+    print::source(&generate::program(seed, language(seed), configuration.device), language(seed))
 }
 
 /// Such as `seed7.f90-amdgpu-O2-g`.
@@ -74,7 +74,7 @@ pub fn run(seed: u64, configuration: Configuration) -> Result<()> {
     let folder = cache_folder().join("generated").join(name(seed, configuration));
     let path = folder.join(file_name(seed));
     fs::create_dir_all(&folder)?;
-    fs::write(&path, source(seed))?;
+    fs::write(&path, source(seed, configuration))?;
     let mut build = Build::new(&path, configuration.device).flags([configuration.debug_flag()]);
     build.optimisation = format!("-O{}", configuration.level);
     compare(seed, &build, &folder).with_context(|| {

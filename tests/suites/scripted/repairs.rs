@@ -54,8 +54,9 @@ needed! {
     critical_turns: "fortran/critical::amdgpu-O2::turns",
     component_sections: "fortran/components_in_part::amdgpu-O2",
     loop_barriers: "fortran/loop_barriers::amdgpu-O2",
-    loop_captures: "repairs/loop_captures::amdgpu-O2",
+    stack_captures: "repairs/stack_captures::amdgpu-O2::teams-loop",
     common_blocks: "fortran/common_blocks::amdgpu-O2",
+    task_regions: "repairs/stack_captures::amdgpu-O2::tasks",
 }
 
 /// The suite `amd_and_intel` shows the first, with Intel's compiler, and `compiler` the second.

@@ -153,7 +153,7 @@ impl Generator {
         by_order: &[Accumulator],
     ) -> Statement {
         let unfilled = self.unfilled.take_if(|_| scope.dimension == 0);
-        let collapses = unfilled.is_none() && self.one_in(4);
+        let collapses = unfilled.is_none() && self.one_in(4) && !self.refuses_collapse(directive);
         if collapses {
             directive.add("collapse(2)");
         }

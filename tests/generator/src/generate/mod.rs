@@ -17,6 +17,7 @@ mod sequential;
 use std::mem;
 
 use fastrand::Rng;
+use ferry_tests::Device;
 use scope::Scope;
 
 use crate::model::{
@@ -26,13 +27,14 @@ use crate::model::{
 /// The rows and columns of a program's arrays. Either may outnumber the threads of a team.
 const SHAPES: [(i32, i32); 5] = [(300, 5), (130, 9), (45, 33), (24, 70), (14, 150)];
 
-pub fn program(seed: u64, language: Language) -> Program {
+pub fn program(seed: u64, language: Language, device: Device) -> Program {
     let mut rng = Rng::with_seed(seed);
     let (rows, columns) = SHAPES[rng.usize(..SHAPES.len())];
     let mut generator = Generator {
         core: Range::between(rng.i32(0..4), rows - rng.i32(1..4)),
         rng,
         language,
+        device,
         rows,
         columns,
         names: 0,
@@ -52,6 +54,8 @@ pub fn program(seed: u64, language: Language) -> Program {
 struct Generator {
     rng: Rng,
     language: Language,
+    /// Decides only which forms the compiler refuses.
+    device: Device,
     rows: i32,
     columns: i32,
     /// The rows that kernels use. Every mapped section includes them.

@@ -2,6 +2,8 @@
 //!
 //! Only a refusal with a message, or a crash of the compiler, belongs here. A wrong result does not.
 
+use ferry_tests::Device;
+
 use super::Generator;
 use crate::model::{Directive, Language, Statement, Type, Var};
 
@@ -13,8 +15,10 @@ impl Generator {
             let is_refused = match name {
                 // flang: "expected OpenMP construct".
                 "parallel loop" => true,
-                // flang: "Call parameter type does not match function signature" for AMDGPU.
-                "sections" | "parallel sections" => true,
+                // flang: "Call parameter type does not match function signature".
+                "sections" | "parallel sections" => self.device == Device::Amdgpu,
+                // flang crashes in `OpenMPIRBuilder::finalize`.
+                "task" | "taskloop" => self.device == Device::Amdgpu,
                 _ => false,
             };
             if !(self.is_fortran() && is_refused) {
@@ -26,6 +30,11 @@ impl Generator {
     pub fn refuses_lastprivate(&self, directive: &Directive) -> bool {
         // flang: "not yet implemented: lastprivate clause in constructs other than simd/...".
         self.is_fortran() && directive.has("distribute") && !directive.has("simd")
+    }
+
+    pub fn refuses_collapse(&self, directive: &Directive) -> bool {
+        // flang: "not yet implemented: Unhandled clause collapse in omp.loop_nest operation".
+        self.is_fortran() && directive.has("taskloop")
     }
 
     pub fn refuses_reduction(&self, directive: &Directive, var: &Var) -> bool {
