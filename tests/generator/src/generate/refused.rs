@@ -15,8 +15,10 @@ impl Generator {
             let is_refused = match name {
                 // flang: "expected OpenMP construct".
                 "parallel loop" => true,
+                // flang, in a loop construct: "A worksharing region may not be closely nested".
+                "parallel sections" => true,
                 // flang: "Call parameter type does not match function signature".
-                "sections" | "parallel sections" => self.device == Device::Amdgpu,
+                "sections" => self.device == Device::Amdgpu,
                 // flang crashes in `OpenMPIRBuilder::finalize`.
                 "task" | "taskloop" => self.device == Device::Amdgpu,
                 _ => false,
@@ -57,8 +59,8 @@ impl Generator {
     /// flang crashes on a variable of a `block` that one of these constructs shares, in its function
     /// `privatizeSymbol`.
     pub fn refuses_block(&self, body: &[Statement]) -> bool {
-        const SHARING: [&str; 7] =
-            ["task", "taskloop", "ordered", "masked", "single", "parallel", "loop"];
+        const SHARING: [&str; 8] =
+            ["task", "taskloop", "ordered", "masked", "single", "sections", "parallel", "loop"];
         self.is_fortran()
             && body.iter().any(|statement| match statement {
                 Statement::Construct(it, _) if it.has_any(&SHARING) => true,
