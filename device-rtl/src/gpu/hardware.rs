@@ -5,7 +5,6 @@ use super::Location;
 use crate::arch::{self, Axis};
 
 forward! {
-    fn __kmpc_get_hardware_thread_id_in_block() -> u32 = arch::thread();
     fn __kmpc_get_hardware_num_threads_in_block() -> u32 = arch::block_size();
     fn __kmpc_get_hardware_num_blocks() -> u32 = arch::grid_size();
     fn __kmpc_get_warp_size() -> u32 = arch::warp_size();

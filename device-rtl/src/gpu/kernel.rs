@@ -3,7 +3,7 @@
 use ferry_abi::environment::{KernelEnvironment, LaunchEnvironment};
 
 use super::mode::{self, Mode};
-use super::{loops, memory, nesting, parallel, reduction, replica, team};
+use super::{guard, loops, memory, nesting, parallel, reduction, replica, team};
 use crate::arch;
 
 /// What `__kmpc_target_init` returns to the threads that run the region.
@@ -30,6 +30,7 @@ unsafe extern "C" fn __kmpc_target_init(
     }
     nesting::start();
     team::start(mode);
+    guard::note_sequential(mode, true);
     loops::last::start();
     replica::start(configuration.max_teams);
     if mode == Mode::Generic || arch::thread() == 0 {

@@ -38,6 +38,7 @@ macro_rules! hide_callers {
 mod copyprivate;
 mod environment;
 mod fortran;
+mod guard;
 mod hardware;
 mod icv;
 mod kernel;

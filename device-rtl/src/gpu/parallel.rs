@@ -11,7 +11,7 @@ use super::mode::{self, Mode};
 use super::nesting::{self, Outer};
 use super::storage::shared;
 use super::team::Width;
-use super::{Location, Opaque, memory};
+use super::{Location, Opaque, guard, memory};
 use crate::arch;
 
 /// The most variables that a region's body can take as parameters.
@@ -66,7 +66,7 @@ unsafe extern "C" fn __kmpc_parallel_60(
     let is_fenced =
         !is_nested && mode != Mode::Generic && (mode, width) != (Mode::Spmd, Width::BLOCK);
     if is_fenced {
-        change_width(width);
+        change_width(mode, Some(width));
     }
     if !is_fenced || width.includes_me() {
         let outer = Outer::descend(is_nested);
@@ -75,7 +75,7 @@ unsafe extern "C" fn __kmpc_parallel_60(
         outer.restore();
     }
     if is_fenced {
-        change_width(Width::sequential(mode));
+        change_width(mode, None);
     }
 }
 
@@ -118,9 +118,10 @@ unsafe fn report_shortfall(
 
 /// Every thread of the block calls this. Its barriers are also those of the region's start or end.
 #[inline(always)]
-fn change_width(width: Width) {
+fn change_width(mode: Mode, region: Option<Width>) {
     arch::aligned_barrier();
-    width.install();
+    region.unwrap_or(Width::sequential(mode)).install();
+    guard::note_sequential(mode, region.is_none());
     arch::aligned_barrier();
 }
 

@@ -6,6 +6,7 @@ mod debug_aliasing;
 mod debug_team_variables;
 mod flow;
 mod indirect_calls;
+pub(crate) mod odd_reductions;
 mod regions;
 pub mod section_descriptor;
 pub mod source;
@@ -35,6 +36,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &spmd_heap::REPAIR,
     &spmd_team_variables::REPAIR,
     &copyprivate_sizes::REPAIR,
+    &odd_reductions::REPAIR,
     &thread_forwarding::REPAIR,
     &crate::flang::mismatched_calls::COMPLEX_RESULTS,
 ];

@@ -8,13 +8,14 @@ use ferry_llvm::ir::{
     AttributeIndex, Builder, Function, Instruction, Opcode, Type, TypeKind, Value,
 };
 
+use crate::clang::odd_reductions::narrow_shuffles;
 use crate::{FrontEnd, Repair, Step};
 
 pub const REPAIR: Repair = Repair {
     name: "mismatched-calls",
     front_end: FrontEnd::Flang,
     releases: &[22],
-    steps: &[Step::Load(fix_atomic_sizes), Step::Load(fix_calls)],
+    steps: &[Step::Compile(narrow_shuffles), Step::Load(fix_atomic_sizes), Step::Load(fix_calls)],
 };
 
 /// On AMDGPU, clang takes the result of `__mulsc3` and `__divsc3` as two integers, and flang as two

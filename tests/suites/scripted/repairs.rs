@@ -57,6 +57,7 @@ needed! {
     stack_captures: "repairs/stack_captures::amdgpu-O2::teams-loop",
     common_blocks: "fortran/common_blocks::amdgpu-O2",
     task_regions: "repairs/stack_captures::amdgpu-O2::tasks",
+    odd_reductions: "repairs/odd_reductions::amdgpu-O2",
 }
 
 /// The suite `amd_and_intel` shows the first, with Intel's compiler, and `compiler` the second.
