@@ -1,14 +1,15 @@
 //! The faults of clang.
 
 mod chunk_reductions;
+mod constant_locals;
 mod copyprivate_sizes;
 mod debug_aliasing;
-mod debug_team_variables;
 mod flow;
 mod indirect_calls;
 pub(crate) mod odd_reductions;
 mod regions;
 pub mod section_descriptor;
+mod simd_arrays;
 pub mod source;
 mod spirv_calls;
 mod spmd_heap;
@@ -21,7 +22,6 @@ use crate::Repair;
 
 pub(crate) const REPAIRS: &[&Repair] = &[
     &debug_aliasing::REPAIR,
-    &debug_team_variables::REPAIR,
     &stack_captures::REPAIR,
     &task_regions::REPAIR,
     &source::strided_update::REPAIR,
@@ -36,7 +36,9 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &spmd_heap::REPAIR,
     &spmd_team_variables::REPAIR,
     &copyprivate_sizes::REPAIR,
+    &constant_locals::REPAIR,
     &odd_reductions::REPAIR,
+    &simd_arrays::REPAIR,
     &thread_forwarding::REPAIR,
     &crate::flang::mismatched_calls::COMPLEX_RESULTS,
 ];

@@ -10,7 +10,7 @@ pub const REPAIR: Repair = Repair {
     name: "critical-turns",
     front_end: FrontEnd::Flang,
     releases: &[22],
-    steps: &[Step::Fir(take_turns), Step::Convergent(END_TURN)],
+    steps: &[Step::Fir(take_turns), Step::Convergent(END_TURN), Step::Compile(rename_locks)],
 };
 
 const LAST_TURN: &str = "__ferry_last_turn";
@@ -43,6 +43,16 @@ fn take_turns(module: &mut Module) -> Result<(), Refusal> {
         after.end_loop();
         module.put_before(region, before);
         module.put_after(region, after);
+    }
+    Ok(())
+}
+
+/// PTX allows no dot in a name. These are clang's names, so a name also means one lock in both languages.
+fn rename_locks(module: &ferry_llvm::Module<'_>) -> Result<(), Refusal> {
+    for lock in module.variables() {
+        if let Some(rest) = lock.name().strip_prefix(".gomp_critical_user_") {
+            lock.set_name(&format!("_gomp_critical_user_{}", rest.replace('.', "$")));
+        }
     }
     Ok(())
 }

@@ -18,7 +18,6 @@ macro_rules! needed {
 
 needed! {
     debug_aliasing: "repairs/debug_information::amdgpu-O2::critical",
-    debug_team_variables: "repairs/debug_information::amdgpu-O2::reductions",
     chunk_reductions: "repairs/chunk_reductions::amdgpu-O2::debug",
     spmd_heap: "device/full_grid::amdgpu-O2::small-heap",
     spmd_team_variables: "repairs/team_variables::amdgpu-O2::plain",
@@ -58,6 +57,8 @@ needed! {
     common_blocks: "fortran/common_blocks::amdgpu-O2",
     task_regions: "repairs/stack_captures::amdgpu-O2::tasks",
     odd_reductions: "repairs/odd_reductions::amdgpu-O2",
+    simd_arrays: "repairs/simd_arrays::amdgpu-O2",
+    constant_locals: "repairs/constant_locals::amdgpu-O2",
 }
 
 /// The suite `amd_and_intel` shows the first, with Intel's compiler, and `compiler` the second.

@@ -5,7 +5,7 @@
 use ferry_tests::Device;
 
 use super::Generator;
-use crate::model::{Clause, Directive, Language, Statement, Type, Var};
+use crate::model::{Directive, Language, Statement, Type, Var};
 
 impl Generator {
     /// One of `names`, with no clauses yet.
@@ -56,17 +56,11 @@ impl Generator {
         self.is_fortran()
     }
 
-    /// flang crashes on a variable of a `block` that one of these constructs shares, in its function
-    /// `privatizeSymbol`.
+    /// flang crashes in `privatizeSymbol` on many constructs that are in a `block`.
     pub fn refuses_block(&self, body: &[Statement]) -> bool {
-        const SHARING: [&str; 8] =
-            ["task", "taskloop", "ordered", "masked", "single", "sections", "parallel", "loop"];
-        let reduces =
-            |it: &Directive| it.clauses.iter().any(|it| matches!(it, Clause::Reduction(..)));
         self.is_fortran()
             && body.iter().any(|statement| match statement {
-                Statement::Construct(it, _) if it.has_any(&SHARING) => true,
-                Statement::Construct(it, _) if it.has("simd") && reduces(it) => true,
+                Statement::Construct(it, _) if !it.has_any(&["atomic", "critical"]) => true,
                 Statement::Construct(_, body)
                 | Statement::Block(_, body)
                 | Statement::Loop { body, .. } => self.refuses_block(body),
