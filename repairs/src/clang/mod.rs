@@ -6,6 +6,7 @@ mod copyprivate_sizes;
 mod debug_aliasing;
 mod flow;
 mod indirect_calls;
+mod local_statics;
 pub(crate) mod odd_reductions;
 mod regions;
 pub mod section_descriptor;
@@ -31,6 +32,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &section_descriptor::REPAIR,
     &spirv_calls::REPAIR,
     &indirect_calls::REPAIR,
+    &local_statics::REPAIR,
     // The third of these reads what the first two leave.
     &chunk_reductions::REPAIR,
     &spmd_heap::REPAIR,
