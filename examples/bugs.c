@@ -84,11 +84,30 @@ static void barrier(int *a) {
   printf("got %d, want 7\n", a[1]);
 }
 
+static void race(int *a) {
+  int sum = 0;
+#pragma omp target teams distribute parallel for map(to : a[0 : N]) map(sum)
+  for (int i = 0; i < N; i++)
+    sum += a[i];
+  printf("got %d, want 100\n", sum);
+}
+
+static void unordered(int *a) {
+#pragma omp target data map(a[0 : N])
+  {
+#pragma omp target nowait
+    a[0] = 8;
+#pragma omp target update from(a[0 : N])
+#pragma omp taskwait
+  }
+}
+
 int main(int argc, char **argv) {
   static const struct { const char *name; void (*run)(int *); } bugs[] = {
       {"stale", stale},         {"uninitialized", uninitialized}, {"lost", lost},
       {"clobbered", clobbered}, {"pointer", pointer},             {"bounds", bounds},
-      {"freed", freed},         {"update", update},               {"barrier", barrier}};
+      {"freed", freed},         {"update", update},               {"barrier", barrier},
+      {"race", race},           {"unordered", unordered}};
   int a[N];
   for (int i = 0; i < N; i++)
     a[i] = 1;

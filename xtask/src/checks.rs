@@ -53,6 +53,9 @@ pub struct GeneratedOptions {
     /// Build each program in every configuration, and not only in the one that its seed picks
     #[arg(long)]
     all_configurations: bool,
+    /// Drop one clause or barrier from each program, and require that `ferry check` finds the race
+    #[arg(long)]
+    mutants: bool,
     /// Print the programs, and run nothing
     #[arg(long)]
     print: bool,
@@ -109,5 +112,6 @@ pub fn generated(workspace: &Workspace, options: &GeneratedOptions) -> Result<()
     }
     apt::install(&[Need::LlvmTool("flang")])?;
     cargo.env("FERRY_TEST_PREFIX", crate::build(workspace, options.profile.into())?.root());
+    cargo.args(options.mutants.then_some("--mutants"));
     cargo.args(options.all_configurations.then_some("--all-configurations")).run()
 }

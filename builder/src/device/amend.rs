@@ -11,10 +11,11 @@
 //! | an access, fence or barrier that is the runtime's own | annotated as such, for tools |
 
 use anyhow::{Context as _, Result};
-use ferry_abi::extension::marks::RUNTIME_ANNOTATION;
+use ferry_abi::extension::marks::{PLAIN_ANNOTATION, RUNTIME_ANNOTATION};
 use ferry_llvm::Module;
 use ferry_llvm::ir::{
-    AttributeIndex, Function, Instruction, Linkage, Opcode, Symbol, Variable, Visibility,
+    AttributeIndex, Function, Instruction, Layout, Linkage, Opcode, Ordering, Symbol, TypeKind,
+    Variable, Visibility,
 };
 
 use super::Gpu;
@@ -45,21 +46,40 @@ pub fn library(module: &mut Module<'_>, gpu: Gpu, by_hand: &str) -> Result<()> {
 
 /// The rest of the runtime is a library, which works on the program's data as the program's code would.
 fn works_for_itself(function: &str) -> bool {
-    let own = ["__kmpc_", "__ferry_", "omp_", "ompx_", "malloc", "free", "__atomic_", "_R"];
-    let on_behalf = ["flush", "fortran", "string", "ompx_fence"];
-    own.iter().any(|it| function.starts_with(it))
-        && !on_behalf.iter().any(|it| function.contains(it))
+    let is_named = |stems: &[&str]| stems.iter().any(|it| function.starts_with(it));
+    let has = |stems: &[&str]| stems.iter().any(|it| function.contains(it));
+    let is_library = is_named(&["_Fortran", "mem", "str", "bcmp", "__cxa_guard"])
+        || has(&["flush", "fence_", "fortran", "string", "Guard"]) && !is_named(&["__ferry_fence"]);
+    !is_library || has(&["_FortranAio", "output"])
 }
 
 /// Amends the module of a kernel crate with these debug bits, and returns the names of its kernels.
 pub fn kernels(module: &Module<'_>, gpu: Gpu, debug: u32) -> Result<Vec<String>> {
     // Safe code can read a team's array before writing it, and must get some number.
     amend(module, gpu)?.into_iter().for_each(Variable::set_externally_initialised);
+    let layout = module.layout();
+    module
+        .instructions()
+        .into_iter()
+        .filter(|it| is_get_or_set(*it, &layout))
+        .for_each(|it| it.annotate(PLAIN_ANNOTATION));
     let bits = module.integer_type(32).integer(debug.into());
     let debug = module.add_variable_in(gpu.global_space, "__omp_rtl_debug_kind", bits);
     debug.set_constant(true);
     debug.set_linkage(Linkage::External, Visibility::Hidden);
     Ok(module.functions().into_iter().filter(|it| it.is_kernel()).map(|it| it.name()).collect())
+}
+
+/// Whether it is that of an `Output`, and neither the start of an `update` nor an atomic `static` of the crate.
+fn is_get_or_set(access: Instruction<'_>, layout: &Layout) -> bool {
+    if !access.is_atomic() || access.ordering() != Some(Ordering::Relaxed) {
+        return false;
+    }
+    let base = layout.origin(access.operands()[usize::from(access.is(Opcode::STORE))]).base;
+    let is_static =
+        base.as_variable().is_some_and(|it| it.ty().kind() != TypeKind::Pointer(SHARED_SPACE));
+    let users = access.users().into_iter().flat_map(|it| it.users().into_iter().chain([it]));
+    !is_static && !users.into_iter().any(|it| it.opcode() == Some(Opcode::CMPXCHG))
 }
 
 /// Returns the variables in shared memory.

@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use ferry_check::{JsonFile, Report, Suppression, variables};
+use ferry_check::{Checks, JsonFile, Report, Suppression, variables};
 use ferry_settings::{read_path, read_text};
 
 use crate::child;
@@ -27,6 +27,9 @@ pub use record::attach_to_replay;
 Build with -g for variable names and lines. The status is 1 if anything was found, and otherwise
 the program's own.")]
 pub struct Options {
+    /// Run only these checks: mapping, memory, uninitialized, races, sync; no-races leaves one out [FERRY_CHECK_CHECKS]
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    checks: Vec<String>,
     /// Also write the findings to FILE, as JSON [FERRY_CHECK_JSON]
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -43,6 +46,9 @@ pub struct Options {
 pub fn check(options: &Options) -> Result<ExitCode> {
     // A mistake in these should show before the run, which may be long.
     let suppressions = options.suppressions().map_err(|why| anyhow!(why))?;
+    let checks = Some(options.checks.join(",")).filter(|_| !options.checks.is_empty());
+    let checks = checks.or_else(|| read_text(variables::CHECKS)).unwrap_or("all".to_owned());
+    checks.parse::<Checks>().map_err(|why| anyhow!(why))?;
     let json = options.json.clone().or_else(|| read_path(variables::JSON));
     if let Some(real) = json.as_ref().and_then(|it| it.canonicalize().ok()) {
         let is_it = |word| Path::new(word).canonicalize().is_ok_and(|it| it == real);
@@ -59,7 +65,9 @@ pub fn check(options: &Options) -> Result<ExitCode> {
         .prefix("ferry-check-")
         .tempdir()
         .context("cannot make a temporary folder")?;
-    let status = child::run(options.command()?.env(variables::JOURNAL, journal.path()))?;
+    let status = child::run(
+        options.command()?.env(variables::JOURNAL, journal.path()).env(variables::CHECKS, checks),
+    )?;
     let report =
         Report::collect(journal.path(), &suppressions).context("cannot read the findings")?;
     drop(journal);

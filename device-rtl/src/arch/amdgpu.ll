@@ -32,6 +32,12 @@ define linkonce_odr hidden void @__ferry_fence_device() alwaysinline nounwind {
   ret void
 }
 
+; The same for the program, whose fences tools tell from the runtime's.
+define linkonce_odr hidden void @__ferry_flush() alwaysinline nounwind {
+  fence syncscope("agent") seq_cst
+  ret void
+}
+
 ; The instruction itself orders no memory.
 define linkonce_odr hidden void @__ferry_barrier() alwaysinline convergent nounwind {
   fence syncscope("workgroup") release

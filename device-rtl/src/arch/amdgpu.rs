@@ -57,6 +57,9 @@ unsafe extern "C" {
     /// Orders them as the whole device sees them.
     #[link_name = "__ferry_fence_device"]
     pub safe fn fence_device();
+    /// The same, where the program counts on it.
+    #[link_name = "__ferry_flush"]
+    pub safe fn flush();
 }
 
 /// Orders this thread's memory accesses as the device and the host see them.

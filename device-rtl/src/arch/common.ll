@@ -28,6 +28,15 @@ define weak hidden void @__ferry_escape(ptr %address) alwaysinline nounwind {
   ret void
 }
 
+; Tells tools of an event, and makes no code.
+define linkonce_odr hidden void @__ferry_mark(i32 %mark, ptr %address, i64 %value) alwaysinline nounwind {
+  call void @llvm.sideeffect() [ "ferry.mark"(i32 %mark, ptr %address, i64 %value) ]
+  ret void
+}
+
+!ferry.marks = !{!0}
+!0 = !{i32 1}
+
 ; libstdc++'s `at`, whose message is a format.
 define weak hidden void @_ZSt24__throw_out_of_range_fmtPKcz(ptr %format, ...) convergent noreturn nounwind {
   call void @_ZSt20__throw_out_of_rangePKc(ptr %format)

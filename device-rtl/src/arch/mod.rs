@@ -7,6 +7,7 @@
 #[cfg_attr(target_arch = "amdgpu", path = "amdgpu.rs")]
 mod target;
 
+use ferry_abi::extension::marks::Mark;
 pub use target::*;
 
 /// The most threads that a block can have.
@@ -30,6 +31,8 @@ unsafe extern "C" {
     #[link_name = "__ferry_escape"]
     pub safe fn escape(variable: *mut u8);
 
+    safe fn __ferry_mark(mark: Mark, address: *const u8, value: usize);
+
     /// The memory that the launch added to the block's shared memory.
     #[link_name = "__ferry_dynamic_shared_memory"]
     pub safe fn dynamic_shared_memory() -> *mut u8;
@@ -39,6 +42,18 @@ unsafe extern "unadjusted" {
     /// Ends the kernel with an error.
     #[link_name = "llvm.trap"]
     pub safe fn trap() -> !;
+}
+
+/// Tells tools of an event, and makes no code.
+#[inline(always)]
+pub fn mark_at<T>(mark: Mark, address: *const T, value: usize) {
+    __ferry_mark(mark, address.cast(), value);
+}
+
+/// The same for a mark that has no address.
+#[inline(always)]
+pub fn mark(mark: Mark, value: usize) {
+    __ferry_mark(mark, core::ptr::null(), value);
 }
 
 /// An axis of the grid. OpenMP's own constructs use only the first.

@@ -68,6 +68,9 @@ unsafe extern "unadjusted" {
     pub safe fn fence_system();
 }
 
+/// A fence that the program counts on.
+pub use fence_device as flush;
+
 pub fn thread_along(axis: Axis) -> u32 {
     match axis {
         Axis::X => tid_x(),

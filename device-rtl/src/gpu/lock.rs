@@ -7,6 +7,7 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
+use ferry_abi::extension::marks::Mark;
 use ferry_abi::extension::record::Problem;
 
 use super::Location;
@@ -85,6 +86,23 @@ impl Mutex {
     }
 }
 
+/// The same operations on a lock of the program's, which tools are told of.
+impl Mutex {
+    fn set(&self) {
+        self.acquire();
+        arch::mark_at(Mark::Locked, self, 1);
+    }
+
+    fn test(&self) -> bool {
+        self.try_acquire().inspect(|()| arch::mark_at(Mark::Locked, self, 0)).is_ok()
+    }
+
+    fn unset(&self) {
+        arch::mark_at(Mark::Unlocking, self, 0);
+        self.release();
+    }
+}
+
 impl NestLock {
     fn reset(&self) {
         self.mutex.reset();
@@ -100,16 +118,16 @@ impl NestLock {
 }
 
 forward! {
-    fn __kmpc_critical(_: Location, _: i32, name: &Mutex) = name.acquire();
-    fn __kmpc_critical_with_hint(_: Location, _: i32, name: &Mutex, _hint: i32) = name.acquire();
-    fn __kmpc_end_critical(_: Location, _: i32, name: &Mutex) = name.release();
+    fn __kmpc_critical(_: Location, _: i32, name: &Mutex) = name.set();
+    fn __kmpc_critical_with_hint(_: Location, _: i32, name: &Mutex, _hint: i32) = name.set();
+    fn __kmpc_end_critical(_: Location, _: i32, name: &Mutex) = name.unset();
 
     fn omp_init_lock(lock: &Mutex) = lock.reset();
     fn omp_init_lock_with_hint(lock: &Mutex, _hint: i32) = lock.reset();
     fn omp_destroy_lock(lock: &Mutex) = check!(lock.is_free());
-    fn omp_set_lock(lock: &Mutex) = lock.acquire();
-    fn omp_unset_lock(lock: &Mutex) = lock.release();
-    fn omp_test_lock(lock: &Mutex) -> i32 = lock.try_acquire().is_ok().into();
+    fn omp_set_lock(lock: &Mutex) = lock.set();
+    fn omp_unset_lock(lock: &Mutex) = lock.unset();
+    fn omp_test_lock(lock: &Mutex) -> i32 = lock.test().into();
 
     fn omp_init_nest_lock(lock: &NestLock) = lock.reset();
     fn omp_init_nest_lock_with_hint(lock: &NestLock, _hint: i32) = lock.reset();
@@ -133,7 +151,7 @@ fn last_turn() -> u32 {
 extern "C" fn omp_set_nest_lock(lock: &NestLock) {
     trace!();
     if !lock.mutex.is_mine() {
-        lock.mutex.acquire();
+        lock.mutex.set();
     }
     lock.nest(1);
 }
@@ -143,12 +161,12 @@ extern "C" fn omp_unset_nest_lock(lock: &NestLock) {
     trace!();
     check!(lock.mutex.is_mine());
     if lock.nest(-1) == 0 {
-        lock.mutex.release();
+        lock.mutex.unset();
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_test_nest_lock(lock: &NestLock) -> u32 {
     trace!();
-    if lock.mutex.is_mine() || lock.mutex.try_acquire().is_ok() { lock.nest(1) } else { 0 }
+    if lock.mutex.is_mine() || lock.mutex.test() { lock.nest(1) } else { 0 }
 }

@@ -1,10 +1,13 @@
 //! Entering and leaving parallel regions and tasks. What a thread goes back to is kept on its stack,
 //! so nesting needs no heap.
 
+use ferry_abi::extension::marks::Mark;
+
 use super::icv::{self, Icvs};
 use super::mode;
 use super::status::Status;
 use super::storage::Feature;
+use crate::arch;
 
 static TASKS: Feature = Feature::new();
 
@@ -40,6 +43,18 @@ forward! {
 pub fn is_inside(levels: u32) -> bool {
     (mode::may_nest() || HIDDEN_REGIONS.is_used() || TASKS.is_used())
         && Status::current().level() >= levels
+}
+
+/// A mark hinders the optimiser, so a program without tasks has none of these.
+#[inline(always)]
+pub fn mark_in_tasks(mark: Mark) {
+    if has_tasks() {
+        arch::mark(mark, 0);
+    }
+}
+
+pub fn has_tasks() -> bool {
+    TASKS.is_used()
 }
 
 /// What a thread goes back to when a region or task ends.

@@ -3,6 +3,7 @@
 use core::mem::transmute;
 use core::ptr;
 
+use ferry_abi::extension::marks::Mark;
 use ferry_abi::extension::record::{Problem, Purpose};
 
 use super::debug::report;
@@ -72,6 +73,7 @@ unsafe extern "C" fn __kmpc_parallel_60(
         let outer = Outer::descend(is_nested);
         // SAFETY: the compiler passes a body that takes these captures.
         unsafe { call_body(body, captures, count) };
+        nesting::mark_in_tasks(Mark::WaitsForTasks);
         outer.restore();
     }
     if is_fenced {

@@ -1,5 +1,7 @@
 //! The `omp_` routines that only ask.
 
+use ferry_abi::extension::marks::Mark;
+
 use core::{ptr, slice};
 
 use ferry_abi::environment::IndirectCall;
@@ -33,7 +35,10 @@ fn active_levels() -> u32 {
 }
 
 forward! {
-    fn omp_get_thread_num() -> u32 = ancestor(level()).rank;
+    fn omp_get_thread_num() -> u32 = {
+        super::nesting::mark_in_tasks(Mark::TaskIsSerial);
+        ancestor(level()).rank
+    };
     fn omp_get_num_threads() -> u32 = ancestor(level()).size;
     fn omp_get_ancestor_thread_num(level: i32) -> i32 = ancestor_number(level, |it| it.rank);
     fn omp_get_team_size(level: i32) -> i32 = ancestor_number(level, |it| it.size);

@@ -1,19 +1,27 @@
 //! Barriers, and the constructs that one thread runs for its team.
 
-use super::Location;
+use ferry_abi::extension::marks::Mark;
+
 use super::debug::report;
 use super::team::Width;
+use super::{Location, nesting};
 use crate::arch;
 
 fn is_thread(number: i32) -> i32 {
     (Width::current().member().rank.cast_signed() == number).into()
 }
 
+#[inline(always)]
+fn barrier() {
+    nesting::mark_in_tasks(Mark::WaitsForTasks);
+    Width::current().barrier();
+}
+
 forward! {
-    fn __kmpc_barrier(_: Location, _: i32) = Width::current().barrier();
+    fn __kmpc_barrier(_: Location, _: i32) = barrier();
     /// The repair `loop-barriers` calls this.
     fn __ferry_end_loop() = Width::current().barrier();
-    fn __kmpc_flush(_: Location) = arch::fence_device();
+    fn __kmpc_flush(_: Location) = arch::flush();
 
     fn __kmpc_master(_: Location, _: i32) -> i32 = is_thread(0);
     fn __kmpc_end_master(_: Location, _: i32) = ();
@@ -33,7 +41,7 @@ forward! {
     };
     fn __kmpc_cancellationpoint(_: Location, _: i32, _construct: i32) -> i32 = 0;
     fn __kmpc_cancel_barrier(_: Location, _: i32) -> i32 = {
-        Width::current().barrier();
+        barrier();
         0
     };
 }

@@ -4,10 +4,12 @@
 //! heap block:  Header | Task, then its private variables | addresses of its shared variables
 //! ```
 
+use ferry_abi::extension::marks::Mark;
 use ferry_abi::extension::record::Purpose;
 
 use super::debug::report;
-use super::nesting::Outer;
+use super::nesting::{self, Outer};
+use super::status::Status;
 use super::{Location, Opaque, memory};
 use crate::arch;
 use crate::portable::taskloop::{Split, trips};
@@ -59,7 +61,9 @@ impl Handle {
         access(unsafe { &mut *self.0.cast::<Header>().sub(1) })
     }
 
-    fn begin(self) {
+    fn begin(self, is_undeferred: bool) {
+        let is_included = nesting::has_tasks() && Status::current().has(Status::FINAL);
+        arch::mark(Mark::TaskBegins, (is_undeferred || is_included).into());
         self.header(|header| header.outer = Some(Outer::begin_task(header.flags & FINAL != 0)));
     }
 
@@ -73,13 +77,14 @@ impl Handle {
             outer.restore();
         }
         self.discard();
+        arch::mark(Mark::TaskEnds, 0);
     }
 
     #[cold]
-    fn run(self) {
+    fn run(self, is_undeferred: bool) {
         self.header(|header| header.is_requeued = true);
         if self.header(|header| header.outer.is_none()) {
-            self.begin();
+            self.begin(is_undeferred);
             self.complete();
         }
     }
@@ -140,17 +145,18 @@ forward! {
     /// The repair `task-regions` calls this with no task.
     fn __kmpc_omp_task(_: Location, _: i32, task: *mut Task) -> i32 = {
         if !task.is_null() {
-            Handle(task).run();
+            Handle(task).run(false);
         }
         0
     };
     fn __kmpc_omp_task_with_deps(
-        _: Location, _: i32, task: Handle, _: i32, _: Opaque, _: i32, _: Opaque
+        _: Location, _: i32, task: Handle, count: i32, list: Opaque, more: i32, others: Opaque
     ) -> i32 = {
-        task.run();
+        announce([(count, list), (more, others)]);
+        task.run(false);
         0
     };
-    fn __kmpc_omp_task_begin_if0(_: Location, _: i32, task: Handle) = task.begin();
+    fn __kmpc_omp_task_begin_if0(_: Location, _: i32, task: Handle) = task.begin(true);
     fn __kmpc_omp_task_complete_if0(_: Location, _: i32, task: Handle) = task.complete();
     fn __kmpc_omp_reg_task_with_affinity(_: Location, _: i32, _: Handle, _: i32, _: Opaque) -> i32 = 0;
 
@@ -160,14 +166,33 @@ forward! {
     fn omp_fulfill_event(_event: usize) = report::unsupported("`omp_fulfill_event`");
 }
 
+#[inline(always)]
+fn announce(lists: [(i32, Opaque); 2]) {
+    for (count, list) in lists {
+        arch::mark_at(Mark::Dependences, list, count.max(0) as usize);
+    }
+}
+
+#[inline(always)]
+fn wait_for(lists: [(i32, Opaque); 2]) {
+    announce(lists);
+    arch::mark(Mark::WaitsForDependences, 0);
+}
+
 // Every earlier task has finished, so there is never anything to wait for.
 forward! {
-    fn __kmpc_omp_taskwait(_: Location, _: i32) -> i32 = 0;
+    fn __kmpc_omp_taskwait(_: Location, _: i32) -> i32 = {
+        arch::mark(Mark::WaitsForChildren, 0);
+        0
+    };
     fn __kmpc_omp_taskyield(_: Location, _: i32, _: i32) -> i32 = 0;
-    fn __kmpc_omp_wait_deps(_: Location, _: i32, _: i32, _: Opaque, _: i32, _: Opaque) = ();
-    fn __kmpc_omp_taskwait_deps_51(_: Location, _: i32, _: i32, _: Opaque, _: i32, _: Opaque, _: i32) = ();
-    fn __kmpc_taskgroup(_: Location, _: i32) = ();
-    fn __kmpc_end_taskgroup(_: Location, _: i32) = ();
+    fn __kmpc_omp_wait_deps(_: Location, _: i32, count: i32, list: Opaque, more: i32, others: Opaque) =
+        wait_for([(count, list), (more, others)]);
+    fn __kmpc_omp_taskwait_deps_51(
+        _: Location, _: i32, count: i32, list: Opaque, more: i32, others: Opaque, _: i32
+    ) = wait_for([(count, list), (more, others)]);
+    fn __kmpc_taskgroup(_: Location, _: i32) = arch::mark(Mark::GroupBegins, 0);
+    fn __kmpc_end_taskgroup(_: Location, _: i32) = arch::mark(Mark::GroupEnds, 0);
 }
 
 // One thread runs all the tasks of a reduction in turn, so they can use the variable itself.
@@ -175,7 +200,10 @@ forward! {
     fn __kmpc_taskred_init(_: i32, _count: i32, items: Opaque) -> Opaque = items;
     fn __kmpc_taskred_modifier_init(_: Location, _: i32, _: i32, _: i32, items: Opaque) -> Opaque = items;
     fn __kmpc_task_reduction_modifier_fini(_: Location, _: i32, _: i32) = ();
-    fn __kmpc_task_reduction_get_th_data(_: i32, _group: Opaque, item: Opaque) -> Opaque = item;
+    fn __kmpc_task_reduction_get_th_data(_: i32, _group: Opaque, item: Opaque) -> Opaque = {
+        arch::mark(Mark::TaskIsSerial, 0);
+        item
+    };
     /// clang keeps the length of a reduced array here, for functions that we never call.
     fn __kmpc_threadprivate_cached(_: Location, _: i32, variable: Opaque, _: usize, _: Opaque) -> Opaque =
         variable;
@@ -186,18 +214,27 @@ unsafe extern "C" fn __kmpc_taskloop(
     _: Location,
     _: i32,
     pattern: Handle,
-    _condition: i32,
+    condition: i32,
     lower: *mut i64,
     upper: *mut i64,
     step: i64,
-    _no_group: i32,
+    no_group: i32,
     clause: i32,
     value: u64,
     duplicate: Option<Duplicate>,
 ) {
     trace!();
     // SAFETY: the compiler passes two fields of the task.
-    unsafe { run_loop(pattern, [lower, upper], step, split(clause, value, false), duplicate) }
+    unsafe {
+        run_loop(
+            pattern,
+            [lower, upper],
+            step,
+            split(clause, value, false),
+            duplicate,
+            [condition, no_group],
+        )
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -205,11 +242,11 @@ unsafe extern "C" fn __kmpc_taskloop_5(
     _: Location,
     _: i32,
     pattern: Handle,
-    _condition: i32,
+    condition: i32,
     lower: *mut i64,
     upper: *mut i64,
     step: i64,
-    _no_group: i32,
+    no_group: i32,
     clause: i32,
     value: u64,
     strict: i32,
@@ -218,7 +255,7 @@ unsafe extern "C" fn __kmpc_taskloop_5(
     trace!();
     let split = split(clause, value, strict != 0);
     // SAFETY: the compiler passes two fields of the task.
-    unsafe { run_loop(pattern, [lower, upper], step, split, duplicate) }
+    unsafe { run_loop(pattern, [lower, upper], step, split, duplicate, [condition, no_group]) }
 }
 
 fn split(clause: i32, value: u64, is_strict: bool) -> Split {
@@ -241,7 +278,12 @@ unsafe fn run_loop(
     step: i64,
     split: Split,
     duplicate: Option<Duplicate>,
+    [condition, no_group]: [i32; 2],
 ) {
+    let is_undeferred = condition == 0;
+    if no_group == 0 {
+        arch::mark(Mark::GroupBegins, 0);
+    }
     // SAFETY: the caller vouches for both.
     let [first, last] = bounds.map(|bound| unsafe { *bound });
     let trips = trips(first, last, step);
@@ -256,7 +298,10 @@ unsafe fn run_loop(
                 duplicate(task.0, pattern.0, (span.upper == trips - 1).into());
             }
         }
-        task.run();
+        task.run(is_undeferred);
+    }
+    if no_group == 0 {
+        arch::mark(Mark::GroupEnds, 0);
     }
     pattern.discard();
 }

@@ -1,6 +1,6 @@
 //! The tools that the environment asks for, and the exports that steer the log.
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use ferry_runtime::mapping::SourceLocation;
 use ferry_runtime::{InfoFlags, Runtime, describe_mappings, set_info_flags};
@@ -12,6 +12,18 @@ pub fn attach_from_environment() {
     ferry_host::attach_tools().unwrap_or_else(|error| fatal::abort(error));
     // SAFETY: `find` looks in libomp.
     unsafe { ferry_ompt::connect(libomp::find) };
+}
+
+/// libomp asks the first library that has this. The checker steps back for a tool in any later one.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *const c_void {
+    type Start = Option<unsafe extern "C" fn(c_uint, *const c_char) -> *const c_void>;
+    // SAFETY: any symbol of this name has this signature, and null stands for `None`.
+    let other = unsafe {
+        let next = libc::dlsym(libc::RTLD_NEXT, c"ompt_start_tool".as_ptr());
+        std::mem::transmute::<*mut c_void, Start>(next).map(|start| start(version, runtime))
+    };
+    other.filter(|it| !it.is_null()).unwrap_or_else(ferry_check::start_host_tool)
 }
 
 #[unsafe(no_mangle)]

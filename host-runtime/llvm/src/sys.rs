@@ -231,6 +231,7 @@ functions! {
     SetVolatile(Ref, Bool);
     GetOrdering(Ref) -> c_uint;
     SetOrdering(Ref, c_uint);
+    IsUndef(Ref) -> Bool;
     GetCmpXchgSuccessOrdering(Ref) -> c_uint;
     GetSyncScopeID(Ref, Text, usize) -> c_uint;
     GetAtomicSyncScopeID(Ref) -> c_uint;

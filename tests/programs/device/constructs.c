@@ -132,7 +132,9 @@ static void tasks(struct Counts *c) {
   assert(sum == 1717 && last == 1 && tasks == 4);
 #pragma omp taskloop grainsize(10) shared(tasks) firstprivate(is_new)
   for (int i = 0; i < 39; i++) {
-    tasks += is_new, is_new = 0;
+#pragma omp atomic
+    tasks += is_new;
+    is_new = 0;
     int level = omp_get_level();
 #pragma omp parallel firstprivate(level)
     assert(omp_get_level() == level + 1);

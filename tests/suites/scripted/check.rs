@@ -1,5 +1,6 @@
 //! `ferry check`, on the programs in `tests/programs/check/support`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -67,6 +68,19 @@ fn compare(found: &[Summary], promised: &[Summary], outcome: &Outcome) -> Result
     Ok(())
 }
 
+fn gives_its_help(program: &str, findings: &Value) -> Result<()> {
+    let source = fs::read_to_string(programs_folder().join("check/support").join(program))?;
+    for finding in findings.as_array().into_iter().flatten() {
+        let line = source.lines().nth(finding["line"].as_u64().unwrap_or(1) as usize - 1);
+        let wanted = line.and_then(|it| it.split_once(" HELP ")).map_or("", |it| it.1);
+        ensure!(
+            finding["help"].as_str().is_some_and(|it| it.contains(wanted)),
+            "no `{wanted}` in {finding}"
+        );
+    }
+    Ok(())
+}
+
 /// Each run finds just its bugs, and its twin nothing.
 fn finds_its_bugs(program: &str, runs: &[&str], device: Device, optimisation: &str) -> Result<()> {
     let binary = build(program, device, optimisation, &[])?;
@@ -77,6 +91,7 @@ fn finds_its_bugs(program: &str, runs: &[&str], device: Device, optimisation: &s
             let (outcome, report) = check(&binary, &[], [run, variant])?;
             compare(&summarise(&report["findings"]), bugs, &outcome)?;
             compare(&summarise(&report["notes"]), &notes, &outcome)?;
+            gives_its_help(program, &report["findings"])?;
             outcome.ended(Status::Code(status))?;
         }
     }
@@ -102,6 +117,35 @@ programs! {
     memory: "memory.c" ["all", "deadlock", "crash"];
     classes: "classes.cpp" ["all"];
     fortran: "mapping.f90" ["all"];
+    races: "races.c" ["all"];
+    fortran_races: "races.f90" ["all"];
+    operations: "operations.c" ["all"];
+}
+
+#[test]
+fn lanes_that_wait_for_one_lock_are_a_hazard_only_in_lock_step() -> Result<()> {
+    for level in ["-O0", "-O2"] {
+        finds_its_bugs("races.c", &["wave"], Device::Amdgpu, level)?;
+    }
+    let (outcome, _) = check(&build("races.c", Device::Nvptx, "-O2", &[])?, &[], ["wave", "bug"])?;
+    outcome.ended(Status::Code(0)).map(drop)
+}
+
+#[test]
+fn checks_are_chosen_by_group() -> Result<()> {
+    let binary = build("races.c", Device::Nvptx, "-O2", &[])?;
+    let kinds = |list: &str| -> Result<Vec<String>> {
+        let (_, report) = check(&binary, &["--checks", list], ["all", "bug"])?;
+        let kinds = summarise(&report["findings"]).into_iter().map(|(_, kind, _)| kind);
+        Ok(BTreeSet::from_iter(kinds).into_iter().collect())
+    };
+    assert_eq!(kinds("Races")?, ["data-race"]);
+    assert_eq!(kinds("no-races")?, ["hardware-hazard", "uninitialized-read"]);
+    assert_eq!(kinds("mapping, memory")?, [""; 0]);
+    let mut command = ferry("check");
+    command.args(["--checks", "rases", "--"]);
+    let outcome = command.arg("true").finish()?;
+    outcome.stderr_has(&["there is no check `rases`", "help: list any of all, mapping"]).map(drop)
 }
 
 #[test]
@@ -265,11 +309,14 @@ fn the_host_device_gets_the_checks_that_need_no_instrumentation() -> Result<()> 
 
 #[test]
 fn a_record_is_checked_as_it_is_replayed() -> Result<()> {
-    let binary = build("memory.c", Device::Nvptx, "-O2", &[])?;
-    let (line, ..) = promised("memory.c", "FINDS", "all")?[0];
-    for (variant, status, said) in
-        [("bug", 1, "past the end of `whole`"), ("twin", 0, "no findings in 1")]
-    {
+    let cases = [
+        ("memory.c", "bug", 1, "past the end of `whole`"),
+        ("memory.c", "twin", 0, "no findings in 1"),
+        ("races.c", "bug", 1, "race on `sum`"),
+    ];
+    for (program, variant, status, said) in cases {
+        let binary = build(program, Device::Nvptx, "-O2", &[])?;
+        let (line, ..) = promised(program, "FINDS", "all")?[0];
         let mut record = ferry("record");
         record.args(["--dir", "saved", "--line", &(line - 2).to_string(), "--"]);
         let mut run = binary.run_under(record)?;

@@ -3,6 +3,8 @@
 
 use core::cell::Cell;
 
+use ferry_abi::extension::marks::Mark;
+
 use super::copy_bytes;
 use super::descriptor::Descriptor;
 use crate::arch::{self, MAX_THREADS};
@@ -98,12 +100,14 @@ unsafe extern "C" fn __ferry_reduce_array(
     if has_result {
         if is_shared_by_teams {
             ORIGINALS.acquire();
+            arch::mark(Mark::OwnWork, 1);
         }
         for position in 0..length {
             // SAFETY: the arrays have one shape, and the type that the function was made for.
             unsafe { combine(original.element(position), private.element(position)) };
         }
         if is_shared_by_teams {
+            arch::mark(Mark::OwnWork, 0);
             ORIGINALS.release();
         }
     }

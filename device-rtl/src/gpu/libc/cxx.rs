@@ -84,8 +84,14 @@ struct Guard {
 impl Guard {
     /// Whether this thread is to run the constructor.
     fn begin(&self) -> bool {
+        // Repaired code calls this every time.
+        if self.is_done.load(Relaxed) != 0 {
+            arch::flush();
+            return false;
+        }
         self.mutex.acquire();
         let is_done = self.is_done.load(Relaxed) != 0;
+        arch::flush();
         if is_done {
             self.mutex.release();
         }
@@ -93,7 +99,7 @@ impl Guard {
     }
 
     fn finish(&self) {
-        arch::fence_device();
+        arch::flush();
         self.is_done.store(1, Relaxed);
         self.mutex.release();
     }

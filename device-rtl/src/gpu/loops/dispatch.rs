@@ -7,6 +7,8 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use ferry_abi::extension::marks::Mark;
+
 use super::{is_doacross, kind, last};
 use crate::arch;
 use crate::gpu::Location;
@@ -84,6 +86,7 @@ fn begin<N: Described>(schedule: i32, span: Span<N>, chunk: N) {
     let kind = kind::without_modifiers(schedule);
     let is_ordered = kind >= kind::STATIC_CHUNKED + kind::ORDERED;
     let (policy, chunk) = policy(if is_ordered { kind - kind::ORDERED } else { kind }, chunk);
+    arch::mark(Mark::OwnWork, 1);
     // After `nowait`, some threads may still be in the loop before.
     width.barrier();
     POLICY.set(policy);
@@ -94,6 +97,7 @@ fn begin<N: Described>(schedule: i32, span: Span<N>, chunk: N) {
     TAKEN.set(0);
     FINISHED.set(0);
     width.barrier();
+    arch::mark(Mark::OwnWork, 0);
 }
 
 /// A chunk for this thread, and whether it ends the loop. `held` is what the previous call returned,

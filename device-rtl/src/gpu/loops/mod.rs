@@ -5,6 +5,8 @@ mod dispatch;
 mod fixed;
 pub mod last;
 
+use ferry_abi::extension::marks::Mark;
+
 use super::Location;
 use super::icv::Icvs;
 use super::team::Width;
@@ -57,13 +59,13 @@ fn switch_doacross(is_on: bool) {
 }
 
 // A loop with `ordered` or `ordered(n)` runs its chunks one after another, so each iteration finds
-// all earlier ones finished.
+// all earlier ones finished. To tools, the ordered parts are as if under one lock.
 forward! {
-    fn __kmpc_ordered(_: Location, _: i32) = ();
-    fn __kmpc_end_ordered(_: Location, _: i32) = ();
+    fn __kmpc_ordered(_: Location, _: i32) = arch::mark(Mark::Locked, 0);
+    fn __kmpc_end_ordered(_: Location, _: i32) = arch::mark(Mark::Unlocking, 0);
     fn __kmpc_doacross_init(_: Location, _: i32, _dimensions: i32, _bounds: *const i64) =
         switch_doacross(true);
-    fn __kmpc_doacross_wait(_: Location, _: i32, _iteration: *const i64) = ();
-    fn __kmpc_doacross_post(_: Location, _: i32, _iteration: *const i64) = ();
+    fn __kmpc_doacross_wait(_: Location, _: i32, _iteration: *const i64) = arch::mark(Mark::Locked, 0);
+    fn __kmpc_doacross_post(_: Location, _: i32, _iteration: *const i64) = arch::mark(Mark::Unlocking, 0);
     fn __kmpc_doacross_fini(_: Location, _: i32) = switch_doacross(false);
 }

@@ -4,15 +4,15 @@
 
 use core::ptr;
 
+use ferry_abi::extension::marks::{Mark, SHARED_STACK_BYTES as STACK_BYTES};
 use ferry_abi::extension::record::{Problem, Purpose};
 
 use super::ALIGNMENT;
+use crate::arch;
 use crate::gpu::debug::report;
 use crate::gpu::loops::last;
-use crate::gpu::mode;
 use crate::gpu::storage::shared;
-
-const STACK_BYTES: usize = 512;
+use crate::gpu::{mode, nesting};
 
 #[repr(C, align(16))]
 struct Stack([u8; STACK_BYTES]);
@@ -42,7 +42,12 @@ pub fn allocate(bytes: usize) -> *mut u8 {
         let used = USED.get() as usize;
         if bytes <= STACK_BYTES - used {
             USED.set((used + bytes.next_multiple_of(ALIGNMENT)) as u32);
-            return STACK.as_ptr().cast::<u8>().wrapping_add(used);
+            let variable = STACK.as_ptr().cast::<u8>().wrapping_add(used);
+            // Tasks that nothing orders take turns with the same bytes.
+            if nesting::has_tasks() {
+                arch::mark_at(Mark::Fresh, variable, bytes);
+            }
+            return variable;
         }
     }
     // SAFETY: null is a valid location.

@@ -50,6 +50,33 @@ fn the_example_runs_and_traces_on_both_architectures() -> Result<()> {
 }
 
 #[test]
+fn the_checker_finds_a_dropped_barrier_and_nothing_else() -> Result<()> {
+    let (folder, kernels) =
+        (cache_folder().join("rust-racy"), source_path("examples/rust/kernels"));
+    let source = fs::read_to_string(kernels.join("src/lib.rs"))?;
+    let manifest = format!(
+        "[package]\nname = 'racy'\nedition = '2024'\n[dependencies]\nferry-device.path = {:?}\n[workspace]\n",
+        source_path("device-api")
+    );
+    fs::create_dir_all(folder.join("src"))?;
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    fs::write(folder.join("src/lib.rs"), source.replace("        barrier();\n", ""))?;
+    let mut build = ferry("rust");
+    build.arg(&folder).arg("-o").arg(&folder).arg("--offload-arch=sm_90");
+    build.finish_within(5 * ferry_tests::TIMEOUT)?.success()?;
+    let check = |image: PathBuf| {
+        ferry("check").args(["--device", "vgpu", "--", EXAMPLE]).arg(image).finish()
+    };
+    check(image("sm_90"))?.success()?.stderr_has(&["no findings in 2 kernel launches"])?;
+    check(folder.join("sm_90.bc"))?.stderr_has(&[
+        r"^error\[data-race\]",
+        "add a barrier",
+        "1 finding in",
+    ])?;
+    Ok(())
+}
+
+#[test]
 fn its_slices_are_logged_by_name() -> Result<()> {
     let logged = example("sm_90").env("LIBOMPTARGET_INFO", "transfers").succeed()?;
     logged.stderr_has(&["host to device.*Size=40000, Name=x$", "device to host.*Name=y$"])?;

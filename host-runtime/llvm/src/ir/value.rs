@@ -157,6 +157,11 @@ impl<'m> Value<'m> {
         }
     }
 
+    /// Whether it is `undef` or `poison`.
+    pub fn is_undefined(self) -> bool {
+        llvm!(IsUndef(self.0)) != 0
+    }
+
     /// The text of inline assembly.
     pub fn as_assembly(self) -> Option<String> {
         let mut length = 0;

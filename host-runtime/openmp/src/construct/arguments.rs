@@ -33,6 +33,9 @@ pub enum ImplicitParameter {
     Last,
 }
 
+/// The index of a word that holds an `indirect` function, with the host's address for it.
+type FunctionWord = (usize, HostAddr);
+
 #[derive(Default)]
 pub struct Arguments {
     words: Vec<[u8; 8]>,
@@ -40,8 +43,7 @@ pub struct Arguments {
     packed: Vec<u8>,
     /// The words that hold an offset into `packed`, rather than an address.
     packed_words: Vec<usize>,
-    /// The words that hold an `indirect` function, with the host's address for it.
-    functions: Vec<(usize, HostAddr)>,
+    functions: Vec<FunctionWord>,
 }
 
 impl Arguments {
@@ -57,7 +59,7 @@ impl Arguments {
         image: &LoadedImage,
         region: &mut Region<'_>,
         stream: &mut Stream,
-    ) -> Result<(&[u8], &[(usize, HostAddr)])> {
+    ) -> Result<(&[u8], &[FunctionWord])> {
         self.words.clear();
         self.packed.clear();
         self.packed_words.clear();
@@ -82,7 +84,7 @@ impl Arguments {
                 self.functions.push((self.words.len(), base));
                 function
             } else {
-                region.device_base(index, &mut MappingStream(stream))
+                region.device_base(index, &MappingStream(stream))
             };
             self.words.push(value.0.to_ne_bytes());
         }

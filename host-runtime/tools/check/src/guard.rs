@@ -61,6 +61,41 @@ impl Guard {
     }
 }
 
+/// Who has asked for a block in a kernel.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Allocator {
+    Program,
+    /// It holds a variable that other threads may reach.
+    Compiler,
+    /// It holds such a variable, or the runtime's own data.
+    Runtime,
+}
+
+/// What the race detector is told of an access, beside its record.
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+pub struct RaceDetails {
+    /// As in a [`Guard`].
+    pub stride: u32,
+    /// Where in a wider load these bytes lie.
+    pub offset: u8,
+    /// Whether it is a store whose value is passed too.
+    pub has_value: bool,
+    pub may_be_speculated: bool,
+}
+
+impl RaceDetails {
+    pub const NONE: Self =
+        Self { stride: 0, offset: 0, has_value: false, may_be_speculated: false };
+
+    /// As compiled code passes it.
+    pub fn word(self) -> u64 {
+        let flags = [self.offset, self.has_value.into(), self.may_be_speculated.into(), 0];
+        u64::from(self.stride) | u64::from(u32::from_le_bytes(flags)) << 32
+    }
+}
+
 /// Travels beside a loaded value: zero for a good one.
 ///
 /// ```text
@@ -72,6 +107,9 @@ pub struct Label(u64);
 
 impl Label {
     pub const NONE: Self = Self(0);
+
+    /// Numbers from here on are those of a core's races, which loads that may be speculated give.
+    pub const FIRST_RACE: usize = 1 << 30;
 
     /// The bit for the byte at `offset` in a load. The last bit stands for all further bytes too.
     pub fn bit(offset: usize) -> u32 {

@@ -1,11 +1,12 @@
-//! `ferry check`: finds mapping and device memory bugs in an unmodified program.
+//! `ferry check`: finds mapping bugs, device memory bugs and data races in an unmodified program.
 //!
 //! - `memory` keeps a state for every byte of the virtual GPU. The `tool` sets it as data is mapped
 //!   and copied; the code that `instrument` adds to kernels tests and changes it.
-//! - The checker never asks whose code an access is, which inlining has erased. Stacks, shared
-//!   variables and the runtime's buffers are simply memory in which nothing can be stale or unset.
+//! - States do not ask whose code an access is. Stacks, shared variables and the runtime's buffers are
+//!   simply memory in which nothing can be stale.
 //! - A `kernel` only gathers `observations`. Once it has ended, `explain` turns the candidates whose values
 //!   mattered into findings, which are data: see [`Report`].
+//! - `race` compares the accesses within a launch, and `host` those of different launches and copies.
 //! - When in doubt it says nothing, or leaves a note.
 
 mod checker;
@@ -18,20 +19,25 @@ mod log;
 mod memory;
 mod observations;
 mod position;
+mod race;
 mod replay;
 mod report;
 mod settings;
 mod tool;
 
+pub use host::start_host_tool;
 pub use replay::{RecordedBlock, attach_to_replay};
-pub use report::{Finding, JsonFile, Kind, Location, Related, Report, Skipped, Span, Suppression};
+pub use report::{
+    Checks, Finding, JsonFile, Kind, Location, Related, Report, Skipped, Span, Suppression,
+};
 pub use settings::variables;
 
 /// Starts checking if a `FERRY_CHECK*` variable asks for that, and tells whether one does. Call it
 /// once, before any device has started.
 pub fn attach_from_environment() -> bool {
     let Some(settings) = settings::Settings::from_environment() else { return false };
+    let kernels = kernel::Kernels::new(settings.checks);
     checker::checker().log.settings = settings;
-    ferry_runtime::attach(&tool::Checking);
+    ferry_runtime::attach(Box::leak(Box::new(tool::Checking(Box::leak(Box::new(kernels))))));
     true
 }

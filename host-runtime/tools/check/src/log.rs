@@ -39,7 +39,7 @@ impl Log {
         self.claim();
         let (entries, known) = (&mut self.journal.entries, self.known.len());
         let index = *self.known.entry(FxBuildHasher.hash_one(key)).or_insert_with(|| {
-            entries.push(explain()?);
+            entries.push(explain().filter(|it| self.settings.checks.has(it.finding.kind))?);
             Some(entries.len() - 1)
         });
         if let Some(entry) = index.map(|index| &mut entries[index]) {
@@ -58,12 +58,16 @@ impl Log {
         }
     }
 
-    /// Notes that a `device` is in use whose kernels are not instrumented.
-    pub fn skip_instrumented_checks(&mut self, device: &str) {
+    /// Notes that the kernels on `device` are not checked for these kinds.
+    pub fn skip(&mut self, device: &str, is_skipped: impl Fn(Kind) -> bool) {
         self.claim();
-        let kinds = Kind::ALL.iter().copied().filter(|kind| kind.needs_instrumentation()).collect();
-        self.journal.skipped.push(Skipped { device: device.to_owned(), kinds });
-        self.save();
+        let kinds =
+            Kind::ALL.iter().copied().filter(|&it| is_skipped(it) && self.settings.checks.has(it));
+        let skipped = Skipped { device: device.to_owned(), kinds: kinds.collect() };
+        if !skipped.kinds.is_empty() && !self.journal.skipped.contains(&skipped) {
+            self.journal.skipped.push(skipped);
+            self.save();
+        }
     }
 
     /// The folder may be out of reach, as on another node of a job. Then this process reports.

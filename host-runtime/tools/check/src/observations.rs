@@ -1,15 +1,17 @@
 //! What is noted of a kernel while it runs.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use ferry_plugin_vgpu::events::{Backtrace, Core, SiteId};
+use ferry_plugin_vgpu::events::{Backtrace, Core, Site, SiteId, Sites};
 use ferry_runtime::mapping::{Item, SourceLocation};
 use rustc_hash::FxHashMap;
 
 use crate::guard::Guard;
+use crate::host::Stamp;
 use crate::memory::Subject;
-use crate::position::KernelName;
+use crate::position::{KernelName, Position};
+use crate::race::{LaunchTimes, Record, TeamLog};
 
 /// What can be wrong with a kernel's access, or its call of `free`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +23,8 @@ pub enum Problem {
     Unmapped,
     FreedTwice,
     NeverAllocated,
+    UnsetLocal,
+    ForeignStack,
 }
 
 /// One bad access.
@@ -64,6 +68,42 @@ pub struct Candidate {
     pub used_at: Option<Backtrace>,
 }
 
+/// The races between two sites, on one core in one launch. What is not summed up is of the first.
+#[derive(Clone)]
+pub struct Race {
+    /// It has no time.
+    pub later: Record,
+    pub earlier: Record,
+    /// Where `earlier` is from, if that is another launch which ran at the same time.
+    pub other_kernel: Option<(Arc<KernelName>, Position)>,
+    pub subject: Subject,
+    pub first_bytes: Range<usize>,
+    /// From the lowest to the highest.
+    pub bytes: Range<usize>,
+    pub stride: u32,
+    pub count: u64,
+    pub backtrace: Backtrace,
+    pub team: u64,
+    pub warp_size: u32,
+    /// A load that may be speculated races only if its value is used.
+    pub is_certain: bool,
+    /// Whether each was between two stores of one value.
+    pub is_same_value: bool,
+    /// Whether any was.
+    pub is_between_teams: bool,
+    pub holds_lock: bool,
+    pub has_polled: bool,
+}
+
+/// Two lanes of one warp that wait for one lock at one site.
+pub struct Hazard {
+    pub site: SiteId,
+    pub backtrace: Backtrace,
+    pub team: u64,
+    pub threads: [u32; 2],
+    pub count: u64,
+}
+
 /// A thread at a barrier.
 #[derive(Clone)]
 pub struct Waiter {
@@ -98,6 +138,10 @@ pub struct Observations {
     pub confirmed: Vec<usize>,
     pub divergences: Vec<Divergence>,
     pub sampled: Vec<&'static Guard>,
+    pub races: Vec<Race>,
+    pub hazards: Vec<Hazard>,
+    /// One for each core.
+    pub teams: Vec<TeamLog>,
 }
 
 pub struct Launch {
@@ -106,10 +150,18 @@ pub struct Launch {
     pub is_bare: bool,
     /// Whether it has `nowait`, and so may have started long after its directive.
     pub is_deferred: bool,
+    /// Whether it shares out a loop among teams, but one so short that a single team may get all of it.
+    /// That is luck, so its locks are taken to order nothing that another team could touch as well.
+    pub is_short_loop: bool,
     pub items: Vec<Item>,
     /// The blocks that it was given, and those that they point to.
     pub blocks: Vec<usize>,
     pub observations: Mutex<Observations>,
+    /// Its place among the host's operations, if another could race with it.
+    pub stamp: Option<Stamp>,
+    /// Set as it starts.
+    pub times: OnceLock<Arc<LaunchTimes>>,
+    pub sites: OnceLock<Sites>,
 }
 
 impl Launch {
@@ -119,7 +171,37 @@ impl Launch {
         items: Vec<Item>,
         blocks: Vec<usize>,
     ) -> Self {
-        Self { kernel, is_bare, is_deferred: false, items, blocks, observations: Mutex::default() }
+        let (observations, times, sites) = Default::default();
+        Self {
+            kernel,
+            is_bare,
+            is_deferred: false,
+            is_short_loop: false,
+            items,
+            blocks,
+            observations,
+            stamp: None,
+            times,
+            sites,
+        }
+    }
+
+    pub fn times(&self) -> &Arc<LaunchTimes> {
+        self.times.get().expect("the launch has started")
+    }
+
+    pub fn site_of(&self, access: Record) -> Option<&Site> {
+        self.sites.get()?.get(access.site()?)
+    }
+
+    pub fn position_of(&self, access: Record) -> Position {
+        self.site_of(access)
+            .and_then(|it| it.line.clone())
+            .map_or(Position::Unknown, Position::Line)
+    }
+
+    pub fn needs_footprint(&self) -> bool {
+        self.stamp.is_some()
     }
 
     /// The host runtime does not speak of the kernels that run constructors and destructors.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, path};
 
-use ferry_plugin_vgpu::events::Backtrace;
+use ferry_plugin_vgpu::events::{Backtrace, SourceLine};
 use ferry_runtime::mapping::SourceLocation;
 use ferry_symbols::{Frame, LoadedObject, frames};
 use rustc_hash::FxBuildHasher;
@@ -40,6 +40,7 @@ pub enum Position {
     /// The return addresses of a host thread, innermost first.
     Host(Arc<[usize]>),
     Kernel(Backtrace),
+    Line(SourceLine),
 }
 
 impl Position {
@@ -65,6 +66,7 @@ impl Position {
         match self {
             Self::Unknown => 0,
             Self::Directive(location) => std::ptr::from_ref(*location).addr() as u64,
+            Self::Line(it) => FxBuildHasher.hash_one((&it.path, it.line, it.column)),
             Self::Host(calls) => FxBuildHasher.hash_one(calls),
             Self::Kernel(backtrace) => FxBuildHasher.hash_one(backtrace.calls()),
         }
@@ -79,6 +81,11 @@ impl Position {
                 column: Some(directive.column).filter(|&it| it != 0),
                 function: Some(directive.function.to_owned()).filter(|it| it != "unknown"),
                 ..in_file(&find_source(Path::new(directive.file)))
+            },
+            Self::Line(it) => Location {
+                line: Some(it.line),
+                column: Some(it.column).filter(|&it| it != 0),
+                ..in_file(&it.path)
             },
             Self::Host(calls) => innermost(host_frames(calls)),
             Self::Kernel(backtrace) => innermost(frames(backtrace.file(), backtrace.calls())),

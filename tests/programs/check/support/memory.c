@@ -38,7 +38,7 @@ static void past_allocation(int bug) {
 }
 
 static void past_shared(int bug) {
-  int out[32];
+  int out[2][32];
 #pragma omp target teams num_teams(2) thread_limit(32) map(from : out)
   {
     int tile[32], local[32];
@@ -50,7 +50,7 @@ static void past_shared(int bug) {
     }
 #pragma omp parallel for
     for (int i = 0; i < 32; i++)
-      out[i] = tile[31 - i] + local[31 - i];
+      out[omp_get_team_num()][i] = tile[31 - i] + local[31 - i];
   }
 }
 
@@ -125,14 +125,14 @@ static void device_heap(int bug) {
 }
 
 static void different_barriers(int bug) {
-  int out[64] = {0};
+  int out[128] = {0};
 #pragma omp target parallel map(out) thread_limit(64)
   {
     int thread = omp_get_thread_num();
     if (thread < 32 || !bug) {
       out[thread] = 1;
 #pragma omp barrier // FINDS[all]: divergent-barrier -
-      out[thread] += out[63 - thread] < 0;
+      out[64 + thread] = __atomic_load_n(&out[63 - thread], __ATOMIC_RELAXED) < 0;
     } else {
       __atomic_store_n(&out[thread], 2, __ATOMIC_RELAXED);
 #pragma omp barrier
@@ -142,27 +142,27 @@ static void different_barriers(int bug) {
 }
 
 static void barrier_in_branch(int bug) {
-  int out[64] = {0};
+  int out[128] = {0};
 #pragma omp target parallel map(out) thread_limit(64)
   if (omp_get_thread_num() < 5 || !bug) {
     out[omp_get_thread_num()] = 1;
 #pragma omp barrier // FINDS[all]: divergent-barrier -
-    out[omp_get_thread_num()] += out[0] < 0;
+    out[64 + omp_get_thread_num()] = out[0] < 0;
   }
 }
 
 static void bare_kernel(int bug) {
-  int out[64] = {0};
-#pragma omp target teams ompx_bare num_teams(2) thread_limit(64) map(out)
+  int all[2][128] = {0};
+#pragma omp target teams ompx_bare num_teams(2) thread_limit(64) map(all)
   {
-    int thread = ompx_thread_id_x();
+    int thread = ompx_thread_id_x(), *out = all[ompx_block_id_x()];
     if (thread % 2) {
       out[thread] = 1;
       if (bug)
         ompx_sync_block_acq_rel(); // FINDS[all]+6: divergent-barrier -
       else
         ompx_sync_block_divergent(ompx_acq_rel);
-      out[thread] += out[0] < 0;
+      out[64 + thread] = out[1] < 0;
     } else if (bug) {
       out[thread] = 2;
       ompx_sync_block_acq_rel();
@@ -171,6 +171,21 @@ static void bare_kernel(int bug) {
       ompx_sync_block_divergent(ompx_acq_rel);
       __atomic_fetch_or(&out[thread], 1, __ATOMIC_RELAXED);
     }
+  }
+}
+
+// A bare kernel leaves its variables on the stack.
+static void foreign_stack(int bug) {
+  int *pointers[2], out[2], spare[2] = {0};
+#pragma omp target teams ompx_bare num_teams(1) thread_limit(2) map(alloc : pointers) map(from : out) map(spare)
+  {
+    int thread = ompx_thread_id_x(), own = thread;
+    pointers[thread] = bug ? &own : &spare[thread];
+    ompx_sync_block_acq_rel();
+    int *other = pointers[1 - thread];
+    out[thread] = *other; // FINDS[all]: private-access other
+    ompx_sync_block_acq_rel();
+    out[thread] += *pointers[thread];
   }
 }
 
@@ -196,7 +211,7 @@ static void wild_pointer(int bug) {
   value += *wild; // FINDS[crash]: unmapped-pointer wild
 }
 
-MAIN({"all", around_sections}, {"all", past_global}, {"all", past_allocation},
+MAIN({"all", foreign_stack}, {"all", around_sections}, {"all", past_global}, {"all", past_allocation},
      {"all", past_shared}, {"all", fill_past_local}, {"all", past_dynamic_shared},
      {"all", explicit_frees}, {"all", pointer_outlives_mapping},
      {"all", device_heap}, {"all", different_barriers},

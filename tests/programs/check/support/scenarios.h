@@ -1,5 +1,6 @@
 // Each scenario has a bug if `bug` is set, and is its own correct twin if not.
-// A comment `FINDS[run]: kind variable` marks the line of each finding.
+// A comment `FINDS[run]: kind variable` marks the line of each finding. Any text
+// after `HELP` is part of its help.
 #pragma once
 #include <string.h>
 

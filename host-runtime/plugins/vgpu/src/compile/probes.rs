@@ -10,7 +10,8 @@ use ferry_jit::llvm::ir::{Builder, Instruction, Value};
 
 use super::emit::{self, register};
 use super::sites::{self, Bytes};
-use crate::events::{Site, SiteId, SourceLine};
+use crate::events::{SYMBOL_PREFIX, Site, SiteId, SourceLine};
+use crate::services;
 
 /// A site, and where it is in the code.
 pub struct Probe<'m> {
@@ -82,6 +83,11 @@ impl<'m> Probes<'m> {
     /// Code for the address of the caller's own [`CoreSubscriber`](crate::events::CoreSubscriber).
     pub fn core_subscriber(&self, b: &Builder<'m>) -> Value<'m> {
         emit::read_pointer(b, register!(subscribers) + self.subscriber * size_of::<usize>())
+    }
+
+    /// Code that lets the team's other threads run before this one goes on.
+    pub fn give_way(&self, b: &Builder<'m>) {
+        b.call_named(&format!("{SYMBOL_PREFIX}{}", services::TURN), self.module.void_type(), &[]);
     }
 
     /// Code for the running thread's number in its team, in 16 bits.

@@ -1,6 +1,8 @@
 //! Tells which instructions of a GPU's code are sites of events, and of what kind.
 
-use ferry_abi::extension::marks::{COUNTED_ARRIVAL, MARK_OPERANDS, UNALIGNED_BARRIER};
+use ferry_abi::extension::marks::{
+    COUNTED_ARRIVAL, MARK_OPERANDS, PLAIN_ANNOTATION, UNALIGNED_BARRIER,
+};
 use ferry_jit::llvm::ir::{
     AttributeIndex, Function, Instruction, Layout, Opcode, Ordering, TypeKind, Value,
 };
@@ -73,7 +75,8 @@ pub fn classify<'m>(instruction: Instruction<'m>, layout: &Layout) -> Found<'m> 
 }
 
 fn atomicity(instruction: Instruction<'_>) -> Option<Atomicity> {
-    let ordering = instruction.ordering()?;
+    let ordering =
+        instruction.ordering().filter(|_| !instruction.has_annotation(PLAIN_ANNOTATION))?;
     let has =
         |name| instruction.has_scope(name) || instruction.has_scope(&format!("{name}-one-as"));
     let scope = SCOPES.into_iter().find(|(name, _)| has(*name)).map_or(Scope::System, |it| it.1);

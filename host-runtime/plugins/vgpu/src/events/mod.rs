@@ -23,7 +23,7 @@ pub use site::{Access, Atomicity, Scope, Site, SiteId, SiteKind, SourceLine};
 
 pub use crate::compile::{Probe, Probes};
 use crate::library::Library;
-pub use crate::processor::{Backtrace, Core};
+pub use crate::processor::{Backtrace, Core, Sites};
 
 /// Starts the name of each function or pointer variable that a subscriber's own code declares, and that
 /// [`Subscriber::symbol`] supplies. If a function is `cold`, a call costs more and the code around it less.

@@ -13,4 +13,4 @@ pub use arithmetic::DefaultArithmetic;
 pub use memory::{Guarded, most_resident_teams};
 pub use signals::watch;
 pub use state::{Crash, Failure, Processor, fail, raise};
-pub use view::{Backtrace, Core};
+pub use view::{Backtrace, Core, Sites};

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::state::{Processor, raise};
+use crate::card::Vendor;
 use crate::events::{Site, SiteId};
 use crate::library::Library;
 use crate::registers::Window;
@@ -60,10 +61,20 @@ impl<'a> Core<'a> {
         self.library().manifest.card.warp_size
     }
 
+    /// Whether the running image exports a variable called `name`.
+    pub fn has_variable(self, name: &str) -> bool {
+        self.library().manifest.variables.iter().any(|it| it.name == name)
+    }
+
     /// A site of the running image.
     #[inline]
     pub fn site(self, id: SiteId) -> &'a Site {
         &self.library().manifest.sites[id.0 as usize]
+    }
+
+    /// All of them, for use after the launch. This keeps the image loaded.
+    pub fn sites(self) -> Sites {
+        Sites(self.0.library.clone())
     }
 
     /// The shared variables by name, and then dynamic shared memory, which has none. Gaps lie between
@@ -88,9 +99,25 @@ impl<'a> Core<'a> {
         guards.map_or(0..0, |[below, above]| below.start..above.end)
     }
 
+    /// The running thread's stack.
+    #[inline]
+    pub fn own_stack(self) -> Range<usize> {
+        addresses(self.0.registers.stack)
+    }
+
+    /// The teams of the launch.
+    pub fn teams(self) -> u64 {
+        self.0.registers.teams.iter().map(|&it| u64::from(it)).product()
+    }
+
+    /// Whether the card runs the lanes of a warp in lock step, so that none can wait for another.
+    pub fn has_lock_step(self) -> bool {
+        self.library().manifest.card.vendor == Vendor::Amd
+    }
+
     /// Whether `address` is in the stack of one of the team's threads.
     pub fn is_stack(self, address: usize) -> bool {
-        addresses(self.0.registers.stack).contains(&address)
+        self.own_stack().contains(&address)
             || self.0.stacks.all().any(|stack| addresses(stack).contains(&address))
     }
 
@@ -114,6 +141,17 @@ impl<'a> Core<'a> {
 
     fn library(self) -> &'a Library {
         self.0.library.as_ref().expect("a subscriber sees a core only while it runs a kernel")
+    }
+}
+
+/// The sites of one image.
+#[derive(Default)]
+pub struct Sites(Option<Arc<Library>>);
+
+impl Sites {
+    /// The one with this number.
+    pub fn get(&self, id: SiteId) -> Option<&Site> {
+        self.0.as_ref()?.manifest.sites.get(id.0 as usize)
     }
 }
 

@@ -14,7 +14,8 @@ use crate::report::{Entry, Kind};
 pub fn access(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Entry {
     let kind = match candidate.problem {
         Problem::Stale => Kind::StaleData,
-        Problem::Unset => Kind::UninitializedRead,
+        Problem::Unset | Problem::UnsetLocal => Kind::UninitializedRead,
+        Problem::ForeignStack => Kind::PrivateAccess,
         Problem::Outside => Kind::OutOfBounds,
         Problem::Freed => Kind::UseAfterFree,
         Problem::Unmapped => Kind::UnmappedPointer,
@@ -22,7 +23,9 @@ pub fn access(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Entry 
         Problem::NeverAllocated => Kind::InvalidFree,
     };
     // A load that the optimiser has moved has no line, but its use has.
-    let places: Vec<_> = [&candidate.backtrace]
+    let is_nameless = candidate.problem == Problem::UnsetLocal && candidate.offsets.is_empty();
+    let places: Vec<_> = (!is_nameless)
+        .then_some(&candidate.backtrace)
         .into_iter()
         .chain(&candidate.used_at)
         .cloned()
@@ -33,6 +36,8 @@ pub fn access(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Entry 
     let verb = if candidate.is_write { "writes" } else { "reads" };
     let subject = match (&candidate.subject, candidate.problem) {
         (_, Problem::NeverAllocated) => return blocks::invalid_free_in_kernel(entry),
+        (_, Problem::ForeignStack) => return foreign_stack(entry, verb),
+        (Some(subject), Problem::UnsetLocal) => return unset_local(entry, subject),
         (Some(subject), Problem::FreedTwice) => return blocks::freed_twice(entry, subject),
         (Some(subject), _) => subject,
         (None, _) => return pointers::unmapped(entry, verb, candidate, launch, memory),
@@ -64,6 +69,28 @@ pub fn access(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Entry 
         _ => outside(&mut entry, &format!("a kernel {verb}"), &name, subject, stride),
     };
     entry.says(message, label, help)
+}
+
+fn foreign_stack(mut entry: Entry, verb: &str) -> Entry {
+    entry.finding.variable = names::accessed_at(&entry.finding.location);
+    let through =
+        entry.finding.variable.as_ref().map(|it| format!(" through `{it}`")).unwrap_or_default();
+    entry.cause.clone_from(&through);
+    let help = "a GPU thread's stack is its own; keep what threads exchange in shared, mapped or heap memory";
+    entry.says(
+        format!("a thread {verb} another thread's stack{through}"),
+        format!("{verb} it here"),
+        help,
+    )
+}
+
+/// In optimised code `subject` is empty, and all that is known is where the value was used.
+fn unset_local(mut entry: Entry, subject: &Subject) -> Entry {
+    let is_named = !subject.extent.is_empty();
+    let name = if is_named { entry.about(subject) } else { "a local variable".to_owned() };
+    let help = "give it a value first; `private` makes a copy with no value, unlike `firstprivate` and `reduction`";
+    let label = if is_named { "reads it here" } else { "its value is used here" };
+    entry.says(format!("a kernel reads {name} before anything sets it"), label, help)
 }
 
 /// The variable that `address` lies in, if the kernel maps it implicitly and `block` holds only a part.
@@ -173,6 +200,9 @@ fn unset(
 ) -> (String, String) {
     let item = entry.clause_item();
     let help = match subject.storage {
+        Storage::Shared | Storage::DynamicShared | Storage::Local => {
+            "it starts with no value in each team; set all that is read, and add a barrier before the first read".to_owned()
+        }
         Storage::Explicit | Storage::Heap => {
             entry.relate(&subject.created, "allocated here, with no contents");
             let how = if subject.storage == Storage::Heap {

@@ -5,7 +5,10 @@ mod blocks;
 mod calls;
 mod directives;
 mod names;
+mod operations;
 mod pointers;
+mod races;
+mod updates;
 
 use std::ops::Range;
 
@@ -21,6 +24,8 @@ pub use directives::{
     still_mapped,
 };
 pub use names::variable_named;
+pub use operations::{Party, unordered_operations};
+pub use races::{lock_in_lock_step, race};
 
 impl Entry {
     fn new(kind: Kind, location: Location) -> Self {
@@ -83,6 +88,7 @@ impl Entry {
             (None, Storage::Heap) => format!("a block of {bytes} bytes from the device's heap"),
             (None, Storage::Local) => format!("a local variable of {bytes} bytes"),
             (None, Storage::Shared) => format!("a shared variable of {bytes} bytes"),
+            (None, Storage::Unmapped) => "a `static` variable or host memory".to_owned(),
             (None, Storage::DynamicShared) => "dynamic shared memory".to_owned(),
         }
     }

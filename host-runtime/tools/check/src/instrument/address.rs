@@ -41,6 +41,6 @@ impl Check {
     }
 }
 
-fn is_ordinary(pointer: Value<'_>) -> bool {
+pub fn is_ordinary(pointer: Value<'_>) -> bool {
     matches!(pointer.ty().kind(), TypeKind::Pointer(it) if ORDINARY_ADDRESS_SPACES.contains(&it))
 }

@@ -10,6 +10,8 @@ use rustc_hash::FxHashSet;
 
 use super::address::Check;
 use super::helpers::{self, WIDEST_BYTES};
+use super::locals;
+use super::races::Races;
 use super::taint::{Taints, passes_on};
 use super::term::Term;
 use crate::guard::Guard;
@@ -20,7 +22,10 @@ const REUSE_DISTANCE: usize = 256;
 struct Instrumenter<'a, 'm> {
     module: &'m Module<'m>,
     probes: &'a Probes<'m>,
+    races: Option<&'a Races<'a, 'm>>,
     layout: &'a Layout,
+    /// The instruction being visited.
+    current: Instruction<'m>,
     taints: Taints<'a, 'm>,
     is_optimised: bool,
     /// The labels, with their masks, that the current block has tested.
@@ -33,18 +38,27 @@ enum AccessKind {
     Store,
 }
 
-pub fn guard<'m>(probes: &Probes<'m>, layout: &Layout, function: Function<'m>) {
+pub fn guard<'m>(
+    probes: &Probes<'m>,
+    races: Option<&Races<'_, 'm>>,
+    layout: &Layout,
+    function: Function<'m>,
+) {
     let module = probes.module;
     let blocks: Vec<_> = function.reachable_blocks().into_iter().map(Block::instructions).collect();
     let can_be_bad = |it: &Instruction<'m>| {
         let check = || Check::of(it.operands()[0], Some(layout.stored_size(it.ty())), layout);
-        it.is(Opcode::LOAD) && !matches!(check(), Check::None)
+        let has_label =
+            || !matches!(check(), Check::None) || races.is_some_and(|races| races.labels(*it));
+        it.is(Opcode::LOAD) && has_label() || locals::as_marker(*it).is_some()
     };
     let loads: Vec<_> = blocks.iter().flatten().copied().filter(can_be_bad).collect();
     let mut guard = Instrumenter {
         module,
         probes,
+        races,
         layout,
+        current: blocks[0][0],
         taints: Taints::new(module, layout, &loads),
         is_optimised: !function.has_attribute(AttributeIndex::Function, "optnone"),
         tested: FxHashSet::default(),
@@ -59,6 +73,10 @@ pub fn guard<'m>(probes: &Probes<'m>, layout: &Layout, function: Function<'m>) {
 impl<'m> Instrumenter<'_, 'm> {
     fn visit(&mut self, instruction: Instruction<'m>) {
         let (b, operands) = (Builder::before(self.module, instruction), instruction.operands());
+        self.current = instruction;
+        if let Some((value, unset, is_named)) = locals::as_marker(instruction) {
+            return self.local(&b, value, unset, is_named);
+        }
         if instruction.callee().is_some_and(|it| !it.name().starts_with("llvm.")) {
             self.check_arguments(&b, instruction);
         }
@@ -97,6 +115,23 @@ impl<'m> Instrumenter<'_, 'm> {
             return self.use_term(b, &term, None);
         }
         self.taints.set(load.value(), vec![term]);
+    }
+
+    /// `value` was read from a local variable, with these `unset` bytes.
+    fn local(&mut self, b: &Builder<'m>, value: Value<'m>, unset: Value<'m>, is_named: bool) {
+        let mut site = Guard::default();
+        site.extent = if is_named { self.layout.stored_size(value.ty()) } else { 0 };
+        let label = helpers::inline(b, "local", unset.ty(), &[unset, self.define(b, &site)]);
+        let mut terms = self.taints.of(value);
+        terms.push(Term::loaded(label, self.taints.size(value.ty())));
+        self.taints.set(self.current.value(), terms);
+    }
+
+    fn define(&self, b: &Builder<'m>, site: &Guard) -> Value<'m> {
+        let words = site.words().map(|word| b.i64(word));
+        let variable = self.module.add_variable("check.site", words[0].ty().array_of(&words));
+        variable.make_local();
+        self.generic(b, variable.value())
     }
 
     fn store(&mut self, b: &Builder<'m>, store: Instruction<'m>) {
@@ -243,9 +278,27 @@ impl<'m> Instrumenter<'_, 'm> {
         direction: AccessKind,
         pointer: Value<'m>,
         bytes: Value<'m>,
-        mut site: Guard,
+        site: Guard,
     ) -> Option<Value<'m>> {
         self.use_value(b, pointer, Some(pointer));
+        let result = self.check_state(b, direction, pointer, bytes, site);
+        let of_race = self
+            .races
+            .and_then(|it| it.check(b, self.current, pointer, direction == AccessKind::Store));
+        result
+            .into_iter()
+            .chain(of_race)
+            .reduce(|one, other| b.intrinsic("llvm.umax", &[one.ty()], &[one, other]))
+    }
+
+    fn check_state(
+        &self,
+        b: &Builder<'m>,
+        direction: AccessKind,
+        pointer: Value<'m>,
+        bytes: Value<'m>,
+        mut site: Guard,
+    ) -> Option<Value<'m>> {
         let (origin, size) = (self.layout.origin(pointer), bytes.as_integer());
         site.stride = origin.stride.and_then(|it| it.try_into().ok()).unwrap_or(0);
         site.extent = match Check::of(pointer, size, self.layout) {
@@ -253,11 +306,8 @@ impl<'m> Instrumenter<'_, 'm> {
             Check::Extent(extent) => extent,
             Check::Shadow => 0,
         };
-        let words = site.words().map(|word| b.i64(word));
-        let variable = self.module.add_variable("check.site", words[0].ty().array_of(&words));
-        variable.make_local();
-        let [pointer, base, at] =
-            [pointer, origin.base, variable.value()].map(|it| self.generic(b, it));
+        let ([pointer, base], at) =
+            ([pointer, origin.base].map(|it| self.generic(b, it)), self.define(b, &site));
         let (name, result) = match direction {
             AccessKind::Load => ("load", self.module.integer_type(64)),
             AccessKind::Store => ("store", pointer.ty()),
@@ -296,7 +346,8 @@ impl<'m> Instrumenter<'_, 'm> {
     fn hand_over(&mut self, b: &Builder<'m>, value: Value<'m>, to: Option<Value<'m>>) {
         let null = self.module.pointer_type(0).zero();
         for term in self.taints.of(value) {
-            if !term.is_moved {
+            // A shift that packs members is followed by an `or`. By itself it is a multiplication.
+            if !term.is_moved || value.opcode() == Some(Opcode::SHL) {
                 self.use_term(b, &term, None);
             } else if !(term.may_be_bit_field && term.source == to && to.is_some()) {
                 let to = to.filter(|_| term.is_unshifted()).map_or(null, |it| self.generic(b, it));

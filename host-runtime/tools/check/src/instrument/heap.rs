@@ -6,7 +6,8 @@ use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{AttributeIndex, Builder, Comparison, Function, Instruction, TypeKind};
 use ferry_runtime::abi::extension::marks::OWN_ALLOCATION;
 
-use super::{helpers, plain_name};
+use super::{helpers, plain_name, replace_in};
+use crate::guard::Allocator;
 
 /// Smaller shared locals are scalars, of which unoptimised code has a great many.
 const SMALLEST_LOCAL_BYTES: u64 = 9;
@@ -23,31 +24,29 @@ pub fn wrap(module: &Module<'_>) {
         };
         let is_pointer = call.ty().kind() == TypeKind::Pointer(0);
         match &*plain_name(callee) {
-            "malloc" if is_pointer => adopt(module, call, call.has_setting(OWN_ALLOCATION)),
+            "malloc" if is_pointer && call.has_setting(OWN_ALLOCATION) => {
+                adopt(module, call, Allocator::Runtime)
+            }
+            "malloc" if is_pointer => adopt(module, call, Allocator::Program),
             "free" if !arguments.is_empty() => release(module, call, callee),
-            "__kmpc_alloc_shared" if wraps_local(0) => adopt(module, call, true),
+            "__kmpc_alloc_shared" if wraps_local(0) => adopt(module, call, Allocator::Compiler),
             "__kmpc_free_shared" if wraps_local(1) => release(module, call, callee),
             _ => {}
         }
     }
 }
 
-/// A block that `is_local` holds a variable that other threads may reach, or the runtime's own data.
-fn adopt<'m>(module: &'m Module<'m>, call: Instruction<'m>, is_local: bool) {
+fn adopt<'m>(module: &'m Module<'m>, call: Instruction<'m>, allocator: Allocator) {
     let (b, users, real) = (Builder::after(module, call), call.users(), call.value());
-    let is_local = b.i32(is_local.into());
+    let allocator = b.i32(allocator as u32);
     let block = match call.arguments().first() {
         Some(&bytes) => {
             let bytes = b.resize(bytes, module.integer_type(64));
-            helpers::hook(&b, "adopt", real.ty(), &[real, bytes, is_local])
+            helpers::hook(&b, "adopt", real.ty(), &[real, bytes, allocator])
         }
-        None => helpers::hook(&b, "adopt_sized", real.ty(), &[real, is_local]),
+        None => helpers::hook(&b, "adopt_sized", real.ty(), &[real, allocator]),
     };
-    for user in users.into_iter().filter_map(|it| it.as_instruction()) {
-        for (index, _) in user.operands().iter().enumerate().filter(|(_, it)| **it == real) {
-            user.set_operand(index, block);
-        }
-    }
+    replace_in(users, real, block);
 }
 
 /// Makes `call` give back the real block, and do nothing if the pointer is bad.

@@ -33,14 +33,15 @@ pub fn hook<'m>(
 
 /// The IR of the helpers that `module` calls.
 pub fn definitions(module: &Module<'_>) -> String {
-    for slow_path in ["load", "store", "used", "moved"] {
+    for slow_path in ["load", "store", "used", "moved", "race"] {
         let hook = module.function(&format!("{SYMBOL_PREFIX}{PREFIX}{slow_path}"));
         hook.inspect(|it| it.add_attribute(AttributeIndex::Function, "cold", 0));
     }
-    let mut text = COMMON.to_owned();
+    let is_called = |name: &str| module.function(&format!("{PREFIX}{name}")).is_some();
+    let mut text = COMMON.to_owned() + &super::races::definitions(is_called);
     for bytes in 1..=WIDEST_BYTES {
         for (name, template) in [("load", LOAD), ("store", STORE)] {
-            if module.function(&format!("{PREFIX}{name}.{bytes}")).is_some() {
+            if is_called(&format!("{name}.{bytes}")) {
                 text += &for_width(template, bytes);
             }
         }
@@ -66,6 +67,7 @@ const COMMON: &str = r#"
 @HOOK.shadow = external global ptr
 declare i64 @HOOK.load(ptr, i64, ptr, ptr) cold
 declare ptr @HOOK.store(ptr, i64, ptr, ptr) cold
+declare i64 @HOOK.unset_local(i64, ptr) cold
 declare void @HOOK.used(i64, ptr) cold
 declare void @HOOK.moved(i64, ptr, ptr, i64) cold
 
@@ -116,6 +118,16 @@ slow:
 done:
   %result = phi ptr [ %pointer, %start ], [ %safe, %slow ]
   ret ptr %result
+}
+
+define i64 @check.local(i64 %unset, ptr %site) alwaysinline nounwind {
+  %good = icmp eq i64 %unset, 0
+  br i1 %good, label %done, label %slow, !prof !0
+slow:
+  %bad = call i64 @HOOK.unset_local(i64 %unset, ptr %site)
+  ret i64 %bad
+done:
+  ret i64 0
 }
 
 define void @check.use(i64 %label, i64 %mask, ptr %address) alwaysinline nounwind {

@@ -9,33 +9,87 @@ mod barriers;
 mod function;
 mod heap;
 mod helpers;
+mod locals;
+mod races;
+mod spin_locks;
 mod taint;
 mod term;
 mod variables;
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{AttributeIndex, Function};
-use ferry_plugin_vgpu::events::Probes;
+use ferry_jit::llvm::ir::{AtomicOperation, AttributeIndex, Builder, Function, Value};
+use ferry_plugin_vgpu::events::{Probe, Probes};
+use ferry_runtime::abi::environment::KERNEL_ENVIRONMENT_SUFFIX;
+use ferry_runtime::abi::extension::marks::HAS_MARKS;
 use ferry_runtime::plugin::Result;
 
+use crate::report::{Checks, Kind};
+use races::Races;
 pub use variables::PADDED_PREFIX;
 
-pub fn prepare(module: &mut Module<'_>) -> Result<()> {
+/// In the names of the device runtime's variables.
+pub const RUNTIME_CRATE: &str = "ferry_device_rtl";
+
+/// A variable in each image whose device runtime does not say which accesses are its own.
+pub const UNMARKED: &str = "check.unmarked";
+
+pub fn prepare(module: &mut Module<'_>, checks: Checks) -> Result<()> {
     variables::pad(module);
     variables::separate_shared(module);
     module.run_passes("globaldce", None)?;
     heap::wrap(module);
     barriers::expose(module);
-    promote_locals(module)
+    if checks.has(Kind::UninitializedRead) {
+        locals::add_twins(module);
+    }
+    promote_locals(module)?;
+    locals::remove_markers(module, |unset| unset.as_integer() == Some(0));
+    Ok(())
 }
 
 /// Returns the IR of the helpers that the checks call.
-pub fn instrument(probes: &Probes<'_>) -> String {
-    let layout = probes.module.layout();
-    for function in probes.module.definitions() {
-        function::guard(probes, &layout, function);
+pub fn instrument(probes: &Probes<'_>, checks: Checks) -> String {
+    let (module, layout) = (probes.module, probes.module.layout());
+    let is_marked = !has_runtime(module) || !module.named_metadata(HAS_MARKS).is_empty();
+    if !is_marked {
+        module.add_variable(UNMARKED, module.integer_type(8).zero());
     }
-    helpers::definitions(probes.module)
+    let races = is_marked.then(|| Races::new(probes, &layout, checks.finds_races()));
+    for function in module.definitions() {
+        function::guard(probes, races.as_ref(), &layout, function);
+    }
+    locals::remove_markers(module, |_| true);
+    if checks.finds_races() {
+        deal_chunks(probes);
+    }
+    races.inspect(|_| spin_locks::announce(probes));
+    helpers::definitions(module)
+}
+
+/// A thread that ran on by itself would take every chunk of a short dynamic loop, and so race with no other.
+fn deal_chunks(probes: &Probes<'_>) {
+    let takes_chunk = |it: &&Probe<'_>| {
+        it.site.is_runtimes
+            && it.address.is_some()
+            && it.instruction.is_atomic_operation(AtomicOperation::Add)
+            && it.instruction.is_used()
+    };
+    for probe in probes.all.iter().filter(takes_chunk) {
+        probes.give_way(&Builder::before(probes.module, probe.instruction));
+    }
+}
+
+fn has_runtime(module: &Module<'_>) -> bool {
+    module.variables().iter().any(|it| it.name().ends_with(KERNEL_ENVIRONMENT_SUFFIX))
+}
+
+/// Makes those `users` of `old` use `new`.
+fn replace_in<'m>(users: Vec<Value<'m>>, old: Value<'m>, new: Value<'m>) {
+    for user in users.into_iter().filter_map(Value::as_instruction) {
+        for (index, _) in user.operands().iter().enumerate().filter(|(_, it)| **it == old) {
+            user.set_operand(index, new);
+        }
+    }
 }
 
 /// Unoptimised code keeps every value in memory. With its locals in registers, a copy into one is no

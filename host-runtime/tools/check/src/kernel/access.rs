@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferry_os::lock;
+use ferry_runtime::mapping::Variable;
 
 use super::thread::Thread;
 use crate::checker::checker;
@@ -11,8 +12,8 @@ use crate::guard::{Guard, Label};
 use crate::memory::state::{
     BY_KERNEL, COPIED_UNSET, COPY_OF_UNTOUCHED, READABLE, UNTOUCHED, VALUELESS, WRITTEN,
 };
-use crate::memory::{Block, Storage, Writer, overlap, shadow};
-use crate::observations::{BadAccess, Problem};
+use crate::memory::{Block, Storage, Subject, Writer, overlap, shadow};
+use crate::observations::{BadAccess, Candidate, Problem};
 
 /// A copy that has this many unset bytes in a row is not of a structure with a few unused members.
 const LONG_GAP_BYTES: usize = 128;
@@ -45,7 +46,12 @@ impl Thread<'_> {
         let problem = if states & VALUELESS != 0 { Problem::Unset } else { Problem::Stale };
         let Some((subject, is_excusable)) = checker().memory.find(first).map(|block| {
             let is_stale = states & !(WRITTEN | VALUELESS) != 0;
-            (block.subject_at(first), !is_stale && may_be_copied(block, &range, site))
+            (
+                block.subject_at(first),
+                !is_stale
+                    && (block.subject.storage == Storage::Local
+                        || may_be_copied(block, &range, site)),
+            )
         }) else {
             return Label::NONE;
         };
@@ -122,19 +128,44 @@ impl Thread<'_> {
         block.note_writer(writer, site.alignment.into());
     }
 
+    /// A local variable was read whose `unset` bytes are nonzero. The guard's extent is its size, if it has a name.
+    pub fn unset_local(&mut self, unset: u64, site: &'static Guard) -> Label {
+        let bytes = 0..site.extent as usize;
+        let access = BadAccess {
+            problem: Problem::UnsetLocal,
+            is_write: false,
+            subject: Some(Subject::new(Storage::Local, Variable::UNKNOWN, bytes.clone())),
+            bytes,
+            base: 0,
+            site: site.address(),
+            stride: 0,
+        };
+        let bits = Label::bits(&(0..8), |offset| unset.to_le_bytes()[offset] != 0);
+        self.candidate(access).map_or(Label::NONE, |index| Label::new(index, bits, true))
+    }
+
     /// A bad value has decided something. If that is an address, `address` is it, and else all ones.
     pub fn used(&mut self, label: Label, address: usize) {
         self.state.explained = Some(address).filter(|&it| it != usize::MAX);
-        lock(&self.state.launch.observations)
-            .confirm_at(label.candidate(), |_| self.core.backtrace());
+        self.used_if_bad(label);
+    }
+
+    pub fn used_if_bad(&mut self, label: Label) {
+        match label.candidate().checked_sub(Label::FIRST_RACE) {
+            _ if label == Label::NONE => {}
+            Some(race) => {
+                self.state.races.found.get_mut(race).into_iter().for_each(|it| it.is_certain = true)
+            }
+            None => lock(&self.state.launch.observations)
+                .confirm_at(label.candidate(), |_| self.core.backtrace()),
+        }
     }
 
     /// A bad value has been copied as it is: `to` memory unless that is null, and straight `from`
     /// memory unless that is.
     pub fn moved(&mut self, label: Label, to: usize, from: usize, bytes: usize) {
         if !label.is_excusable() {
-            return lock(&self.state.launch.observations)
-                .confirm_at(label.candidate(), |_| self.core.backtrace());
+            return self.used_if_bad(label);
         }
         // The runtime reads stacks and its own buffers as it pleases.
         let is_tracked =
@@ -143,6 +174,21 @@ impl Thread<'_> {
         let Some(block) = memory.find(to).filter(|it| it.is_live() && is_tracked(it)) else {
             return;
         };
+        // Compilers copy unset variables from one function to the next, but never into the program's data.
+        let is_kernels_own = |it: &Candidate| {
+            it.subject.as_ref().is_some_and(|it| {
+                matches!(it.storage, Storage::Local | Storage::Shared | Storage::DynamicShared)
+            })
+        };
+        if from == 0
+            && (0..bytes).all(|it| label.is_bad(it))
+            && lock(&self.state.launch.observations)
+                .candidates
+                .get(label.candidate())
+                .is_some_and(is_kernels_own)
+        {
+            return self.used_if_bad(label);
+        }
         let mark = |offsets: Range<usize>| {
             let copy = to + offsets.start..to + offsets.end;
             shadow::fill(overlap(&copy, &block.subject.extent), COPIED_UNSET);

@@ -9,11 +9,12 @@ use ferry_runtime::plugin::HostAddr;
 
 use super::thread::Thread;
 use crate::checker::checker;
-use crate::explain;
 use crate::guard::Guard;
+use crate::instrument::RUNTIME_CRATE;
 use crate::memory::state::{VALID, WRITABLE};
 use crate::memory::{Block, Memory, Storage, Subject, overlap, pages, shadow};
 use crate::observations::{BadAccess, Problem};
+use crate::{explain, race};
 
 /// No access that the program means is this large.
 const MOST_BYTES: usize = 1 << 40;
@@ -82,7 +83,9 @@ impl Thread<'_> {
         if self.core.is_launch_data(address) {
             return Some(address + 1);
         }
-        if !self.core.is_stack(address) {
+        if self.core.is_stack(address) {
+            race::mark_stack(page.clone());
+        } else {
             let memory = &checker().memory;
             if self.core.shared_surroundings().contains(&address) || memory.find(address).is_some()
             {
@@ -140,17 +143,23 @@ fn outside(range: &Range<usize>, extent: &Range<usize>) -> Range<usize> {
 }
 
 /// The shared variable or dynamic shared memory that `address`, derived from `base`, was meant for.
-fn shared_subject(core: Core<'_>, address: usize, base: usize) -> Option<Subject> {
+pub fn shared_subject(core: Core<'_>, address: usize, base: usize) -> Option<Subject> {
     let distance = |extent: &Range<usize>| match extent.start == base || extent.contains(&base) {
         true => 0,
         false => 1 + extent.start.saturating_sub(address).max(address.saturating_sub(extent.end)),
     };
-    let (name, extent) = core.shared_memory().min_by_key(|(_, extent)| distance(extent))?;
-    Some(match name {
-        Some(name) if name.contains("_shared") => {
+    let (ordinal, (name, extent)) =
+        core.shared_memory().enumerate().min_by_key(|(_, (_, it))| distance(it))?;
+    let subject = match name {
+        Some(name)
+            if name.contains("_shared")
+                || name.starts_with("__omp_")
+                || name.contains(RUNTIME_CRATE) =>
+        {
             Subject::new(Storage::Shared, Variable::UNKNOWN, extent)
         }
         Some(name) => Subject::new(Storage::Shared, explain::variable_named(name), extent),
         None => Subject::new(Storage::DynamicShared, Variable::UNKNOWN, extent),
-    })
+    };
+    Some(Subject { ordinal, ..subject })
 }

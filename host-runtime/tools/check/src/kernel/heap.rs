@@ -2,22 +2,28 @@
 
 use super::thread::Thread;
 use crate::checker::checker;
+use crate::guard::Allocator;
 use crate::memory::Storage;
 use crate::memory::state::{UNSET, VALID};
 use crate::observations::{BadAccess, Problem};
 use crate::position::Position;
+use crate::race;
 
 impl Thread<'_> {
     /// The block that the program gets in place of the `real` one.
-    pub fn adopt(&mut self, real: usize, bytes: usize, is_local: bool) -> usize {
+    pub fn adopt(&mut self, real: usize, bytes: usize, allocator: Allocator) -> usize {
         if real == 0 {
             return 0;
         }
-        let (storage, state) =
-            if is_local { (Storage::Local, VALID) } else { (Storage::Heap, UNSET) };
+        let (storage, state) = match allocator {
+            Allocator::Program => (Storage::Heap, UNSET),
+            Allocator::Compiler => (Storage::Local, UNSET),
+            Allocator::Runtime => (Storage::Local, VALID),
+        };
         let (place, memory) = (Position::Kernel(self.core.backtrace()), &mut checker().memory);
         let Some(block) = memory.allocate(storage, bytes, state, None) else { return 0 };
         (block.real, block.subject.created) = (real, place);
+        race::clear(block.subject.extent.clone(), 0);
         block.subject.extent.start
     }
 

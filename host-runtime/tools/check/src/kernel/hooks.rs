@@ -3,11 +3,13 @@
 //! # Safety
 //! Only that code calls them, so each runs on a fiber of a watched core, and is given a live site.
 
+use ferry_plugin_vgpu::events::SiteId;
 use ferry_runtime::abi::extension::marks::BLOCK_SIZE_DISTANCE;
 
 use super::thread::Thread;
-use crate::guard::{Guard, Label};
+use crate::guard::{Allocator, Guard, Label, RaceDetails};
 use crate::memory::shadow;
+use crate::race::Record;
 
 pub fn find(name: &str) -> Option<usize> {
     let hook = match name {
@@ -16,6 +18,10 @@ pub fn find(name: &str) -> Option<usize> {
         "store" => store as *const (),
         "used" => used as *const (),
         "moved" => moved as *const (),
+        "race" => race as *const (),
+        "runtime_store" => runtime_store as *const (),
+        "spin" => spin as *const (),
+        "unset_local" => unset_local as *const (),
         "adopt" => adopt as *const (),
         "adopt_sized" => adopt_sized as *const (),
         "release" => release as *const (),
@@ -54,19 +60,45 @@ unsafe extern "C" fn moved(label: Label, to: usize, from: usize, bytes: usize) {
     unsafe { Thread::current() }.moved(label, to, from, bytes);
 }
 
-unsafe extern "C" fn adopt(real: usize, bytes: usize, is_local: u32) -> usize {
+unsafe extern "C" fn race(
+    address: usize,
+    bytes: usize,
+    site: Record,
+    value: u64,
+    details: RaceDetails,
+) -> Label {
     // SAFETY: see the module.
-    unsafe { Thread::current() }.adopt(real, bytes, is_local != 0)
+    unsafe { Thread::current() }.race(address..address.saturating_add(bytes), site, value, details)
 }
 
-unsafe extern "C" fn adopt_sized(real: usize, is_local: u32) -> usize {
+unsafe extern "C" fn runtime_store(address: usize, bytes: usize) {
+    // SAFETY: see the module.
+    unsafe { Thread::current() }.runtime_store(address..address.saturating_add(bytes));
+}
+
+unsafe extern "C" fn spin(site: SiteId, lock: usize) {
+    // SAFETY: see the module.
+    unsafe { Thread::current() }.wait_for_lock(site, lock);
+}
+
+unsafe extern "C" fn unset_local(unset: u64, site: &'static Guard) -> Label {
+    // SAFETY: see the module.
+    unsafe { Thread::current() }.unset_local(unset, site)
+}
+
+unsafe extern "C" fn adopt(real: usize, bytes: usize, allocator: Allocator) -> usize {
+    // SAFETY: see the module.
+    unsafe { Thread::current() }.adopt(real, bytes, allocator)
+}
+
+unsafe extern "C" fn adopt_sized(real: usize, allocator: Allocator) -> usize {
     if real == 0 {
         return 0;
     }
     // SAFETY: only the runtime's own `malloc` can lose its parameter, and that keeps the size here.
     let bytes = unsafe { *((real - BLOCK_SIZE_DISTANCE) as *const usize) };
     // SAFETY: see the module.
-    unsafe { adopt(real, bytes, is_local) }
+    unsafe { adopt(real, bytes, allocator) }
 }
 
 unsafe extern "C" fn release(block: usize) -> usize {

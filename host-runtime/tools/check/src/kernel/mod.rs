@@ -6,7 +6,10 @@ mod bounds;
 mod conclusion;
 mod heap;
 mod hooks;
+mod races;
 mod subscriber;
+mod synchronisation;
 mod thread;
 
+pub use races::COMMON;
 pub use subscriber::Kernels;

@@ -4,36 +4,59 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferry_jit::llvm::Module;
-use ferry_plugin_vgpu::events::{Core, CoreSubscriber, LaunchSubscriber, Probes, Site, Subscriber};
+use ferry_plugin_vgpu::events::{
+    Core, CoreSubscriber, LaunchSubscriber, Probes, Site, SiteKind, Subscriber,
+};
 use ferry_runtime::plugin::{LaunchId, Result};
 use rustc_hash::FxHashMap;
 
 use super::thread::CoreState;
-use super::{conclusion, hooks};
+use super::{conclusion, hooks, races};
 use crate::checker::checker;
 use crate::explain;
-use crate::instrument::{self, PADDED_PREFIX};
+use crate::instrument::{self, PADDED_PREFIX, UNMARKED};
 use crate::memory::state::VALID;
 use crate::memory::{Block, Storage, Subject, shadow};
 use crate::observations::Launch;
+use crate::report::{Checks, Kind};
 
-pub struct Kernels;
+/// How many readers of one kernel are kept one by one, over all its launches. That is slow, and matters only
+/// where atomics or locks order some readers before a write, and not others.
+const PRECISION: usize = 1 << 15;
+
+pub struct Kernels {
+    checks: Checks,
+    name: String,
+}
+
+impl Kernels {
+    pub fn new(checks: Checks) -> Self {
+        let name =
+            format!("check {} {}", checks.finds_races(), checks.has(Kind::UninitializedRead));
+        Self { checks, name }
+    }
+}
 
 impl Subscriber for Kernels {
     fn name(&self) -> &str {
-        "check"
+        &self.name
     }
 
     fn prepare(&self, module: &mut Module<'_>) -> Result<()> {
-        instrument::prepare(module)
+        instrument::prepare(module, self.checks)
     }
 
-    fn wants(&self, _: &Site) -> bool {
-        false
+    fn wants(&self, site: &Site) -> bool {
+        match site.kind {
+            SiteKind::Access(access) => access.atomicity.is_some() && !site.is_runtimes,
+            SiteKind::Fence(_) => !site.is_runtimes,
+            SiteKind::Mark(_) => true,
+            _ => false,
+        }
     }
 
     fn instrument(&self, probes: &Probes<'_>) -> String {
-        instrument::instrument(probes)
+        instrument::instrument(probes, self.checks)
     }
 
     fn symbol(&self, name: &str) -> Option<usize> {
@@ -43,6 +66,11 @@ impl Subscriber for Kernels {
     fn on_load(&self, memory: Range<usize>, exports: &[(&str, Range<usize>)]) {
         let by_name: FxHashMap<_, _> = exports.iter().cloned().collect();
         shadow::fill(memory, VALID);
+        if by_name.contains_key(UNMARKED) {
+            checker().log.skip("vgpu", |it| {
+                matches!(it, Kind::DataRace | Kind::PrivateAccess | Kind::HardwareHazard)
+            });
+        }
         for (name, padded) in exports {
             let Some(extent) = name.strip_prefix(PADDED_PREFIX).and_then(|it| by_name.get(it))
             else {
@@ -71,7 +99,13 @@ impl Subscriber for Kernels {
     }
 
     fn on_launch(&self, id: LaunchId) -> Arc<dyn LaunchSubscriber> {
-        Arc::new(checker().host.launches.remove(&id).unwrap_or_else(Launch::unannounced))
+        let host = &mut checker().host;
+        let launch = host.launches.remove(&id).unwrap_or_else(Launch::unannounced);
+        let precision = host.precision.entry(launch.kernel.symbol.clone());
+        let precision = Arc::clone(precision.or_insert_with(|| Arc::new(PRECISION.into())));
+        let times = races::COMMON.timeline.begin(precision, shadow::forget_all_cells);
+        _ = launch.times.set(times);
+        Arc::clone(host.overlapping.push_mut(Arc::new(launch))) as _
     }
 }
 

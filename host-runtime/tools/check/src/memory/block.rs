@@ -36,6 +36,8 @@ pub enum Storage {
     Local,
     Shared,
     DynamicShared,
+    /// A `static` variable of an image, or host memory that kernels may use where it is.
+    Unmapped,
 }
 
 /// The memory that a finding is about.
@@ -76,6 +78,8 @@ impl Subject {
     pub fn identity(&self) -> u64 {
         let unnamed = (!self.variable.is_known() && self.storage == Storage::Mapped)
             .then(|| (self.ordinal, self.extent.len()));
+        // Nothing else tells one nameless shared variable from another.
+        let unnamed = unnamed.or((self.storage == Storage::Shared).then_some((self.ordinal, 0)));
         FxBuildHasher.hash_one((
             self.storage,
             std::ptr::from_ref(self.variable),

@@ -173,7 +173,7 @@ impl Mirror {
 }
 
 /// The host's `bytes` at `start`, unless it has given them back.
-fn readable<'a>(start: HostAddr, bytes: usize) -> Option<&'a [u8]> {
+pub fn readable<'a>(start: HostAddr, bytes: usize) -> Option<&'a [u8]> {
     // SAFETY: they are readable. Any that another thread is changing count as old or as new.
     pages::is_readable(&(start.0..start.0 + bytes))
         .then(|| unsafe { slice::from_raw_parts(start.as_ptr(), bytes) })

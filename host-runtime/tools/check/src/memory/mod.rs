@@ -20,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::position::Position;
 use arena::Arena;
 pub use block::{Block, Storage, Subject, Writer};
-pub use mirror::Mirror;
+pub use mirror::{Mirror, readable};
 pub use ranges::{extent, overlap};
 
 /// A block this large always has a roomy slot, and so do this many smaller ones.

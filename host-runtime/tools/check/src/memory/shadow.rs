@@ -4,11 +4,12 @@
 //! | for each 4 GiB of addresses, the distance from the empty chunk to theirs | the empty chunk |
 //! ```
 //!
+//! A chunk holds its states, and then a plane of [`race`](crate::race) cells for each of their widths.
 //! So the table starts out as zeros, and compiled code can look up any address without a test.
 //! States are atomics, since cores that only read the same memory still both change its states.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::{io, iter, process, slice};
 
@@ -27,7 +28,20 @@ const TABLE_BYTES: usize = CHUNKS * size_of::<usize>();
 const STAGGER_BYTES: usize = (1 << 11) + 64;
 
 /// An access that runs off a chunk reads zeros, and so takes the slow path.
-const RESERVED_BYTES: usize = CHUNK_BYTES + (8 << 10);
+const SLACK_BYTES: usize = 64 << 10;
+
+/// The bytes that one cell of each plane stands for.
+pub const CELL_WIDTHS: [usize; 3] = [8, 4, 1];
+
+const RESERVED_BYTES: usize = plane_offset(CELL_WIDTHS.len());
+
+/// From a chunk's states to one of its planes. Planes are staggered as well.
+pub const fn plane_offset(plane: usize) -> usize {
+    match plane.checked_sub(1) {
+        None => CHUNK_BYTES + SLACK_BYTES - 1024,
+        Some(before) => plane_offset(before) + CHUNK_BYTES * 8 / CELL_WIDTHS[before] + SLACK_BYTES,
+    }
+}
 
 /// States that are tested together.
 const BATCH: usize = 256;
@@ -35,6 +49,7 @@ const BATCH: usize = 256;
 static TABLE: OnceLock<usize> = OnceLock::new();
 
 /// The table's address.
+#[inline]
 pub fn table() -> usize {
     *TABLE.get_or_init(|| reserve(TABLE_BYTES + RESERVED_BYTES))
 }
@@ -60,7 +75,8 @@ fn locate(address: usize) -> usize {
     (table() + TABLE_BYTES).wrapping_add(distance) + address % CHUNK_BYTES
 }
 
-fn create_chunk(address: usize) {
+#[inline]
+pub fn create_chunk(address: usize) {
     static CREATING: Mutex<()> = Mutex::new(());
     if entry(address).load(Ordering::Acquire) == 0 {
         let _turn = lock(&CREATING);
@@ -69,6 +85,49 @@ fn create_chunk(address: usize) {
             entry(address).store(chunk.wrapping_sub(table() + TABLE_BYTES), Ordering::Release);
         }
     }
+}
+
+/// The cell of `plane` that holds `address`.
+#[inline]
+pub fn cell(plane: usize, address: usize) -> &'static AtomicU64 {
+    let low = address % CHUNK_BYTES;
+    let offset = plane_offset(plane) + low / CELL_WIDTHS[plane] * size_of::<u64>();
+    // SAFETY: the chunk has room for all its planes, aligned, and lasts for ever.
+    unsafe { &*((locate(address) - low + offset) as *const AtomicU64) }
+}
+
+/// Where the cells of `plane` for `piece` are.
+fn cells(plane: usize, piece: &Range<usize>) -> Range<usize> {
+    let at = |address| std::ptr::from_ref(cell(plane, address)).addr();
+    at(piece.start)..at(piece.end - 1) + size_of::<u64>()
+}
+
+/// Zeroes the cells of `piece`, and gives back what memory it can.
+fn forget_cells(piece: &Range<usize>) {
+    // A cell is split only if those below it are in use, so every plane must lose the same bytes.
+    let whole = piece.start.next_multiple_of(8)..piece.end / 8 * 8;
+    for plane in (0..CELL_WIDTHS.len()).filter(|_| !whole.is_empty()) {
+        let all = cells(plane, &whole);
+        // SAFETY: they are part of a chunk, and are to be zero.
+        let gone = unsafe { pages::release(&all) };
+        for edge in [all.start..gone.start, gone.end..all.end] {
+            // SAFETY: as in `cell`.
+            let words =
+                unsafe { slice::from_raw_parts(edge.start as *const AtomicU64, edge.len() / 8) };
+            words
+                .iter()
+                .filter(|it| it.load(Ordering::Relaxed) != 0)
+                .for_each(|it| it.store(0, Ordering::Relaxed));
+        }
+    }
+}
+
+/// Empties every cell of the process.
+pub fn forget_all_cells() {
+    let starts = (0..CHUNKS).map(|it| it * CHUNK_BYTES);
+    starts
+        .filter(|&it| entry(it).load(Ordering::Acquire) != 0)
+        .for_each(|it| forget_cells(&(it..it + CHUNK_BYTES)));
 }
 
 /// `range`, cut where chunks meet.
@@ -103,7 +162,8 @@ pub fn fill(range: Range<usize>, state: u8) {
 
 /// As [`fill`], for memory that is new.
 pub fn prepare(range: Range<usize>, state: u8) {
-    edit(range, |_, states| {
+    edit(range, |start, states| {
+        (0..2).for_each(|plane| pages::expect_dense(&cells(plane, &(start..start + states.len()))));
         pages::expect_dense(&(states.as_ptr().addr()..states.as_ptr_range().end.addr()));
         bulk::fill(states, state);
     });
@@ -125,6 +185,7 @@ pub fn note_read(range: Range<usize>) -> u8 {
 /// Zeroes `range`, and gives back what memory it can.
 pub fn forget(range: Range<usize>) {
     for piece in pieces(range).filter(|piece| entry(piece.start).load(Ordering::Acquire) != 0) {
+        forget_cells(&piece);
         edit(piece, |_, states| {
             let start = states.as_ptr().addr();
             // SAFETY: the states are part of a chunk, and are to be zero.

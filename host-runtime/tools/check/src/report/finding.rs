@@ -28,11 +28,11 @@ impl Location {
         extension.is_some_and(|(_, it)| it.starts_with(['f', 'F']))
     }
 
-    pub(super) fn has_line_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_line_of(&self, other: &Self) -> bool {
         self.line.is_some() && (&self.file, self.line) == (&other.file, other.line)
     }
 
-    fn has_place_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_place_of(&self, other: &Self) -> bool {
         self.has_line_of(other) && self.column == other.column
     }
 }
@@ -125,6 +125,14 @@ pub struct Skipped {
 impl fmt::Display for Skipped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kinds: Vec<_> = self.kinds.iter().map(|kind| kind.name()).collect();
+        if self.device == "vgpu" {
+            return write!(
+                f,
+                "some kernels were linked with an older or foreign device runtime, so these checks were \
+                 skipped in them: {}\nhelp: build the program again with this release's `ferry cc`",
+                kinds.join(", ")
+            );
+        }
         write!(
             f,
             "kernels on `{}` cannot be instrumented, so these checks were skipped: {}\n\

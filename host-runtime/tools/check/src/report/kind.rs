@@ -33,6 +33,12 @@ pub enum Kind {
     DivergentBarrier,
     /// A mapping outlives the program. This is always a note.
     StillMapped,
+    /// Two accesses that nothing orders, one of them a write.
+    DataRace,
+    /// A thread touches another thread's stack.
+    PrivateAccess,
+    /// The code works on the virtual GPU, but hangs or is undefined on its card.
+    HardwareHazard,
 }
 
 impl Kind {
@@ -50,6 +56,9 @@ impl Kind {
         Self::SkippedUpdate,
         Self::DivergentBarrier,
         Self::StillMapped,
+        Self::DataRace,
+        Self::PrivateAccess,
+        Self::HardwareHazard,
     ];
 
     /// Its name in reports and suppressions.
@@ -67,6 +76,9 @@ impl Kind {
             Self::SkippedUpdate => "skipped-update",
             Self::DivergentBarrier => "divergent-barrier",
             Self::StillMapped => "still-mapped",
+            Self::DataRace => "data-race",
+            Self::PrivateAccess => "private-access",
+            Self::HardwareHazard => "hardware-hazard",
         }
     }
 

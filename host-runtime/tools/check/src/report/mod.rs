@@ -1,5 +1,6 @@
 //! Findings as data. Whoever shows them decides how they look.
 
+mod checks;
 mod finding;
 mod journal;
 mod json;
@@ -7,6 +8,7 @@ mod kind;
 mod merged;
 mod suppression;
 
+pub use checks::Checks;
 pub(crate) use finding::Entry;
 pub use finding::{Finding, Location, Related, Skipped, Span};
 pub(crate) use journal::Journal;

@@ -37,6 +37,12 @@ impl Checker {
             block.running_kernels += 1;
         }
         let described = Launch {
+            is_short_loop: mode.contains(ExecutionMode::SPMD)
+                && !mode.contains(ExecutionMode::GENERIC)
+                && launch.request.teams[0] != 1
+                && (2..=launch.kernel.limits().max_threads.into())
+                    .contains(&launch.request.trip_count),
+            stamp: construct.stamp.take(),
             is_deferred: context.construct.is_some_and(|it| it.nowait),
             ..Launch::new(kernel, mode.is_empty(), construct.items.clone(), blocks)
         };

@@ -4,6 +4,7 @@
 mod allocator;
 mod launches;
 mod mappings;
+mod ordering;
 mod transfers;
 
 use std::ptr;
@@ -12,8 +13,8 @@ use std::sync::Arc;
 use ferry_plugin_vgpu::events::Subscriber;
 use ferry_runtime::mapping::MappingEvent;
 use ferry_runtime::{
-    Allocation, Context, Device, Event, Interceptor, Operation, PluginKind, Purpose, Result,
-    Runtime, Tool, plugin,
+    Allocation, ConstructKind, Context, Device, Event, Interceptor, Operation, PluginKind, Purpose,
+    Result, Runtime, Tool, plugin,
 };
 
 use crate::checker::{Checker, checker};
@@ -22,7 +23,7 @@ use crate::report::Kind;
 use crate::{explain, kernel};
 use allocator::Allocator;
 
-pub struct Checking;
+pub struct Checking(pub &'static kernel::Kernels);
 
 impl Tool for Checking {
     fn intercept(
@@ -34,7 +35,7 @@ impl Tool for Checking {
     }
 
     fn subscriber(&self) -> Option<&'static dyn Subscriber> {
-        Some(&kernel::Kernels)
+        Some(self.0)
     }
 
     fn on_event(&self, context: &Context, event: &Event<'_>) {
@@ -42,6 +43,7 @@ impl Tool for Checking {
         checker.on_any_device(context, event);
         if context.device.kind() == PluginKind::Vgpu {
             checker.on_virtual_gpu(context, event);
+            checker.follow_order(context, event);
         } else if let Event::Submitting(_, operation) = event {
             checker.host.ledger.check_copy(context.device, operation, &mut checker.log);
         }
@@ -72,7 +74,7 @@ impl Checker {
         let device = context.device;
         match *event {
             Event::DeviceStarted if device.kind() != PluginKind::Vgpu => {
-                self.log.skip_instrumented_checks(device.kind().name());
+                self.log.skip(device.kind().name(), Kind::needs_instrumentation);
             }
             Event::Submitting(_, Operation::Launch(_)) => self.log.count_launch(),
             Event::Mapping(MappingEvent::UpdateSkipped { item, partly_in }) => {
@@ -93,6 +95,8 @@ impl Checker {
                 self.host.constructs += 1;
                 let (count, construct) = (self.host.constructs, self.host.construct(context));
                 (construct.number, construct.created) = (count, 0);
+                construct.is_kernel =
+                    context.construct.is_some_and(|it| it.kind == ConstructKind::Target);
                 items.clone_into(&mut construct.items);
                 construct.roots.clear();
             }
