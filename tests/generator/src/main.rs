@@ -5,6 +5,7 @@
 
 mod generate;
 mod model;
+mod mutate;
 mod print;
 mod trial;
 
@@ -25,6 +26,9 @@ struct Options {
     /// Build each program in every configuration, and not only in the one that its seed picks
     #[arg(long)]
     all_configurations: bool,
+    /// Drop one clause or barrier from each program, and require that `ferry check` finds the race
+    #[arg(long)]
+    mutants: bool,
     /// Print the programs, and run nothing
     #[arg(long)]
     print: bool,
@@ -50,9 +54,13 @@ fn main() -> ExitCode {
         let own = Configuration::of(seed);
         let chosen = Configuration::all().filter(|it| options.all_configurations || *it == own);
         trials.extend(chosen.map(|configuration| {
-            let run =
-                move || trial::run(seed, configuration).map_err(|it| format!("{it:#}").into());
+            let test = if options.mutants { trial::run_mutant } else { trial::run };
+            let run = move || test(seed, configuration).map_err(|it| format!("{it:#}").into());
+            let dropped =
+                options.mutants.then(|| trial::mutant(seed, configuration, true).map(|it| it.1));
             Trial::test(trial::name(seed, configuration), run)
+                .with_kind(dropped.flatten().map(|it| format!("{it:?}")).unwrap_or_default())
+                .with_ignored_flag(dropped == Some(None))
         }));
     }
     libtest_mimic::run(&Arguments::default(), trials).exit_code()

@@ -1,13 +1,14 @@
 //! Builds one generated program in one configuration, and compares it with its serial build.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ferry_tests::{Build, Device, Finish, Outcome, cache_folder, command, ferry};
 use ferry_toolchain::llvm;
 
 use crate::model::Language;
+use crate::mutate::{Dropped, mutate};
 use crate::{generate, print};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,14 +70,62 @@ pub fn name(seed: u64, configuration: Configuration) -> String {
     format!("{}-{}-O{level}{}", file_name(seed), device.name(), configuration.debug_flag())
 }
 
-/// After a failure the source and the binaries stay, and the error says how to repeat it.
-pub fn run(seed: u64, configuration: Configuration) -> Result<()> {
-    let folder = cache_folder().join("generated").join(name(seed, configuration));
+/// The source of a mutant if it `drops`, and else of its original; what is dropped; and what then races.
+pub fn mutant(
+    seed: u64,
+    configuration: Configuration,
+    drops: bool,
+) -> Option<(String, Dropped, String)> {
+    let mut program = generate::program(seed, language(seed), configuration.device);
+    let (dropped, racing) = mutate(&mut program, seed, drops)?;
+    Some((print::source(&program, language(seed)), dropped, racing))
+}
+
+/// The build of `source`, in a folder that starts with `prefix`.
+fn prepare(
+    seed: u64,
+    configuration: Configuration,
+    prefix: &str,
+    source: &str,
+) -> Result<(Build, PathBuf)> {
+    let folder =
+        cache_folder().join("generated").join(format!("{prefix}{}", name(seed, configuration)));
     let path = folder.join(file_name(seed));
     fs::create_dir_all(&folder)?;
-    fs::write(&path, source(seed, configuration))?;
+    fs::write(&path, source)?;
     let mut build = Build::new(&path, configuration.device).flags([configuration.debug_flag()]);
     build.optimisation = format!("-O{}", configuration.level);
+    Ok((build, folder))
+}
+
+/// The original must have no finding and no note of a race, and the mutant a race on the right variable.
+pub fn run_mutant(seed: u64, configuration: Configuration) -> Result<()> {
+    for (prefix, drops) in [("original-", false), ("mutant-", true)] {
+        let (source, dropped, racing) =
+            mutant(seed, configuration, drops).context("nothing can be dropped")?;
+        let (build, folder) = prepare(seed, configuration, prefix, &source)?;
+        let (binary, mut check) = (build.compile()?, ferry("check"));
+        check.arg("--");
+        let mut outcome = binary.run_under(check)?.finish()?;
+        outcome.stdout.clear();
+        // Every iteration may give a private variable the same value.
+        let level = if dropped == Dropped::Private { "(error|note)" } else { "error" };
+        let name = if configuration.debug { format!("`{racing}`") } else { String::new() };
+        let wanted = match drops {
+            true => format!(r"^{level}\[data-race\]: .*{name}"),
+            false => "^ferry check: no findings in [1-9]".to_owned(),
+        };
+        outcome
+            .stderr_has(&[&wanted])
+            .with_context(|| format!("{}", build.sources[0].display()))?;
+        [folder, binary.path.with_file_name("")].iter().try_for_each(fs::remove_dir_all)?;
+    }
+    Ok(())
+}
+
+/// After a failure the source and the binaries stay, and the error says how to repeat it.
+pub fn run(seed: u64, configuration: Configuration) -> Result<()> {
+    let (build, folder) = prepare(seed, configuration, "", &source(seed, configuration))?;
     compare(seed, &build, &folder).with_context(|| {
         let all =
             if configuration == Configuration::of(seed) { "" } else { " --all-configurations" };
@@ -87,7 +136,7 @@ pub fn run(seed: u64, configuration: Configuration) -> Result<()> {
             build.device.flag(),
             build.optimisation,
             configuration.debug_flag(),
-            path.display(),
+            build.sources[0].display(),
         )
     })?;
     Ok(fs::remove_dir_all(folder)?)
