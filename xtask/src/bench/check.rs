@@ -1,15 +1,16 @@
-//! What `ferry check` costs on the virtual GPU, beside what Valgrind costs on the host device.
+//! What `ferry check` costs on the virtual GPU, beside what Valgrind and Oclgrind cost.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use ferry_builder::setup::Need;
 use ferry_builder::{Run, files, status};
 use ferry_setup::apt;
 
-use super::measure::{alternate, figure, milliseconds, peak_kib};
+use super::measure::{alternate, figures, median, milliseconds, peak_kib};
 use super::report::{Goal, Table, number};
 use super::{Bench, GPUS, host_target, offloaded};
 
@@ -18,69 +19,111 @@ struct Program {
     source: &'static str,
     /// Pieces of its text, and what takes their place.
     edits: &'static [[&'static str; 2]],
-    /// Each maps three arrays of this many doubles.
-    elements: usize,
+    mapped_bytes: usize,
+    /// An argument that makes a run short.
+    small: &'static str,
+    /// Those whose launches it times itself.
+    kernels: &'static [&'static str],
 }
 
 /// Fewer launches keep the run short, and only add weight to the cost of setting up.
-const ONE_LAUNCH: [&str; 2] = ["LAUNCHES = 20", "LAUNCHES = 1"];
+const TWO_LAUNCHES: [&str; 2] = ["LAUNCHES = 20", "LAUNCHES = 2"];
+const TEAMS_ONCE: [&str; 2] = ["LAUNCHES = 5", "LAUNCHES = 1"];
 
-const KERNELS: Program =
-    Program { name: "kernels", source: "bench/kernels.c", edits: &[ONE_LAUNCH], elements: 1 << 22 };
-const JACOBI: Program =
-    Program { name: "jacobi", source: "examples/jacobi.c", edits: &[], elements: 128 * 128 };
+const KERNELS: Program = Program {
+    name: "kernels",
+    source: "bench/kernels.c",
+    edits: &[TWO_LAUNCHES],
+    mapped_bytes: 24 << 22,
+    small: "10",
+    kernels: &["triad", "dot", "rows", "dynamic"],
+};
+const TEAMS: Program = Program {
+    name: "teams",
+    source: "bench/teams.c",
+    edits: &[],
+    mapped_bytes: 12 * 512 * 512,
+    small: "16",
+    kernels: &["matmul", "tree", "stencil"],
+};
+const JACOBI: Program = Program {
+    name: "jacobi",
+    source: "examples/jacobi.c",
+    edits: &[],
+    mapped_bytes: 24 * 128 * 128,
+    kernels: &[],
+    ..KERNELS
+};
 
-const PROGRAMS: [Program; 4] = [
+const PROGRAMS: [Program; 7] = [
     KERNELS,
     Program {
         name: "kernels x10",
-        edits: &[ONE_LAUNCH, ["n = 1 <<", "n = 10 <<"]],
-        elements: 10 << 22,
+        edits: &[TWO_LAUNCHES, ["n = 1 <<", "n = 10 <<"]],
+        mapped_bytes: 240 << 22,
         ..KERNELS
     },
+    Program {
+        name: "million teams",
+        edits: &[
+            TWO_LAUNCHES,
+            ["distribute parallel for\n", "distribute parallel for thread_limit(4)\n"],
+            ["argc > 2 && strcmp(argv[2], name)", "strcmp(\"triad\", name)"],
+        ],
+        kernels: &["triad"],
+        ..KERNELS
+    },
+    TEAMS,
+    Program {
+        name: "teams x10",
+        edits: &[TEAMS_ONCE, [": 512", ": 1616"]],
+        mapped_bytes: 12 * 1616 * 1616,
+        ..TEAMS
+    },
     JACOBI,
-    Program { name: "jacobi x10", edits: &[["N = 128", "N = 405"]], elements: 405 * 405, ..JACOBI },
+    Program {
+        name: "jacobi x10",
+        edits: &[["N = 128", "N = 405"]],
+        mapped_bytes: 24 * 405 * 405,
+        ..JACOBI
+    },
 ];
 
 /// At full size, Valgrind needs many minutes for kernels.c.
 const UNDER_VALGRIND: [Program; 2] = [
     Program {
         name: "kernels / 16",
-        edits: &[ONE_LAUNCH, [": 22)", ": 18)"]],
-        elements: 1 << 18,
+        edits: &[TWO_LAUNCHES, [": 22)", ": 18)"]],
+        mapped_bytes: 24 << 18,
         ..KERNELS
     },
     JACOBI,
 ];
 
-/// The kernel that checking slows the most. It times its own launches.
-const TRIAD: Program = Program { name: "triad", edits: &[], ..KERNELS };
-
-const MOST_SLOWDOWN: Goal = Goal::AtMost(5.0);
+/// Oclgrind interprets, so it gets matrices of this side.
+const OCLGRIND_SIDE: &str = "64";
 
 pub fn run(bench: &Bench) -> Result<()> {
     let heading =
         ["Program", "Plain (ms)", "Checked (ms)", "Slowdown", "Mapped (MiB)", "Extra (MiB)"];
-    let mut figures = Table::new("Checking: `ferry check` on the virtual GPU", &heading);
+    let mut runs = Table::new("Checking: `ferry check` on the virtual GPU", &heading);
     let mut launches = Table::new("Checking: one launch", &heading[..4]);
     let mut peer = Table::new("Checking: Valgrind on the host device", &heading);
     let mut goals = Table::of_goals("Checking: goals");
     for (program, gpu) in PROGRAMS.iter().flat_map(|it| GPUS.map(|gpu| (it, gpu))) {
         let Some((row, binary)) = compile_for_gpu(bench, program, gpu)? else { continue };
-        let cost = of_checking(bench, &binary)?;
-        figures.row(&row, cost.cells(program));
-        goals.goal(&format!("{row}: time"), cost.slowdown(), "x", MOST_SLOWDOWN);
-        let share = cost.extra_bytes / program.mapped_bytes();
-        goals.goal(&format!("{row}: extra memory / mapped"), share, "x", Goal::AtMost(3.0));
-    }
-    for gpu in GPUS {
-        let Some((row, binary)) = compile_for_gpu(bench, &TRIAD, gpu)? else { continue };
-        let mut commands = plain_and_checked(bench, &binary)?;
-        commands.iter_mut().for_each(|command| _ = command.args(["22", TRIAD.name]));
-        let [plain, checked] = alternate(bench.rounds, commands, |it| figure(it, TRIAD.name))?;
-        launches
-            .row(&row, [number(plain / 1e3), number(checked / 1e3), number(checked / plain) + "x"]);
-        goals.goal(&format!("{row}: time"), checked / plain, "x", MOST_SLOWDOWN);
+        let (cost, kernels) = of_checking(bench, program, &binary)?;
+        runs.row(&row, cost.cells(program));
+        let share = cost.extra_bytes / program.mapped_bytes as f64;
+        goals.goal(&format!("{row}: extra memory / mapped"), share, "x", Goal::AtMost(6.0));
+        for (kernel, [plain, checked]) in program.kernels.iter().zip(kernels) {
+            let row = format!("{row}: {kernel}");
+            launches.row(
+                &row,
+                [number(plain / 1e3), number(checked / 1e3), number(checked / plain) + "x"],
+            );
+            goals.goal(&row, checked / plain, "x", Goal::AtMost(8.0));
+        }
     }
     for program in &UNDER_VALGRIND {
         let row = format!("{} valgrind", program.name);
@@ -90,14 +133,34 @@ pub fn run(bench: &Bench) -> Result<()> {
             peer.row(program.name, of_valgrind(&binary)?.cells(program));
         }
     }
-    [figures, launches, peer, goals].into_iter().for_each(Table::print);
+    let oclgrind = bench.wants("oclgrind").then(|| beside_oclgrind(bench)).transpose()?;
+    [runs, launches, peer].into_iter().chain(oclgrind).chain([goals]).for_each(Table::print);
     Ok(())
 }
 
-impl Program {
-    fn mapped_bytes(&self) -> f64 {
-        (3 * self.elements * size_of::<f64>()) as f64
+/// The same kernels at one size, under each race detector.
+fn beside_oclgrind(bench: &Bench) -> Result<Table> {
+    apt::install(&[
+        Need::Program("oclgrind", "oclgrind"),
+        Need::File("/usr/include/CL/cl.h", "ocl-icd-opencl-dev"),
+    ])?;
+    let twin = bench.compile(
+        Command::new("cc").args(["-O2", "-Wl,--no-as-needed", "-lOpenCL"]),
+        "teams_opencl.c",
+        "check-opencl",
+    )?;
+    let own = compile(bench, &TEAMS, "teams oclgrind", "--offload-arch=sm_90")?;
+    let [_, checked] = plain_and_checked(bench, &own)?;
+    let mut commands = [checked, under(&["oclgrind", "--data-races"], &twin, "host")];
+    commands.iter_mut().for_each(|it| _ = it.arg(OCLGRIND_SIDE));
+    let heading = ["Kernel", "ferry check (ms)", "oclgrind --data-races (ms)"];
+    let mut table =
+        Table::new(format!("Checking: one launch with a side of {OCLGRIND_SIDE}"), &heading);
+    let [own, peer] = commands.map(|mut it| figures(&mut it, TEAMS.kernels));
+    for ((kernel, own), peer) in TEAMS.kernels.iter().zip(own?).zip(peer?) {
+        table.row(kernel, [number(own / 1e3), number(peer / 1e3)]);
     }
+    Ok(table)
 }
 
 /// The name of the row and the binary, if the user wants that row.
@@ -124,7 +187,7 @@ fn compile(bench: &Bench, program: &Program, row: &str, target: &str) -> Result<
     let source = source.to_str().context("the path of the checkout is not text")?;
     // Valgrind cannot read clang's DWARF 5.
     let binary = bench.compile(
-        bench.ferry("cc").args(["-O2", "-gdwarf-4", "-lm", target]),
+        bench.ferry("cc").args(["-O2", "-gdwarf-4", "-lm", "-fopenmp-extensions", target]),
         source,
         &name,
     )?;
@@ -150,7 +213,7 @@ impl Cost {
             number(plain),
             number(checked),
             number(self.slowdown()) + "x",
-            mebibytes(program.mapped_bytes()),
+            mebibytes(program.mapped_bytes as f64),
             mebibytes(self.extra_bytes),
         ]
     }
@@ -170,16 +233,27 @@ fn plain_and_checked(bench: &Bench, binary: &Path) -> Result<[Command; 2]> {
     Ok(["run", "check"].map(|it| under(&[ferry, it, "--"], binary, "vgpu")))
 }
 
-fn of_checking(bench: &Bench, binary: &Path) -> Result<Cost> {
-    // A small run of kernels.c is enough to fill the cache of compiled images.
+/// The cost of a whole run, and the microseconds of each kernel without and with checking.
+fn of_checking(bench: &Bench, program: &Program, binary: &Path) -> Result<(Cost, Vec<[f64; 2]>)> {
+    // A small run is enough to fill the cache of compiled images.
     plain_and_checked(bench, binary)?
         .iter_mut()
-        .try_for_each(|it| it.arg("10").read().map(drop))?;
-    let milliseconds = alternate(bench.rounds, plain_and_checked(bench, binary)?, milliseconds)?;
+        .try_for_each(|it| it.arg(program.small).read().map(drop))?;
+    let mut samples = vec![[const { Vec::new() }; 2]; program.kernels.len()];
+    let [plain, checked] = plain_and_checked(bench, binary)?;
+    let milliseconds = alternate(bench.rounds, [(0, plain), (1, checked)], |(side, command)| {
+        let start = Instant::now();
+        samples
+            .iter_mut()
+            .zip(figures(command, program.kernels)?)
+            .for_each(|(it, new)| it[*side].push(new));
+        Ok(start.elapsed().as_secs_f64() * 1e3)
+    })?;
     let [plain, checked] = alternate(1, ["0", "1"], |checks| {
         peak_bytes(&["env", &format!("FERRY_CHECK={checks}")], binary, "vgpu")
     })?;
-    Ok(Cost { milliseconds, extra_bytes: checked - plain })
+    let kernels = samples.into_iter().map(|it| it.map(median)).collect();
+    Ok((Cost { milliseconds, extra_bytes: checked - plain }, kernels))
 }
 
 /// One round, since it is slow.

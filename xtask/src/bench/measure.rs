@@ -25,10 +25,18 @@ pub fn alternate<T, const N: usize>(
 
 /// Runs `command`, and returns the number on its line `<name><TAB><number>`.
 pub fn figure(command: &mut Command, name: &str) -> Result<f64> {
+    Ok(figures(command, &[name])?[0])
+}
+
+/// The same for several names, in one run.
+pub fn figures(command: &mut Command, names: &[&str]) -> Result<Vec<f64>> {
     let output = command.read()?;
-    let value = output.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('\t'));
-    let value = value.and_then(|value| value.parse().ok());
-    value.with_context(|| format!("`{}` printed no figure for {name}", shell_line(command)))
+    let find = |name: &&str| {
+        let value = output.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('\t'));
+        let value = value.and_then(|value| value.parse().ok());
+        value.with_context(|| format!("`{}` printed no figure for {name}", shell_line(command)))
+    };
+    names.iter().map(find).collect()
 }
 
 /// Runs `command`, and returns how long it took from start to exit. Its stderr shows only on failure.
@@ -66,7 +74,7 @@ pub fn geometric_mean(values: &[f64]) -> f64 {
     (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
