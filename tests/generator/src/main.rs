@@ -56,11 +56,9 @@ fn main() -> ExitCode {
         trials.extend(chosen.map(|configuration| {
             let test = if options.mutants { trial::run_mutant } else { trial::run };
             let run = move || test(seed, configuration).map_err(|it| format!("{it:#}").into());
-            let dropped =
-                options.mutants.then(|| trial::mutant(seed, configuration, true).map(|it| it.1));
+            let dropped = options.mutants.then(|| format!("{:?}", mutate::Dropped::of(seed)));
             Trial::test(trial::name(seed, configuration), run)
-                .with_kind(dropped.flatten().map(|it| format!("{it:?}")).unwrap_or_default())
-                .with_ignored_flag(dropped == Some(None))
+                .with_kind(dropped.unwrap_or_default())
         }));
     }
     libtest_mimic::run(&Arguments::default(), trials).exit_code()

@@ -24,6 +24,13 @@ pub enum Dropped {
     Barrier,
 }
 
+impl Dropped {
+    pub fn of(seed: u64) -> Self {
+        let kinds = [Self::Reduction, Self::Private, Self::Exclusion, Self::Barrier];
+        kinds[Rng::with_seed(seed).usize(..kinds.len())]
+    }
+}
+
 /// What is known of the constructs around a statement.
 #[derive(Clone, Copy, Default)]
 struct Around {
@@ -47,9 +54,9 @@ struct Mutator {
     racing: Option<String>,
 }
 
-/// Changes `program` to its mutant if it `drops`, and else to that one's original. Gives what is dropped and
-/// the variable that then races, or `None` if there is no chance.
-pub fn mutate(program: &mut Program, seed: u64, drops: bool) -> Option<(Dropped, String)> {
+/// Changes `program` to its mutant if it `drops`, and else to that one's original. Gives
+/// the variable that then races, or `None` if there is no chance to drop that `kind`.
+pub fn mutate(program: &mut Program, kind: Dropped, seed: u64, drops: bool) -> Option<String> {
     let constant = |it: &Statement| match it {
         Statement::Assign(place, Expr::Constant(value)) => Some((place.var.name.clone(), *value)),
         _ => None,
@@ -65,15 +72,12 @@ pub fn mutate(program: &mut Program, seed: u64, drops: bool) -> Option<(Dropped,
     };
     mutator.walk(&mut program.body, Around::default());
 
-    // A kind is picked first, so that the rare ones come up too.
     let (chances, mut rng) = (std::mem::take(&mut mutator.chances), Rng::with_seed(seed));
-    let kinds = [Dropped::Reduction, Dropped::Private, Dropped::Exclusion, Dropped::Barrier];
-    let kind = rng.choice(Vec::from_iter(kinds.into_iter().filter(|it| chances.contains(it))))?;
     mutator.chosen =
-        rng.choice(Vec::from_iter((0..chances.len()).filter(|&it| chances[it] == kind)));
+        Some(rng.choice(Vec::from_iter((0..chances.len()).filter(|&it| chances[it] == kind)))?);
     mutator.walk(&mut program.body, Around::default());
     program.variables.extend(mutator.added);
-    Some((kind, mutator.racing?))
+    mutator.racing
 }
 
 fn has_clause(directive: &Directive, starts: &[&str]) -> bool {

@@ -11,6 +11,9 @@ use crate::model::Language;
 use crate::mutate::{Dropped, mutate};
 use crate::{generate, print};
 
+/// In each program. Compiling them is most of what a seed costs.
+const KERNELS: u32 = 4;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Configuration {
     device: Device,
@@ -61,7 +64,10 @@ fn file_name(seed: u64) -> String {
 }
 
 pub fn source(seed: u64, configuration: Configuration) -> String {
-    print::source(&generate::program(seed, language(seed), configuration.device), language(seed))
+    print::source(
+        &generate::program(seed, language(seed), configuration.device, KERNELS),
+        language(seed),
+    )
 }
 
 /// Such as `seed7.f90-amdgpu-O2-g`.
@@ -70,15 +76,17 @@ pub fn name(seed: u64, configuration: Configuration) -> String {
     format!("{}-{}-O{level}{}", file_name(seed), device.name(), configuration.debug_flag())
 }
 
-/// The source of a mutant if it `drops`, and else of its original; what is dropped; and what then races.
-pub fn mutant(
-    seed: u64,
-    configuration: Configuration,
-    drops: bool,
-) -> Option<(String, Dropped, String)> {
-    let mut program = generate::program(seed, language(seed), configuration.device);
-    let (dropped, racing) = mutate(&mut program, seed, drops)?;
-    Some((print::source(&program, language(seed)), dropped, racing))
+/// The source of the seed's mutant if it `drops`, or else of its original, and the variable that races.
+fn mutant(seed: u64, configuration: Configuration, drops: bool) -> (String, String) {
+    // Programs are drawn until one has a place for it. They have one kernel, since more only take time.
+    let mut draws = fastrand::Rng::with_seed(seed);
+    loop {
+        let draw = draws.u64(..);
+        let mut program = generate::program(draw, language(seed), configuration.device, 1);
+        if let Some(racing) = mutate(&mut program, Dropped::of(seed), draw, drops) {
+            return (print::source(&program, language(seed)), racing);
+        }
+    }
 }
 
 /// The build of `source`, in a folder that starts with `prefix`.
@@ -101,15 +109,14 @@ fn prepare(
 /// The original must have no finding and no note of a race, and the mutant a race on the right variable.
 pub fn run_mutant(seed: u64, configuration: Configuration) -> Result<()> {
     for (prefix, drops) in [("original-", false), ("mutant-", true)] {
-        let (source, dropped, racing) =
-            mutant(seed, configuration, drops).context("nothing can be dropped")?;
+        let (source, racing) = mutant(seed, configuration, drops);
         let (build, folder) = prepare(seed, configuration, prefix, &source)?;
         let (binary, mut check) = (build.compile()?, ferry("check"));
         check.arg("--");
         let mut outcome = binary.run_under(check)?.finish()?;
         outcome.stdout.clear();
         // Every iteration may give a private variable the same value.
-        let level = if dropped == Dropped::Private { "(error|note)" } else { "error" };
+        let level = if Dropped::of(seed) == Dropped::Private { "(error|note)" } else { "error" };
         let name = if configuration.debug { format!("`{racing}`") } else { String::new() };
         let wanted = match drops {
             true => format!(r"^{level}\[data-race\]: .*{name}"),

@@ -5,9 +5,6 @@ use super::expression::{NUMBERS, elements};
 use super::scope::Scope;
 use crate::model::{Directive, INT, Item, Place, Range, Statement, Storage, Var, Variable};
 
-/// In each program. Compiling them is most of what a seed costs.
-const KERNELS: u32 = 4;
-
 const TARGETS: [&str; 18] = [
     "target",
     "target",
@@ -58,7 +55,7 @@ struct Host<'a> {
 }
 
 impl Generator {
-    pub fn main(&mut self) -> Vec<Statement> {
+    pub fn main(&mut self, kernels: u32) -> Vec<Statement> {
         let mut body = Vec::new();
         for _ in 0..2 {
             let (parameter, value) = (self.variable("n", INT, &[]), self.rng.i32(1..50));
@@ -68,7 +65,7 @@ impl Generator {
         }
         let arrays = (0..5).map(|_| self.array()).collect();
         let all_rows = Range::between(0, self.rows - 1);
-        let (kernels_left, reports) = (KERNELS, Vec::new());
+        let (kernels_left, reports) = (kernels, Vec::new());
         let mut host = Host { generator: self, arrays, kernels_left, defers: false, reports, body };
         for array in 0..host.arrays.len() {
             host.write(array, all_rows);

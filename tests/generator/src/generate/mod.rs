@@ -27,7 +27,7 @@ use crate::model::{
 /// The rows and columns of a program's arrays. Either may outnumber the threads of a team.
 const SHAPES: [(i32, i32); 5] = [(300, 5), (130, 9), (45, 33), (24, 70), (14, 150)];
 
-pub fn program(seed: u64, language: Language, device: Device) -> Program {
+pub fn program(seed: u64, language: Language, device: Device, kernels: u32) -> Program {
     let mut rng = Rng::with_seed(seed);
     let (rows, columns) = SHAPES[rng.usize(..SHAPES.len())];
     let mut generator = Generator {
@@ -47,7 +47,7 @@ pub fn program(seed: u64, language: Language, device: Device) -> Program {
         unfilled: None,
     };
     let functions = vec![generator.function(0), generator.function(1)];
-    let body = generator.main();
+    let body = generator.main(kernels);
     Program { variables: generator.variables, functions, body }
 }
 
