@@ -1,7 +1,8 @@
 //! Names and places as flang 22 gives them.
 //!
 //! A name has its first two fields swapped, and the data of an allocatable has no name at all,
-//! though its descriptor has. A kernel has no place, and a data directive has one without a file.
+//! though its descriptor has. Nor has a variable that is mapped implicitly.
+//! A kernel has no place, and a data directive has one without a file.
 
 use std::cell::RefCell;
 
@@ -10,13 +11,38 @@ use ferry_mapping::{Item, Role, SourceLocation, Variable};
 use ferry_plugin::HostAddr;
 use rustc_hash::FxHashMap;
 
-use crate::{FrontEnd, Repair};
+use super::fir::Module;
+use crate::{FrontEnd, Refusal, Repair, Step};
 
-/// The host runtime applies it to each directive.
-pub const REPAIR: Repair =
-    Repair { name: "map-names", front_end: FrontEnd::Flang, releases: &[22], steps: &[] };
+/// The host runtime applies the rest of it to each directive.
+pub const REPAIR: Repair = Repair {
+    name: "map-names",
+    front_end: FrontEnd::Flang,
+    releases: &[22],
+    steps: &[Step::Fir(name_implicit_maps)],
+};
 
 const NO_FILE: &str = "FIRModule";
+
+/// The runtime gets the name in a mapping's location, and not its `name`.
+fn name_implicit_maps(module: &mut Module) -> Result<(), Refusal> {
+    if module.is_for_device() {
+        return Ok(());
+    }
+    for id in module.all(&["omp.map.info"]) {
+        let mapping = &module[id];
+        let Some(name) = mapping.text("name").filter(|it| !it.is_empty()) else { continue };
+        let is_copied =
+            mapping.property("map_capture_type").is_some_and(|it| it.contains("ByCopy"));
+        if is_copied || mapping.location().contains("\"(") {
+            continue;
+        }
+        let declaration = module.producer(&mapping.operands[0]).unwrap_or(id);
+        let location = format!("loc(\"{name}\"{})", &module[declaration].location()["loc".len()..]);
+        module.edit(id).set_location(&location);
+    }
+    Ok(())
+}
 
 /// `variable`, which was read in clang's order, with its fields put right if it is flang's.
 pub fn reorder(variable: Variable) -> Variable {
@@ -49,7 +75,7 @@ pub fn complete(
     Some(locate(given, declared?, kernel, origin))
 }
 
-/// An item that flang maps implicitly has no name. The data of an allocatable says where it is
+/// Implicit maps have no name if flang was run directly. The data of an allocatable says where it is
 /// declared; items without a descriptor give the place of whatever flang read last.
 fn name_members(items: &mut [Item]) {
     let mut before = Variable::UNKNOWN;

@@ -271,6 +271,11 @@ impl Operation {
         find_outside(&self.tail, " loc(").map_or("loc(unknown)", |at| &self.tail[at + 1..])
     }
 
+    pub fn set_location(&mut self, location: &str) {
+        let end = find_outside(&self.tail, " loc(").unwrap_or(self.tail.len());
+        self.tail.replace_range(end.., &format!(" {location}"));
+    }
+
     /// The first file and line in its location.
     pub fn place(&self) -> Option<(String, u32)> {
         let (before, after) = self.location().split_once("\":")?;
