@@ -20,8 +20,7 @@ const ACQUIRE: &str = "__cxa_guard_acquire";
 fn guard(module: &Module<'_>) -> Result<(), Refusal> {
     let (byte, word) = (module.integer_type(8), module.integer_type(64));
     let flags = module.variables().into_iter().filter(|it| it.name().starts_with("_ZGVZ"));
-    for flag in flags.filter(|it| it.content_type() == byte && module.triple().starts_with("nvptx"))
-    {
+    for flag in flags.filter(|_| module.triple().starts_with("nvptx")) {
         let (name, guard) = (flag.name(), module.add_variable("", word.zero()));
         match flag.is_local() {
             true => guard.make_local(),
