@@ -79,12 +79,15 @@ pub fn import(module: &Module<'_>) {
         let name = declared.name();
         let (function, b) = emit::helper(module, &name, declared.content_type());
         function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
-        b.ret(Some(emit::call(&b, &name, function.result_type(), &function.parameters())));
+        // The pass that keeps positions knows this service by its own name.
+        let service = name.strip_prefix(SYMBOL_PREFIX).filter(|it| *it == services::TURN);
+        let name = service.unwrap_or(&name);
+        b.ret(Some(emit::call(&b, name, function.result_type(), &function.parameters())));
         // Calls that were merged would have no one source line.
-        emit::thunk(module, &name)
+        emit::thunk(module, name)
             .inspect(|it| it.add_attribute(AttributeIndex::Function, "nomerge", 0));
         if declared.has_attribute(AttributeIndex::Function, "cold") {
-            emit::mark_rare(module, &name);
+            emit::mark_rare(module, name);
         }
         declared.replace_uses_with(function.value());
         declared.erase();
