@@ -137,7 +137,11 @@ impl Mutator {
             }
             let mut inner = around;
             inner.in_teams |= directive.has("teams");
-            inner.is_limited |= has_clause(directive, &["thread_limit(1)"]);
+            // In a generic kernel, the main thread's warp counts against the limit.
+            let is_small =
+                has_clause(directive, &["thread_limit(8)", "thread_limit(33)", "thread_limit(64)"]);
+            inner.is_limited |= has_clause(directive, &["thread_limit(1)"])
+                || is_small && !directive.has("parallel");
             if directive.has("parallel") {
                 let is_serial = around.in_parallel
                     || inner.is_limited
