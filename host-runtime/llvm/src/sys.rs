@@ -246,6 +246,7 @@ functions! {
     SetMetadata(Ref, c_uint, Ref);
     GetDebugLocLine(Ref) -> c_uint;
     GetCallSiteEnumAttribute(Ref, c_uint, c_uint) -> Ref;
+    RemoveCallSiteStringAttribute(Ref, c_uint, Text, c_uint);
     GetCallSiteStringAttribute(Ref, c_uint, Text, c_uint) -> Ref;
     GetIncomingBlock(Ref, c_uint) -> Ref;
     AddIncoming(Ref, *const Ref, *const Ref, c_uint);

@@ -7,6 +7,7 @@ mod debug_aliasing;
 mod flow;
 mod indirect_calls;
 mod local_statics;
+mod maths_outputs;
 pub(crate) mod odd_reductions;
 mod regions;
 pub mod section_descriptor;
@@ -33,6 +34,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &spirv_calls::REPAIR,
     &indirect_calls::REPAIR,
     &local_statics::REPAIR,
+    &maths_outputs::REPAIR,
     // The third of these reads what the first two leave.
     &chunk_reductions::REPAIR,
     &spmd_heap::REPAIR,

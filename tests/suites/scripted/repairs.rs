@@ -23,6 +23,7 @@ needed! {
     spmd_team_variables: "repairs/team_variables::amdgpu-O2::plain",
     copyprivate_sizes: "device/full_grid::amdgpu-O2::small-heap",
     local_statics: "repairs/local_statics::nvptx-O2",
+    maths_outputs: "repairs/maths_outputs::nvptx-O2",
     thread_forwarding: "repairs/broadcast::amdgpu-O2",
     complex_results: "device/library::amdgpu-O2::values",
     implied_maps: "repairs/directives::amdgpu-O2::last-values",

@@ -127,6 +127,14 @@ impl<'m> Instruction<'m> {
         }
     }
 
+    /// Takes a `"key"="value"` attribute off a call.
+    pub fn remove_setting(self, key: &str) {
+        if self.is_call() {
+            let (place, bytes) = (AttributeIndex::Function.index(), key.len() as u32);
+            llvm!(RemoveCallSiteStringAttribute(self.raw(), place, key.as_ptr().cast(), bytes));
+        }
+    }
+
     /// Takes off any metadata that is attached as `!kind`.
     pub fn remove_metadata(self, kind: &str) {
         llvm!(SetMetadata(self.raw(), self.metadata_kind(kind), std::ptr::null_mut()));
