@@ -275,6 +275,26 @@ static void lock_in_a_wave(int bug) {
   }
 }
 
+// Lanes that come to a `critical` in different iterations still take turns.
+static void diverged_in_a_wave(int bug) {
+  int counts[44];
+  omp_lock_t lock = {0};
+#pragma omp target teams distribute parallel for dist_schedule(static, 7) num_threads(47) map(to : lock) map(from : counts)
+  for (int i = 0; i < 44; i++) {
+    if (bug) {
+      omp_set_lock(&lock); // FINDS[wave]: hardware-hazard -
+      omp_unset_lock(&lock);
+    }
+    counts[i] = 0;
+#pragma omp parallel for schedule(static, 1)
+    for (int j = 0; j < 33; j++)
+      if ((i + j) % 3 == 1) {
+#pragma omp critical
+        counts[i]++;
+      }
+  }
+}
+
 static void spin_in_a_wave(int bug) {
   int count = 0, lock = 0;
 #pragma omp target parallel map(count, lock) num_threads(8)
@@ -291,5 +311,5 @@ MAIN({"all", missing_reduction}, {"all", missing_private}, {"all", histogram},
      {"all", nowait_before_dynamic}, {"all", critical_between_teams}, {"all", handed_over},
      {"all", in_order}, {"all", between_tasks}, {"all", on_the_heap},
      {"all", speculated}, {"all", same_value}, {"all", unset_shared}, {"all", unset_local},
-     {"all", short_dynamic_loop}, {"all", lock_step}, {"wave", lock_in_a_wave}, {"wave", spin_in_a_wave},
-     {"wave", atomic_of_one_team})
+     {"all", short_dynamic_loop}, {"all", lock_step}, {"wave", lock_in_a_wave},
+     {"wave", diverged_in_a_wave}, {"wave", spin_in_a_wave}, {"wave", atomic_of_one_team})

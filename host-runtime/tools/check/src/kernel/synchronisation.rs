@@ -23,6 +23,9 @@ struct DependInfo {
 const DEPEND_IN: u8 = 1;
 const DEPEND_ALL_MEMORY: u8 = 0x80;
 
+/// A site, a lock, and the warp barrier that the lane comes from.
+type Wait = (SiteId, usize, Option<u64>);
+
 #[derive(Default)]
 pub struct Synchronisation {
     /// The threads whose barriers and accesses are the runtime's own just now.
@@ -31,8 +34,11 @@ pub struct Synchronisation {
     locks_held: FxHashMap<u32, u32>,
     /// The threads whose next task waits for all others.
     depend_on_all: FxHashSet<u32>,
-    /// By warp, site and lock: the lane that has waited for it since the warp last met.
-    waiters: FxHashMap<u32, FxHashMap<(SiteId, usize), u32>>,
+    /// By warp: the lane that has waited at each place since the warp last met.
+    waiters: FxHashMap<u32, FxHashMap<Wait, u32>>,
+    /// By thread: the number of its latest warp barrier. Lanes that come from two have diverged.
+    latest_meetings: FxHashMap<u32, u64>,
+    meetings: u64,
     pub hazards: Vec<Hazard>,
     /// Whether some thread has read atomically, as it would to wait for a flag.
     pub has_polled: bool,
@@ -58,11 +64,13 @@ impl Thread<'_> {
             Event::TeamBegin => {
                 order.begin_team(core.team());
                 synchronisation.waiters.clear();
+                synchronisation.latest_meetings.clear();
                 synchronisation.locks_held.clear();
             }
             Event::TeamEnd => self.state.detector.end_team(),
             Event::Barrier(meeting) => {
                 synchronisation.waiters.clear();
+                synchronisation.latest_meetings.clear();
                 if !meeting.threads().take(1).any(|it| synchronisation.in_runtime.contains(&it)) {
                     order.barrier();
                 }
@@ -110,7 +118,13 @@ impl Thread<'_> {
         let Some(first) = meeting.threads().next() else { return };
         let site = meeting.site(first).map(|it| self.core.site(it));
         if let Some(site) = site.filter(|it| it.kind == SiteKind::Warp { orders_memory: true }) {
-            self.state.synchronisation.waiters.remove(&(first / self.core.warp_size()));
+            let synchronisation = &mut self.state.synchronisation;
+            synchronisation.waiters.remove(&(first / self.core.warp_size()));
+            if self.core.has_lock_step() {
+                synchronisation.meetings += 1;
+                let number = synchronisation.meetings;
+                synchronisation.latest_meetings.extend(meeting.threads().map(|it| (it, number)));
+            }
             // clang lets the lanes into a `critical` in turns, which promises them no order.
             if !site.is_runtimes {
                 self.state.detector.order.meet(&Vec::from_iter(meeting.threads()));
@@ -125,9 +139,9 @@ impl Thread<'_> {
         if !core.has_lock_step() {
             return;
         }
+        let wait = (site, lock, synchronisation.latest_meetings.get(&core.thread()).copied());
         let waiters = synchronisation.waiters.entry(core.thread() / core.warp_size()).or_default();
-        let Some(other) =
-            waiters.insert((site, lock), core.thread()).filter(|&it| it != core.thread())
+        let Some(other) = waiters.insert(wait, core.thread()).filter(|&it| it != core.thread())
         else {
             return;
         };
