@@ -14,8 +14,7 @@ use anyhow::{Context as _, Result};
 use ferry_abi::extension::marks::{PLAIN_ANNOTATION, RUNTIME_ANNOTATION};
 use ferry_llvm::Module;
 use ferry_llvm::ir::{
-    AttributeIndex, Function, Instruction, Layout, Linkage, Opcode, Ordering, Symbol, TypeKind,
-    Variable, Visibility,
+    AttributeIndex, Function, Instruction, Linkage, Opcode, Symbol, Variable, Visibility,
 };
 
 use super::Gpu;
@@ -57,12 +56,10 @@ fn works_for_itself(function: &str) -> bool {
 pub fn kernels(module: &Module<'_>, gpu: Gpu, debug: u32) -> Result<Vec<String>> {
     // Safe code can read a team's array before writing it, and must get some number.
     amend(module, gpu)?.into_iter().for_each(Variable::set_externally_initialised);
-    let layout = module.layout();
-    module
-        .instructions()
-        .into_iter()
-        .filter(|it| is_get_or_set(*it, &layout))
-        .for_each(|it| it.annotate(PLAIN_ANNOTATION));
+    for function in module.functions().into_iter().filter(|it| is_get_or_set(&it.name())) {
+        let accesses = function.instructions().into_iter().filter(|it| it.is_atomic());
+        accesses.for_each(|it| it.annotate(PLAIN_ANNOTATION));
+    }
     let bits = module.integer_type(32).integer(debug.into());
     let debug = module.add_variable_in(gpu.global_space, "__omp_rtl_debug_kind", bits);
     debug.set_constant(true);
@@ -70,16 +67,11 @@ pub fn kernels(module: &Module<'_>, gpu: Gpu, debug: u32) -> Result<Vec<String>>
     Ok(module.functions().into_iter().filter(|it| it.is_kernel()).map(|it| it.name()).collect())
 }
 
-/// Whether it is that of an `Output`, and neither the start of an `update` nor an atomic `static` of the crate.
-fn is_get_or_set(access: Instruction<'_>, layout: &Layout) -> bool {
-    if !access.is_atomic() || access.ordering() != Some(Ordering::Relaxed) {
-        return false;
-    }
-    let base = layout.origin(access.operands()[usize::from(access.is(Opcode::STORE))]).base;
-    let is_static =
-        base.as_variable().is_some_and(|it| it.ty().kind() != TypeKind::Pointer(SHARED_SPACE));
-    let users = access.users().into_iter().flat_map(|it| it.users().into_iter().chain([it]));
-    !is_static && !users.into_iter().any(|it| it.opcode() == Some(Opcode::CMPXCHG))
+/// Whether it is the mangled name of `Output::get` or `Output::set`.
+fn is_get_or_set(symbol: &str) -> bool {
+    symbol.starts_with("_RNvM")
+        && symbol.contains("12ferry_device6output")
+        && ["E3get", "E3set"].iter().any(|it| symbol.contains(it))
 }
 
 /// Returns the variables in shared memory.

@@ -33,7 +33,14 @@ impl Frame {
 
 /// Whether a source file is no system header.
 pub fn is_programs_own(path: &std::path::Path) -> bool {
-    const HEADERS: [&str; 4] = ["/usr/include/", "/include/c++/", "/lib/clang/", "/include/ompx.h"];
+    const HEADERS: [&str; 6] = [
+        "/usr/include/",
+        "/include/c++/",
+        "/lib/clang/",
+        "/include/ompx.h",
+        "/library/core/src/",
+        "/device-api/src/",
+    ];
     !HEADERS.iter().any(|it| path.to_string_lossy().contains(it))
 }
 

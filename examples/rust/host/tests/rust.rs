@@ -69,7 +69,8 @@ fn the_checker_finds_a_dropped_barrier_and_nothing_else() -> Result<()> {
     };
     check(image("sm_90"))?.success()?.stderr_has(&["no findings in 2 kernel launches"])?;
     check(folder.join("sm_90.bc"))?.stderr_has(&[
-        r"^error\[data-race\]",
+        r"^error\[data-race\]: .*ARRAY`",
+        r"--> .*src/lib.rs:",
         "add a barrier",
         "1 finding in",
     ])?;

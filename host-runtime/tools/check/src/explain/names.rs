@@ -18,7 +18,7 @@ fn is_word(c: char) -> bool {
 /// A clause's item or a symbol, without subscripts or decoration.
 pub fn bare(expression: &str) -> String {
     let symbol = expression.split("_decl_tgt_ref_ptr").next().unwrap_or(expression);
-    if symbol.starts_with("_Z") || symbol.starts_with("_Q") {
+    if ["_Z", "_Q", "_RN"].iter().any(|it| symbol.starts_with(it)) {
         let name = ferry_symbols::demangle(symbol.split('.').next().unwrap_or(symbol));
         return name.rsplit("::").next().unwrap_or(&name).to_owned();
     }

@@ -239,7 +239,7 @@ impl Thread<'_> {
             is_same_value: true,
             is_between_teams: false,
             holds_lock,
-            has_polled: self.state.synchronisation.has_polled,
+            has_polled: self.state.synchronisation.has_polled(),
         })
     }
 }

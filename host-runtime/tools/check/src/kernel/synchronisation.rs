@@ -40,13 +40,20 @@ pub struct Synchronisation {
     latest_meetings: FxHashMap<u32, u64>,
     meetings: u64,
     pub hazards: Vec<Hazard>,
-    /// Whether some thread has read atomically, as it would to wait for a flag.
-    pub has_polled: bool,
+    /// Whether an atomic read before the latest was no start of an update.
+    has_polled: bool,
+    /// The address of the latest atomic read, unless an update has followed it.
+    latest_read: Option<usize>,
     /// Whether the image's own atomics can be told from the runtime's.
     is_marked: Option<bool>,
 }
 
 impl Synchronisation {
+    /// Whether some thread has read atomically, as it would to wait for a flag.
+    pub fn has_polled(&self) -> bool {
+        self.has_polled || self.latest_read.is_some()
+    }
+
     pub fn holds_lock(&self, thread: u32) -> bool {
         self.locks_held.get(&thread).is_some_and(|&it| it != 0)
     }
@@ -96,7 +103,10 @@ impl Thread<'_> {
                     reach(atomicity)
                 };
                 if let Event::AtomicDone(..) = event {
-                    synchronisation.has_polled |= !access.writes;
+                    let earlier = synchronisation.latest_read.take();
+                    synchronisation.has_polled |=
+                        earlier.is_some_and(|it| !access.writes || it != range.start);
+                    synchronisation.latest_read = (!access.writes).then_some(range.start);
                     if access.reads {
                         order.load(thread, range.start, reach, atomicity.acquires);
                     }
