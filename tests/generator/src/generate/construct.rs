@@ -196,7 +196,7 @@ impl Generator {
             body
         };
         // Fortran's index keeps its last value after these, so each thread needs its own.
-        let outlives = directive.name == "simd" || directive.name == "loop";
+        let outlives = directive.has("simd") || directive.name == "loop";
         let known = self.variables.len();
         let nest = if collapses {
             self.iterate(scope, true, false, |this, it| vec![this.iterate(it, true, false, body)])
