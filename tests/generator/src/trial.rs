@@ -11,10 +11,6 @@ use crate::model::Language;
 use crate::mutate::{Dropped, mutate};
 use crate::{generate, print};
 
-/// Valid programs that draw a finding, and the checks that they get until that is repaired; see docs/races.md.
-const OPEN_FINDINGS: [(u64, &str); 3] =
-    [(33, "no-races"), (39, "no-races"), (43, "no-uninitialized")];
-
 /// In each program. Compiling them is most of what a seed costs.
 const KERNELS: u32 = 4;
 
@@ -162,8 +158,7 @@ fn compare(seed: u64, build: &Build, folder: &Path) -> Result<()> {
     // The second run also has another order of teams and threads.
     let mut checked = binary.run_under({
         let mut check = ferry("check");
-        let open = OPEN_FINDINGS.iter().filter(|it| it.0 == seed);
-        check.args(open.flat_map(|it| ["--checks", it.1])).arg("--");
+        check.arg("--");
         check
     })?;
     let outcome = checked.env("FERRY_VGPU_SEED", (seed + 1).to_string()).finish()?;
