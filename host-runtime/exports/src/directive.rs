@@ -2,15 +2,25 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use ferry_runtime::abi::source::Ident;
 use ferry_runtime::mapping::SourceLocation;
 use ferry_runtime::{Construct, ConstructInfo, ConstructKind, Result};
 
-use crate::{compiler, devices, fatal, gate, libomp};
+use crate::{compiler, devices, ending, fatal, gate, libomp};
 
 /// Polls of unfinished work before its thread gives up on other tasks and waits.
 const POLLS_BEFORE_WAITING: u32 = 8;
+
+/// The tasks with deferred work, which libomp puts back in a queue after each poll.
+static DEFERRED_TASKS: AtomicUsize = AtomicUsize::new(0);
+
+/// libomp loses a task that goes back in a queue while its helper threads end, and then waits for it
+/// for ever. So once the process is ending, each task finishes its work at the next poll.
+pub fn has_deferred_tasks() -> bool {
+    DEFERRED_TASKS.load(SeqCst) != 0
+}
 
 /// What a call says about its directive, beside the items.
 #[derive(Clone, Copy)]
@@ -46,8 +56,10 @@ impl Directive {
                 let submitted = submit(&mut construct);
                 location = construct.location();
                 submitted?;
-                match (self.nowait && construct.can_defer()).then(libomp::async_handle).flatten() {
+                let can_defer = self.nowait && construct.can_defer() && !ending::has_begun();
+                match can_defer.then(libomp::async_handle).flatten() {
                     Some(handle) => {
+                        DEFERRED_TASKS.fetch_add(1, SeqCst);
                         let deferred = Box::new(Deferred { construct, location, polls: 0 });
                         // SAFETY: the handle is a field of the running task.
                         unsafe { handle.write(Box::into_raw(deferred).cast()) };
@@ -77,9 +89,12 @@ unsafe extern "C" fn __tgt_target_nowait_query(handle: *mut *mut c_void) {
         };
         let is_due = |deferred: &mut Box<Deferred>| {
             deferred.polls += 1;
-            deferred.polls > POLLS_BEFORE_WAITING || deferred.construct.is_ready()
+            deferred.polls > POLLS_BEFORE_WAITING
+                || ending::has_begun()
+                || deferred.construct.is_ready()
         };
         if let Some(Deferred { construct, location, .. }) = handle.take_if(is_due).map(|it| *it) {
+            DEFERRED_TASKS.fetch_sub(1, SeqCst);
             construct.finish().unwrap_or_else(|error| fatal::task_failed(location, &error));
         }
     });

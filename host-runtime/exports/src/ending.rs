@@ -13,8 +13,14 @@ pub fn claim() -> bool {
     earlier.is_ok() || earlier == Err(own)
 }
 
+/// Whether any thread is ending the process.
+#[inline]
+pub fn has_begun() -> bool {
+    ENDING_THREAD.load(Ordering::Acquire) != 0
+}
+
 /// Whether some other thread is ending the process.
 #[inline]
 pub fn is_claimed_by_another() -> bool {
-    ENDING_THREAD.load(Ordering::Acquire) != 0 && !claim()
+    has_begun() && !claim()
 }

@@ -115,8 +115,14 @@ extern "C" fn before_fork() {
 
 /// Whether all other threads were outside at some moment within `timeout`.
 pub fn wait_until_alone(timeout: Duration) -> bool {
-    let (start, own) = (Instant::now(), VISITOR.with(|visitor| u32::from(visitor.is_inside.get())));
-    while INSIDE.iter().map(|counter| counter.0.load(SeqCst)).sum::<u32>() > own {
+    let own = VISITOR.with(|visitor| u32::from(visitor.is_inside.get()));
+    wait_until(timeout, || INSIDE.iter().map(|counter| counter.0.load(SeqCst)).sum::<u32>() <= own)
+}
+
+/// Whether `condition` held at some moment within `timeout`.
+pub fn wait_until(timeout: Duration, condition: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
         if start.elapsed() > timeout {
             return false;
         }

@@ -9,7 +9,7 @@ use ferry_runtime::plugin::HostAddr;
 use ferry_settings::stderr;
 
 use crate::libomp::{self, Policy};
-use crate::{compiler, constants, ending, fatal, fork, gate, registrations, tools};
+use crate::{compiler, constants, directive, ending, fatal, fork, gate, registrations, tools};
 
 /// Time for threads that are in a call to libomp to leave it, before its destructor runs.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
@@ -65,6 +65,7 @@ extern "C" fn __tgt_unregister_lib(descriptor: *const BinaryDescriptor) {
         if retired.is_program {
             ending::claim();
             fork::wait_until_alone(EXIT_TIMEOUT);
+            fork::wait_until(EXIT_TIMEOUT, || !directive::has_deferred_tasks());
         }
         if let Err(error) = Runtime::get().retire(&retired.library) {
             fatal::abort(error);
