@@ -19,6 +19,10 @@ use super::job::{Job, run};
 /// The option that asks a linker for an image of bitcode.
 pub const STOP_AT_BITCODE: &str = "--lto-emit-llvm";
 
+/// The link would pack all shared variables into one nameless structure, in which tools could not tell
+/// the program's from the runtime's. The code generator for a card packs them anyway.
+const KEEP_SHARED_VARIABLES: &str = "--plugin-opt=-amdgpu-enable-lower-module-lds=false";
+
 /// lld links for AMD GPUs and for the `host` device.
 pub fn link_with_lld(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     let target = amd_target(&arguments);
@@ -28,6 +32,7 @@ pub fn link_with_lld(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
         linker.arguments.retain(|word| !is_instrumenting_runtime(word.as_ref()));
         return linker.run(scratch);
     }
+    linker.arguments.push(KEEP_SHARED_VARIABLES.into());
     link(linker, scratch, |bitcode, output| {
         let target = target.context("clang names no processor to its linker")?;
         files::write(output, AmdTarget::for_card(&target, bitcode)?.compile_ahead(bitcode)?)

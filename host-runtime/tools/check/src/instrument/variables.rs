@@ -38,7 +38,7 @@ pub fn pad(module: &Module<'_>) {
     }
 }
 
-/// The AMDGPU linker packs shared variables into structures. This takes those apart again.
+/// The stock AMDGPU linker packs shared variables into structures. This takes those apart again.
 pub fn separate_shared(module: &Module<'_>) {
     let is_packed = |variable: &Variable<'_>| {
         let name = variable.name();
