@@ -58,7 +58,9 @@ INTEGER_FUNCTIONS(DECLARE)
 #endif
 
 static void evaluate(double x, double *got, double *whole, int *is_nvidia) {
+  // ROCm's functions take a pointer to the thread's own stack.
   double extra;
+#pragma omp allocate(extra) allocator(omp_thread_mem_alloc)
   FUNCTIONS(EVALUATE)
   *whole = extra;
 #ifdef __NVPTX__

@@ -146,6 +146,7 @@ pub struct Observations {
 
 pub struct Launch {
     pub kernel: Arc<KernelName>,
+    pub device: usize,
     /// Whether the kernel is written like CUDA's, and so has no parallel regions.
     pub is_bare: bool,
     /// Whether it has `nowait`, and so may have started long after its directive.
@@ -174,6 +175,7 @@ impl Launch {
         let (observations, times, sites) = Default::default();
         Self {
             kernel,
+            device: 0,
             is_bare,
             is_deferred: false,
             is_short_loop: false,

@@ -37,6 +37,7 @@ impl Checker {
             block.running_kernels += 1;
         }
         let described = Launch {
+            device: context.device.number(),
             is_short_loop: mode.contains(ExecutionMode::SPMD)
                 && !mode.contains(ExecutionMode::GENERIC)
                 && launch.request.teams[0] != 1

@@ -192,7 +192,7 @@ impl Checker {
 
     /// Reads what a kernel has touched from the race detector's cells.
     pub fn end_kernel(&mut self, stamp: &Stamp, launch: &Launch) {
-        let (times, mut device) = (launch.times().runs(), 0);
+        let times = launch.times().runs();
         let is_own = |time| {
             times.get(times.partition_point(|it| it.end <= time)).is_some_and(|it| it.start <= time)
         };
@@ -209,7 +209,6 @@ impl Checker {
             };
             let has_own_copy = block.mirrors.iter().any(|it| brings(it.host));
             let mut touched = untouched(block, Role::Kernel { has_own_copy })?;
-            device = block.mirrors.first().map_or(device, |it| it.owner);
             race::accesses_in(&COMMON.spills, block.subject.extent.clone(), |bytes, record| {
                 let how = match (record.writes(), record.rank()) {
                     _ if !is_own(record.time()) => return,
@@ -230,7 +229,7 @@ impl Checker {
             .collect();
         self.compare(Footprint {
             stamp: stamp.clone(),
-            device,
+            device: launch.device,
             kernel: Some(Arc::clone(&launch.kernel)),
             touched,
         });
