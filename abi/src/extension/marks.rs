@@ -17,6 +17,9 @@ pub const REGION_BARRIER: u32 = 1;
 /// An attribute on each call of `malloc` for a local variable or for the runtime itself.
 pub const OWN_ALLOCATION: &str = "ferry.own";
 
+/// The last argument of `__kmpc_for_static_loop`, for a loop with `ordered`. flang passes only 0 and 1.
+pub const LOOP_IS_ORDERED: u8 = 2;
+
 /// The size of the runtime's stack in shared memory, for locals that other threads may reach.
 pub const SHARED_STACK_BYTES: usize = 512;
 

@@ -3,6 +3,8 @@
 //!
 //! The repair takes such a variable out of its clause. flang's own code still makes and frees the
 //! private copy, and the device runtime combines the copies, element by element.
+//!
+//! In `do simd`, flang also has each thread add its lanes' copy to the original, and not to its own.
 
 use super::fir::{Clause, Code, Id, Item, Module};
 use crate::{FrontEnd, Refusal, Repair, Step};
@@ -24,6 +26,7 @@ const COMBINE: usize = 2;
 const CLEAN_UP: usize = 4;
 
 fn reduce_in_runtime(module: &mut Module) -> Result<(), Refusal> {
+    reduce_lanes_in_thread(module);
     if !module.is_for_device() {
         return Ok(());
     }
@@ -31,7 +34,7 @@ fn reduce_in_runtime(module: &mut Module) -> Result<(), Refusal> {
     let mut shared_by_teams = Vec::new();
     for construct in module.all(&["omp.teams", "omp.parallel", "omp.wsloop", "omp.sections"]) {
         for item in module[construct].items(Clause::Reduction).into_iter().rev() {
-            if !item.ty.starts_with("!fir.ref<!fir.box<") {
+            if !has_descriptor(&item) {
                 continue;
             }
             let is_teams = module[construct].name == "omp.teams";
@@ -51,12 +54,35 @@ fn reduce_in_runtime(module: &mut Module) -> Result<(), Refusal> {
     Ok(())
 }
 
+fn has_descriptor(item: &Item) -> bool {
+    item.ty.starts_with("!fir.ref<!fir.box<")
+}
+
+/// Lets the lanes of each `do simd` work on their thread's copy.
+fn reduce_lanes_in_thread(module: &mut Module) {
+    for simd in module.all(&["omp.simd"]) {
+        let Some(outer) = module[simd].parent.filter(|&it| module[it].name == "omp.wsloop") else {
+            continue;
+        };
+        let nest = module.children(simd).next().expect("a wrapper has its loop");
+        let items = module[simd].items(Clause::Reduction).into_iter();
+        let pairs = Vec::from_iter(items.zip(module[outer].items(Clause::Reduction)));
+        for (lanes, threads) in pairs.into_iter().rev().filter(|(it, _)| has_descriptor(it)) {
+            let mut code = module.code_at(simd);
+            code.alias(&lanes.inside, &threads.inside, &lanes.ty);
+            module.put_inside(nest, code);
+            module.edit(simd).remove_item(Clause::Reduction, lanes.index);
+        }
+    }
+}
+
 /// Whether a team's copy would only collect the results of reductions inside it.
 fn is_only_reduced(module: &Module, teams: Id, item: &Item) -> bool {
     module.inside(teams).all(|id| {
         let user = &module[id];
         let is_use = |(at, operand): (usize, &String)| {
-            module.variable(operand) == item.inside && !user.range(Clause::Reduction).contains(&at)
+            let is_reduced = user.name != "omp.simd" && user.range(Clause::Reduction).contains(&at);
+            module.variable(operand) == item.inside && !is_reduced
         };
         user.name == "hlfir.declare" || !user.operands.iter().enumerate().any(is_use)
     })

@@ -4,6 +4,7 @@
 //! FIR has no way to reach that call. So each loop's body is given a marker that takes the chunk, and
 //! the marker's argument is moved to the call once there is one.
 
+use ferry_abi::extension::marks::LOOP_IS_ORDERED;
 use ferry_llvm::ir::{Builder, Comparison, Instruction, Opcode, Value};
 
 use super::fir::{self, Clause};
@@ -18,11 +19,12 @@ pub const REPAIR: Repair = Repair {
 
 const TEAM_MARKER: &str = "__ferry_team_chunk";
 const THREAD_MARKER: &str = "__ferry_thread_chunk";
+const ORDERED_MARKER: &str = "__ferry_ordered_chunk";
 
 /// To the runtime, the largest count asks for one block each.
 const BLOCKS: i64 = -1;
-/// The next largest gives every iteration to the first thread, which takes them in order.
-const ALL: i64 = -2;
+/// The largest that is a true size.
+const LONGEST: i64 = -2;
 
 fn mark_chunks(module: &mut fir::Module) -> Result<(), Refusal> {
     if !module.is_for_device() {
@@ -32,16 +34,20 @@ fn mark_chunks(module: &mut fir::Module) -> Result<(), Refusal> {
         let directive = &module[wrapper];
         let is_static = directive.property("dist_schedule_static").is_some()
             || directive.property("schedule_kind").is_some_and(|it| it.contains("static"));
+        let is_ordered = directive.property("ordered").is_some();
         let chunk = match directive.range(Clause::Chunk).next() {
-            _ if directive.property("ordered").is_some() => format!("arith.constant {ALL} : i64"),
             Some(at) => {
                 let (value, ty) = (&directive.operands[at], directive.operand_types()[at]);
                 format!("fir.convert {value} : ({ty}) -> i64")
             }
-            None if is_static => format!("arith.constant {BLOCKS} : i64"),
+            None if is_static || is_ordered => format!("arith.constant {BLOCKS} : i64"),
             None => continue,
         };
-        let marker = if directive.name == "omp.wsloop" { THREAD_MARKER } else { TEAM_MARKER };
+        let marker = match &*directive.name {
+            _ if is_ordered => ORDERED_MARKER,
+            "omp.wsloop" => THREAD_MARKER,
+            _ => TEAM_MARKER,
+        };
         let Some(nest) = module.inside(wrapper).find(|&it| module[it].name == "omp.loop_nest")
         else {
             continue;
@@ -56,7 +62,7 @@ fn mark_chunks(module: &mut fir::Module) -> Result<(), Refusal> {
 }
 
 fn pass_chunks(module: &ferry_llvm::Module<'_>) -> Result<(), Refusal> {
-    for name in [TEAM_MARKER, THREAD_MARKER] {
+    for name in [TEAM_MARKER, THREAD_MARKER, ORDERED_MARKER] {
         for marker in module.calls_of(name) {
             let users = marker.function().users().into_iter().filter_map(Value::as_instruction);
             for call in users {
@@ -66,6 +72,10 @@ fn pass_chunks(module: &ferry_llvm::Module<'_>) -> Result<(), Refusal> {
                     let is_first = name == TEAM_MARKER && routine.contains("distribute_for");
                     let at = call.arguments().len() - 2 - usize::from(is_first);
                     call.set_operand(at, chunk(module, marker, call, call.arguments()[at]));
+                    if name == ORDERED_MARKER {
+                        let flags = call.arguments()[at + 1].ty().integer(LOOP_IS_ORDERED.into());
+                        call.set_operand(at + 1, flags);
+                    }
                 }
             }
             marker.erase();
@@ -92,7 +102,7 @@ fn chunk<'m>(
         let member = builder.offset(call.arguments()[2], builder.i64(offset.cast_unsigned()));
         chunk = builder.load(chunk.ty(), member).value();
     }
-    let most = builder.resize(old.ty().integer(ALL.cast_unsigned()), chunk.ty());
+    let most = builder.resize(old.ty().integer(LONGEST.cast_unsigned()), chunk.ty());
     let fits = builder.compare(Comparison::Below, chunk, most);
     builder.resize(builder.select(fits, chunk, most), old.ty())
 }

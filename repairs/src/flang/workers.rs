@@ -43,8 +43,10 @@ fn employ_workers(module: &Module<'_>) -> Result<(), Refusal> {
         };
         let regions = calls_of("__kmpc_parallel_60");
         // A task's captures are copied by their size, which `widen_captures` would change.
-        let can_share = calls_of("__kmpc_omp_task_alloc").is_empty()
-            && escaping().into_iter().all(|it| bytes(module, it).is_some());
+        let mut code = functions.iter().flat_map(|it| it.instructions());
+        let can_widen =
+            calls_of("__kmpc_omp_task_alloc").is_empty() || !code.any(|it| has_short_captures(&it));
+        let can_share = can_widen && escaping().into_iter().all(|it| bytes(module, it).is_some());
         if !configuration.is_generic() || regions.is_empty() || !can_share {
             continue;
         }
@@ -167,6 +169,11 @@ fn redirect<'m>(module: &'m Module<'m>, old: Instruction<'m>, new: Value<'m>) {
 /// shared memory serves the team.
 fn share<'m>(module: &'m Module<'m>, variable: Instruction<'m>, bytes: u64, fits: bool) {
     let (function, pointer) = (variable.function(), module.pointer_type(0));
+    let call_here = |name| module.calls_of(name).into_iter().filter(|it| it.function() == function);
+    // Workers leave the kernel's own function early, so there it lives from `init` to `deinit`.
+    let init = call_here("__kmpc_target_init").next();
+    let start = init.map_or(function.blocks()[0], |it| it.block().successors()[0]);
+    let entry = Builder::before(module, start.instructions()[0]);
     let address = if fits {
         let room = module.integer_type(8).array(bytes).poison();
         let name = format!("{}.team_variable", function.name());
@@ -175,14 +182,6 @@ fn share<'m>(module: &'m Module<'m>, variable: Instruction<'m>, bytes: u64, fits
         shared.set_alignment(ALIGNMENT);
         shared.address_as(pointer)
     } else {
-        // Workers leave the kernel's own function early, so there it lives from `init` to `deinit`.
-        let call_here =
-            |name| module.calls_of(name).into_iter().filter(|it| it.function() == function);
-        let start = match call_here("__kmpc_target_init").next() {
-            Some(init) => init.block().successors()[0],
-            None => function.blocks()[0],
-        };
-        let entry = Builder::before(module, start.instructions()[0]);
         let arguments = [entry.i64(bytes)];
         let address = entry.call_named("__kmpc_alloc_shared", pointer, &arguments);
         let returns = function.instructions().into_iter().filter(|it| it.is(Opcode::RET));
@@ -201,6 +200,13 @@ fn share<'m>(module: &'m Module<'m>, variable: Instruction<'m>, bytes: u64, fits
         }
         address
     };
+    // Every thread stores the kernel's parameters, and a late one would undo the main thread's changes.
+    let layout = module.layout();
+    for store in init.into_iter().flat_map(|it| it.block().instructions()) {
+        if store.is(Opcode::STORE) && layout.origin(store.operands()[1]).base == variable.value() {
+            entry.adopt(store);
+        }
+    }
     for marker in variable.users().into_iter().filter_map(Value::as_instruction) {
         if marker.callee().is_some_and(|it| it.name().starts_with("llvm.lifetime.")) {
             marker.erase();

@@ -64,6 +64,14 @@ program array_reduction
   if (omp_get_thread_num() == 5) h(3) = omp_get_num_threads()
   !$omp end target parallel
   if (any(h /= [0, 37, 37, 0])) error stop 'parallel'
+
+  h = 1
+  !$omp target parallel do simd num_threads(5) reduction(+:h, s)
+  do i = 1, 100
+    h(mod(i, 4) + 1) = h(mod(i, 4) + 1) + 1
+    s = s + 1
+  end do
+  if (any(h /= 26)) error stop 'do simd'
 contains
   subroutine largest(m)
     integer, parameter :: n = 4

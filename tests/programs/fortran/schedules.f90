@@ -50,4 +50,14 @@ program schedules
     !$omp end ordered
   end do
   if (any(thread /= [(i, i=0, n - 1)])) error stop 'ordered'
+
+  next = 0
+  !$omp target parallel do num_threads(4) ordered schedule(static, 5) map(next)
+  do i = 0, n - 1
+    !$omp ordered
+    thread(next) = omp_get_thread_num()
+    next = next + 1
+    !$omp end ordered
+  end do
+  if (any(thread /= [(mod(i / 5, 4), i=0, n - 1)])) error stop 'ordered chunks'
 end program

@@ -129,4 +129,14 @@ program sequential_code
   call add_up(n, count)
   !$omp end target
   if (count /= 1276) error stop 'in a procedure'
+
+  count = 3
+  !$omp target map(levels)
+  count = count + 4
+  !$omp parallel do
+  do i = 1, n
+    levels(i) = count
+  end do
+  !$omp end target
+  if (any(levels /= 7)) error stop 'a changed argument'
 end program

@@ -3,7 +3,10 @@
 //! A chunk size of 0 leaves the schedule to us, and the largest count asks for one block each. If
 //! `at_most_once` is set, the launch has a thread for each iteration.
 
+use ferry_abi::extension::marks::{LOOP_IS_ORDERED, Mark};
+
 use super::{across_teams, league};
+use crate::arch;
 use crate::gpu::team::Width;
 use crate::gpu::{Location, Opaque, replica};
 use crate::portable::count::Count;
@@ -23,17 +26,28 @@ impl<N: Count> Loop<N> {
         if self.trips == N::ZERO {
             return;
         }
-        let deal = |span: Span<N>, member: Member, chunk| {
-            let block = || (span.upper - span.lower) / N::from(member.size).max(N::ONE) + N::ONE;
-            span.dealt(member, if chunk == N::MAX { block() } else { chunk })
-        };
-        for part in deal(Span { lower: N::ZERO, upper: self.trips - N::ONE }, outer, outer_chunk) {
-            for Span { mut lower, upper } in deal(part, inner, inner_chunk) {
-                while lower <= upper {
-                    self.call(lower);
-                    lower = lower + N::ONE;
-                }
+        let all = Span { lower: N::ZERO, upper: self.trips - N::ONE };
+        for part in deal(all, outer, outer_chunk) {
+            deal(part, inner, inner_chunk).for_each(|chunk| self.call_each(chunk));
+        }
+    }
+
+    /// Each thread runs its chunk while the others wait, so every iteration finds all earlier ones finished.
+    #[inline(always)]
+    fn run_in_turn(&self, width: Width, chunk: N) {
+        if self.trips == N::ZERO {
+            return;
+        }
+        let (all, member) = (Span { lower: N::ZERO, upper: self.trips - N::ONE }, width.member());
+        let mut turn = 0;
+        for part in all.dealt(Member::ALONE, chunk_size(all, member, chunk)) {
+            if turn == member.rank {
+                self.call_each(part);
             }
+            turn = if turn + 1 == member.size { 0 } else { turn + 1 };
+            arch::mark(Mark::OwnWork, 1);
+            width.barrier();
+            arch::mark(Mark::OwnWork, 0);
         }
     }
 
@@ -79,10 +93,29 @@ impl<N: Count> Loop<N> {
     }
 
     #[inline(always)]
+    fn call_each(&self, Span { mut lower, upper }: Span<N>) {
+        while lower <= upper {
+            self.call(lower);
+            lower = lower + N::ONE;
+        }
+    }
+
+    #[inline(always)]
     fn call(&self, iteration: N) {
         // SAFETY: the compiler made the body for this context.
         unsafe { (self.body)(iteration, self.context) }
     }
+}
+
+#[inline(always)]
+fn chunk_size<N: Count>(span: Span<N>, member: Member, chunk: N) -> N {
+    let block = || (span.upper - span.lower) / N::from(member.size).max(N::ONE) + N::ONE;
+    if chunk == N::MAX { block() } else { chunk }
+}
+
+#[inline(always)]
+fn deal<N: Count>(span: Span<N>, member: Member, chunk: N) -> impl Iterator<Item = Span<N>> {
+    span.dealt(member, chunk_size(span, member, chunk))
 }
 
 /// The signed forms differ only in name, as no count is negative.
@@ -99,7 +132,12 @@ macro_rules! static_loops {
             once: u8,
         ) {
             trace!();
-            Loop { body, context, trips, at_most_once: once != 0 }.run(Width::current().member(), chunk);
+            let (work, width) = (Loop { body, context, trips, at_most_once: once == 1 }, Width::current());
+            if once == LOOP_IS_ORDERED {
+                work.run_in_turn(width, chunk.max(1));
+            } else {
+                work.run(width.member(), chunk);
+            }
         }
 
         #[unsafe(no_mangle)]

@@ -48,7 +48,7 @@ impl Operation {
             ("sections", Clause::Reduction) => 3,
             ("parallel" | "wsloop", Clause::Private) => 4,
             ("parallel" | "wsloop", Clause::Reduction) | ("target", Clause::HostValues) => 5,
-            ("teams", Clause::Reduction) | ("wsloop", Clause::Chunk) => 6,
+            ("teams" | "simd", Clause::Reduction) | ("wsloop", Clause::Chunk) => 6,
             ("target", Clause::Map) => 9,
             ("target", Clause::Private) => 10,
             _ => return None,
