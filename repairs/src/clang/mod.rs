@@ -1,7 +1,7 @@
 //! The faults of clang.
 
+mod allocated_locals;
 mod chunk_reductions;
-mod constant_locals;
 mod copyprivate_sizes;
 mod debug_aliasing;
 mod flow;
@@ -24,12 +24,15 @@ use crate::Repair;
 
 pub(crate) const REPAIRS: &[&Repair] = &[
     &debug_aliasing::REPAIR,
+    // Before all that look for variables on a stack.
+    &allocated_locals::REPAIR,
     &stack_captures::REPAIR,
     &task_regions::REPAIR,
     &source::strided_update::REPAIR,
     &source::implied_maps::REPAIR,
     &source::teams_loop::REPAIR,
     &source::row_pointers::REPAIR,
+    &source::last_indices::REPAIR,
     &section_descriptor::REPAIR,
     &spirv_calls::REPAIR,
     &indirect_calls::REPAIR,
@@ -40,7 +43,6 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &spmd_heap::REPAIR,
     &spmd_team_variables::REPAIR,
     &copyprivate_sizes::REPAIR,
-    &constant_locals::REPAIR,
     &odd_reductions::REPAIR,
     &simd_arrays::REPAIR,
     &thread_forwarding::REPAIR,

@@ -227,6 +227,20 @@ fn a_global_variable_in_a_task_is_explained() -> Result<()> {
 }
 
 #[test]
+fn the_last_index_of_a_triangular_nest_is_refused_at_its_line() -> Result<()> {
+    in_project(
+        r#"printf 'int main(void) {\nint i, k;\n' > last.c
+           printf '#pragma omp target parallel for collapse(2) lastprivate(i, k)\n' >> last.c
+           printf 'for (i = 0; i < 8; i++) for (k = i; k < 12; k++);\nreturn k != 12;\n}\n' >> last.c
+           FERRY_SKIP_REPAIRS=last-indices ferry cc last.c -o last
+           ./last && exit 1
+           ! ferry cc last.c"#,
+    )?
+    .stderr_has(&[r"last\.c:3: clang 22 would give `k` a wrong last value", "help: take `k` out"])?;
+    Ok(())
+}
+
+#[test]
 fn a_fortran_section_with_a_step_is_refused_at_its_line() -> Result<()> {
     in_project(
         r#"printf 'real :: a(9)\n!$omp target update to(a(1:9:2))\nend\n' > step.f90

@@ -60,11 +60,11 @@ needed! {
     task_regions: "repairs/stack_captures::amdgpu-O2::tasks",
     odd_reductions: "repairs/odd_reductions::amdgpu-O2",
     simd_arrays: "repairs/simd_arrays::amdgpu-O2",
-    constant_locals: "repairs/constant_locals::amdgpu-O2",
+    allocated_locals: "repairs/allocated_locals::amdgpu-O2",
 }
 
-/// The suite `amd_and_intel` shows the first, with Intel's compiler, and `compiler` the second.
-const SHOWN_ELSEWHERE: &[&str] = &["spirv_calls", "section_step"];
+/// The suite `amd_and_intel` shows the first, with Intel's compiler, and `compiler` the others.
+const SHOWN_ELSEWHERE: &[&str] = &["spirv_calls", "section_step", "last_indices"];
 
 fn fails_without(repair: &str, name: &str) -> Result<()> {
     let found = ferry_tests::cases()?.into_iter().find(|case| case.name == name);

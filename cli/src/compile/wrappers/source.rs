@@ -136,7 +136,7 @@ impl Unit {
             Language::C.compiler(),
             version.unwrap_or(DEFAULT_VERSION),
             pointers,
-        ))
+        )?)
     }
 
     /// clang's errors about the new text would mean nothing to the user, who gets its refusal instead.

@@ -66,6 +66,7 @@ mod details;
 mod function;
 mod helpers;
 mod instruction;
+mod replacing;
 mod symbol;
 mod types;
 mod value;

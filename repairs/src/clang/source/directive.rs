@@ -47,6 +47,13 @@ impl<'a> Directive<'a> {
         directive
     }
 
+    /// What each clause called `name` has in its parentheses.
+    pub fn arguments(&self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.other_clauses.iter().filter_map(move |clause| {
+            clause.strip_prefix(name)?.trim_start().strip_prefix('(')?.strip_suffix(')')
+        })
+    }
+
     fn add_words(&mut self, text: &'a str) {
         self.other_clauses.extend(text.split([' ', ',']).filter(|word| !word.is_empty()));
     }
@@ -105,7 +112,7 @@ fn top_level(text: &str) -> Vec<(usize, char)> {
 }
 
 /// The places of each outermost `bracket` and of the one that closes it.
-fn groups(text: &str, bracket: char) -> Vec<(usize, usize)> {
+pub fn groups(text: &str, bracket: char) -> Vec<(usize, usize)> {
     let characters = top_level(text);
     let pairs = characters.array_windows().filter(|[(_, first), _]| *first == bracket);
     pairs.map(|[(first, _), (last, _)]| (*first, *last)).collect()

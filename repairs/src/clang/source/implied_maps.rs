@@ -10,13 +10,10 @@ pub const REPAIR: Repair =
 
 /// `line` with the maps that it implies, if it lacks any.
 pub fn replace(line: &str) -> Option<Replacement> {
-    let clauses = Directive::parse(line.strip_prefix("#pragma omp target ")?).other_clauses;
+    let directive = Directive::parse(line.strip_prefix("#pragma omp target ")?);
     // A modifier comes before the colon, except in `linear`.
     let list = |name: &'static str| {
-        let arguments = clauses.iter().filter_map(move |clause| {
-            clause.strip_prefix(name)?.trim_start().strip_prefix('(')?.strip_suffix(')')
-        });
-        arguments.flat_map(move |arguments| {
+        directive.arguments(name).flat_map(move |arguments| {
             let parts = split(arguments, ':');
             let list = parts[if name == "linear" { 0 } else { parts.len() - 1 }].trim();
             let bare = list.strip_prefix("val(").and_then(|it| it.strip_suffix(')'));

@@ -3,6 +3,7 @@
 
 mod directive;
 pub(super) mod implied_maps;
+pub(super) mod last_indices;
 pub(super) mod row_pointers;
 pub(super) mod strided_update;
 pub(super) mod teams_loop;
@@ -55,19 +56,33 @@ pub fn rewrite(
     compiler: Compiler,
     version: u32,
     pointers: &[String],
-) -> Option<Rewritten> {
-    let [updates, maps, loops, rows] = [
+) -> Result<Option<Rewritten>, Refusal> {
+    let [updates, maps, loops, rows, indices] = [
         &strided_update::REPAIR,
         &implied_maps::REPAIR,
         &teams_loop::REPAIR,
         &row_pointers::REPAIR,
+        &last_indices::REPAIR,
     ]
     .map(|repair| repair.is_needed_by(compiler));
     let mut row_pointers = RowPointers::new(pointers);
     let (mut text, mut sections, mut refusal) = (Vec::new(), Vec::new(), None);
     let (mut file, mut number, mut previous, mut changes_kernels) = ("", 1, "", false);
+    let mut rest = preprocessed;
     for bytes in preprocessed.split_inclusive(|&byte| byte == b'\n') {
         let line = str::from_utf8(bytes).unwrap_or_default().trim();
+        rest = &rest[bytes.len()..];
+        let nest = &rest[..rest.len().min(last_indices::NEST_BYTES)];
+        if let Some(index) = last_indices::find(line, nest).filter(|_| indices) {
+            let cause = format!(
+                "clang {} would give `{index}` a wrong last value, as its loop's bounds depend on an \
+                 outer index",
+                compiler.release
+            );
+            let remedy =
+                format!("take `{index}` out of `lastprivate`, or its loop out of `collapse`");
+            return Err(Refusal { file: file.to_owned(), line: number, cause, remedy });
+        }
         let of_kernel = (maps && version >= 50).then(|| implied_maps::replace(line)).flatten();
         let of_kernel = of_kernel.or_else(|| teams_loop::replace(previous, line).filter(|_| loops));
         changes_kernels |= of_kernel.is_some();
@@ -91,7 +106,7 @@ pub fn rewrite(
         }
         (file, number) = marker.unwrap_or((file, number.saturating_add(1)));
     }
-    Some(Rewritten { text, refusal: refusal?, changes_kernels, sections })
+    Ok(refusal.map(|refusal| Rewritten { text, refusal, changes_kernels, sections }))
 }
 
 /// The file and line in a marker such as `# 12 "solver.c" 2`.
@@ -154,7 +169,8 @@ mod tests {
     fn a_replacement_keeps_the_line_of_its_directive() {
         let text = "# 7 \"a.c\" 2\n#pragma omp target\n{\n#pragma omp teams loop\nfor (;;);\n";
         let clang = Compiler { front_end: FrontEnd::Clang, release: 22 };
-        let Rewritten { text, refusal, .. } = rewrite(text.as_bytes(), clang, 51, &[]).unwrap();
+        let Rewritten { text, refusal, .. } =
+            rewrite(text.as_bytes(), clang, 51, &[]).unwrap().unwrap();
         assert_eq!((refusal.file.as_str(), refusal.line), ("a.c", 9));
         assert!(text.ends_with(b"{\n#line 9\n#pragma omp teams distribute \nfor (;;);\n"));
     }

@@ -3,12 +3,10 @@
 //! A pointer to shared memory becomes an ordinary address within that block. Where AMDGPU code
 //! keeps such a pointer in a table, the table holds the offset, which `pointers` widens.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{
-    Builder, Function, Instruction, Layout, Opcode, TypeKind, Value, Variable,
-};
+use ferry_jit::llvm::ir::{Builder, Function, Instruction, Layout, TypeKind, Value, Variable};
 
 use super::call_graph::CallGraph;
 use super::emit::{self, register};
@@ -34,7 +32,7 @@ pub fn relocate(module: &Module<'_>, layout: &Layout, kernels: &mut [KernelFacts
     let reached: Vec<_> =
         kernels.iter().map(|it| graph.reached_from(it.function(module))).collect();
     for &variable in &variables {
-        let instructions = instructions_using(variable.value());
+        let instructions = variable.value().instructions_using();
         for (kernel, reached) in kernels.iter_mut().zip(&reached) {
             if instructions.iter().any(|it| reached.contains(&it.function())) {
                 let start = kernel.shared_bytes.next_multiple_of(alignment(variable, layout));
@@ -50,12 +48,7 @@ pub fn relocate(module: &Module<'_>, layout: &Layout, kernels: &mut [KernelFacts
             emit::read_pointer(&b, register!(shared.start)),
             module.pointer_type(ADDRESS_SPACE),
         );
-        let mut rewriter = Rewriter { b, base, offsets: &offsets, done: HashMap::new() };
-        for instruction in instructions {
-            for (index, operand) in instruction.operands().into_iter().enumerate() {
-                instruction.set_operand(index, rewriter.rewrite(operand));
-            }
-        }
+        b.replace_variables(&instructions, |it| Some(b.offset(base, b.i64(*offsets.get(&it)?))));
     }
     for variable in variables {
         let offset = module.integer_type(64).integer(offsets[&variable]);
@@ -95,51 +88,4 @@ fn lay_out<'m>(
     block.dynamic_offset = (end + GAP_BYTES).next_multiple_of(aligned);
     offsets.extend(dynamic.into_iter().map(|variable| (variable, block.dynamic_offset)));
     (block, offsets)
-}
-
-/// The instructions that have `constant` in an operand, however deep.
-fn instructions_using(constant: Value<'_>) -> Vec<Instruction<'_>> {
-    let (mut found, mut seen, mut pending) = (Vec::new(), HashSet::new(), constant.users());
-    while let Some(user) = pending.pop() {
-        if seen.insert(user) {
-            found.extend(user.as_instruction());
-            pending.extend(if user.is_compound_constant() { user.users() } else { Vec::new() });
-        }
-    }
-    found
-}
-
-/// Computes, at the start of one function, the constants that depend on shared addresses.
-struct Rewriter<'a, 'm> {
-    b: Builder<'m>,
-    base: Value<'m>,
-    offsets: &'a HashMap<Variable<'m>, u64>,
-    done: HashMap<Value<'m>, Value<'m>>,
-}
-
-impl<'m> Rewriter<'_, 'm> {
-    fn rewrite(&mut self, value: Value<'m>) -> Value<'m> {
-        if let Some(&known) = self.done.get(&value) {
-            return known;
-        }
-        let rewritten = match value.as_variable().and_then(|it| self.offsets.get(&it)) {
-            Some(&offset) => self.b.offset(self.base, self.b.i64(offset)),
-            None if value.is_compound_constant() => self.rebuild(value),
-            None => return value,
-        };
-        self.done.insert(value, rewritten);
-        rewritten
-    }
-
-    fn rebuild(&mut self, constant: Value<'m>) -> Value<'m> {
-        let operands = constant.operands();
-        let new: Vec<_> = operands.iter().map(|&operand| self.rewrite(operand)).collect();
-        match (constant.opcode(), constant.stepped_type()) {
-            _ if new == operands => constant,
-            (_, Some(ty)) => self.b.element(ty, new[0], &new[1..]),
-            (Some(opcode), _) if opcode.is_cast() => self.b.cast(opcode, new[0], constant.ty()),
-            (Some(opcode), _) if Opcode::is_binary(opcode) => self.b.binary(opcode, new[0], new[1]),
-            _ => self.b.assemble(constant.ty(), &new),
-        }
-    }
 }
