@@ -42,10 +42,13 @@ fn announce<'m>(probes: &Probes<'m>, probe: &Probe<'m>) {
     let b = Builder::before(module, instruction);
     let (id, operands) = (probes.id(probe).0, instruction.operands());
     if is_meeting {
+        // Other threads may run at an atomic, and they share the register.
+        let is_counted = instruction.is(Opcode::ATOMIC_RMW);
+        let b = if is_counted { Builder::after(module, instruction) } else { b };
         emit::write(&b, register!(meeting_site), b.i32(id + 1));
         // The scheduler does the waiting, so that the loop which follows has none left to do.
-        if instruction.is(Opcode::ATOMIC_RMW) {
-            call(&Builder::after(module, instruction), services::COUNTED_BARRIER, &[operands[1]]);
+        if is_counted {
+            call(&b, services::COUNTED_BARRIER, &[operands[1]]);
         }
         return;
     }
