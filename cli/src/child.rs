@@ -62,6 +62,11 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
 
 /// Runs `command` to its end. Signals meant for it do not stop us, so we can clean up or report.
 pub fn run(command: &mut Command) -> Result<ExitStatus> {
+    Ok(run_with_id(command)?.1)
+}
+
+/// The same, and returns its process id too.
+pub fn run_with_id(command: &mut Command) -> Result<(u32, ExitStatus)> {
     let mut child = spawn(command).map_err(|cause| CannotStart::new(command, cause))?;
     CHILD.store(child.id().cast_signed(), Ordering::SeqCst);
     // SAFETY: all zeros is a valid `sigaction`, with an empty mask.
@@ -79,7 +84,7 @@ pub fn run(command: &mut Command) -> Result<ExitStatus> {
         // SAFETY: `action` is what the kernel gave us for this signal.
         unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
     }
-    Ok(status?)
+    Ok((child.id(), status?))
 }
 
 extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {

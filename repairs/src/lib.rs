@@ -2,11 +2,13 @@
 //!
 //! - Each [`Repair`] has one module, names the releases that need it, and is in [`all`].
 //! - This crate runs no compiler and knows no device. Its callers take the steps of their own stage.
+//! - [`notes`] takes the same stages, to tell the checker what only they show.
 //! - A test turns each repair off with [`SKIP_VARIABLE`], to show that the compiler still needs it.
 
 pub mod clang;
 mod compiler;
 pub mod flang;
+pub mod notes;
 
 use std::sync::LazyLock;
 

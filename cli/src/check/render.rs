@@ -7,14 +7,16 @@ use std::{fs, iter};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use ferry_check::{Finding, Kind, Location, Report};
 
-use crate::units::counted;
-
 /// Each source file that could be read, by its path.
 type Sources<'a> = HashMap<&'a str, String>;
 
-pub fn report(report: &Report, is_coloured: bool) -> String {
+/// The other variables that one note lists.
+const MOST_NAMES: usize = 12;
+
+/// The errors that no baseline has, and then the notes, of which those of one directive are shown as one.
+pub fn findings(report: &Report, is_coloured: bool) -> String {
     let renderer = if is_coloured { Renderer::styled() } else { Renderer::plain() };
-    let all = || report.notes.iter().chain(&report.findings);
+    let all = || report.new_findings().chain(&report.notes);
     let mut sources = Sources::new();
     for path in all().flat_map(places).filter_map(|(location, _)| location.path.as_deref()) {
         if !sources.contains_key(path)
@@ -23,37 +25,63 @@ pub fn report(report: &Report, is_coloured: bool) -> String {
             sources.insert(path, String::from_utf8_lossy(&bytes).into_owned());
         }
     }
-    let mut text = String::new();
-    for (findings, level) in [(&report.notes, Level::NOTE), (&report.findings, Level::ERROR)] {
-        for finding in findings {
-            text += &renderer.render(&[group(finding, level.clone(), &sources)]);
-            text += "\n\n";
+    let mut by_directive: Vec<Vec<&Finding>> = Vec::new();
+    for note in &report.notes {
+        let key = |it: &'_ Finding| {
+            (it.kind, it.related.last().map_or(&it.location, |it| &it.location).to_string())
+        };
+        match by_directive.iter_mut().find(|it| key(it[0]) == key(note)) {
+            Some(alike) => alike.push(note),
+            None => by_directive.push(vec![note]),
         }
     }
-    report.skipped.iter().for_each(|skipped| text += &format!("ferry check: {skipped}\n"));
-    if report.findings.iter().any(|finding| finding.location.file.is_none()) {
-        text += "ferry check: build with -g to see variable names and source lines\n";
-    }
-    text + &summary(report)
+    let has_several = report.processes.iter().filter(|it| it.launches != 0).count() > 1;
+    let errors = report.new_findings().map(|it| (it, Level::ERROR, None));
+    let notes = by_directive.iter().map(|it| (it[0], Level::NOTE, others(&it[1..])));
+    let show = |(finding, level, others): (&Finding, Level<'static>, Option<String>)| {
+        let remarks = callers(finding).chain(has_several.then(|| process(finding))).chain(others);
+        renderer.render(&[group(finding, level, &sources, remarks.collect())]) + "\n\n"
+    };
+    errors.chain(notes).map(show).collect()
 }
 
-fn summary(report: &Report) -> String {
-    let mut parts = vec![match report.findings.len() {
-        0 => "no findings".to_owned(),
-        count => counted(count as u64, "finding", "findings"),
-    }];
-    parts.extend(
-        (!report.notes.is_empty()).then(|| counted(report.notes.len() as u64, "note", "notes")),
-    );
-    parts.extend((report.suppressed > 0).then(|| format!("{} suppressed", report.suppressed)));
-    match report.launches {
-        0 => format!("ferry check: {}, but no kernel ran on a device\n", parts.join(", ")),
-        count => format!(
-            "ferry check: {} in {}\n",
-            parts.join(", "),
-            counted(count, "kernel launch", "kernel launches")
-        ),
-    }
+fn others(alike: &[&Finding]) -> Option<String> {
+    let name = |it: &&Finding| {
+        it.variable.as_ref().map_or("unnamed data".to_owned(), |it| format!("`{it}`"))
+    };
+    let names = Vec::from_iter(alike.iter().take(MOST_NAMES).map(name)).join(", ");
+    let more = alike.len().checked_sub(MOST_NAMES + 1).map(|it| format!(" and {} more", it + 1));
+    (!alike.is_empty()).then(|| {
+        format!("this directive has such a note for {names}{} too", more.unwrap_or_default())
+    })
+}
+
+fn process(finding: &Finding) -> String {
+    let rank = finding.rank.map(|it| format!(", rank {it}")).unwrap_or_default();
+    let more = (finding.processes.len() > 1)
+        .then(|| format!("; {} processes in all", finding.processes.len()));
+    format!("in `{}`{rank}{}", finding.command.join(" "), more.unwrap_or_default())
+}
+
+/// A line for each different way by which the program came to one of the finding's places.
+fn callers(finding: &Finding) -> impl Iterator<Item = String> {
+    let mut shown = vec![&finding.callers];
+    let related = finding.related.iter().filter(move |it| {
+        !shown.contains(&&it.callers) && {
+            shown.push(&it.callers);
+            true
+        }
+    });
+    let own =
+        if finding.kernel.is_some() && finding.team.is_some() { "the launch" } else { "this" };
+    let all = iter::once((own.to_owned(), &finding.callers))
+        .chain(related.map(|it| (it.location.to_string(), &it.callers)));
+    all.filter(|it| !it.1.is_empty()).map(|(what, calls)| {
+        format!(
+            "{what} is called from {}",
+            Vec::from_iter(calls.iter().map(Location::to_string)).join(", from ")
+        )
+    })
 }
 
 /// The finding's own place first, each with its label.
@@ -62,7 +90,12 @@ fn places(finding: &Finding) -> impl Iterator<Item = (&Location, &str)> {
     iter::once((&finding.location, &*finding.label)).chain(related)
 }
 
-fn group<'a>(finding: &'a Finding, level: Level<'a>, sources: &'a Sources<'_>) -> Group<'a> {
+fn group<'a>(
+    finding: &'a Finding,
+    level: Level<'a>,
+    sources: &'a Sources<'_>,
+    remarks: Vec<String>,
+) -> Group<'a> {
     let mut snippets: Vec<(&str, Snippet<'_, _>)> = Vec::new();
     let mut group =
         Group::with_title(level.primary_title(&finding.message).id(finding.kind.name()));
@@ -87,7 +120,7 @@ fn group<'a>(finding: &'a Finding, level: Level<'a>, sources: &'a Sources<'_>) -
         };
         snippets.insert(at, (file, snippet.annotation(kind.span(span).label(label))));
     }
-    notes.extend(occurrences(finding));
+    notes.extend(occurrences(finding).into_iter().chain(remarks));
     let group = group.elements(snippets.into_iter().map(|(_, snippet)| snippet));
     group
         .elements(notes.into_iter().map(|note| Level::NOTE.message(note)))

@@ -10,7 +10,7 @@ use ferry_toolchain::{LLD, Prefix, cuda, llvm};
 use super::invocation::Invocation;
 use super::marker::Choices;
 use super::targets::Vendor;
-use super::wrappers::{linker, packager};
+use super::wrappers::{host_code, linker, packager};
 use super::{Language, host_only, probe};
 
 /// The flags that go before the user's own, which can therefore override them.
@@ -79,6 +79,7 @@ impl<'a> Flags<'a> {
         self.add(self.invocation.only_preprocesses.then_some("--offload-host-only"));
         // The compiler optimises by the assumptions too, whatever the other objects say.
         self.add(self.invocation.runtime_options.assumption_flags());
+        self.add(self.invocation.checks_host.then(|| format!("-D{}", host_code::CHECK_MACRO)));
         let pass = if self.language == Language::Fortran { "-Xflang" } else { "-Xclang" };
         let marker = self.choices.marker();
         if self.invocation.records_command_line {

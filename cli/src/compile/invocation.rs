@@ -34,6 +34,8 @@ pub struct Invocation {
     pub runtime_options: RuntimeOptions,
     /// Whether to embed native code in place of bitcode.
     pub aot: bool,
+    /// Whether to build in the checks of the host's own code.
+    pub checks_host: bool,
     pub level: Level,
     pub links: bool,
     pub only_preprocesses: bool,
@@ -71,6 +73,7 @@ impl Invocation {
         match name {
             "--offload-arch" => self.targets.add_gpus(value.unwrap_or(joined))?,
             "--aot" if joined.is_empty() => self.aot = true,
+            "--check" if joined.is_empty() => self.checks_host = true,
             "--no-offload-arch" => self.targets.remove_gpus(joined),
             "-fopenmp-targets" | "--offload-targets" => {
                 self.names_triples = true;

@@ -93,6 +93,7 @@ pub fn help(example: &str) -> String {
                               [FERRY_OFFLOAD_ARCH; default: the GPU present, else sm_90]
   --aot                       Embed native code in place of bitcode; for NVIDIA GPUs this
                               takes the CUDA toolkit [CUDA_PATH]
+  --check                     Let `ferry check` see the host's own reads and writes
   -fopenmp-targets=TRIPLE     With the host's own triple, build for the `host` device
   -fopenmp-target-debug=N     Build in device debugging: 1 assertions, 2 tracing, 4 warnings
 

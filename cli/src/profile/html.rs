@@ -66,10 +66,10 @@ fn remedy(remedy: &Remedy<'_>) -> String {
         let (place, what) = (escape(&place), prose(&what));
         format!("<tr><td><span class=\"kind\">{kind}</span></td><td>{place}</td><td>{what}</td><td class=\"number\">{figures}</td></tr>")
     }));
-    let steps = remedy
-        .steps
-        .iter()
-        .map(|it| format!("<p>{}</p><pre>{}</pre>", prose(&it.text), escape(&it.code)));
+    let steps = remedy.steps.iter().map(|it| {
+        let code = (!it.code.is_empty()).then(|| format!("<pre>{}</pre>", escape(&it.code)));
+        format!("<p>{}</p>{}", prose(&it.text), code.unwrap_or_default())
+    });
     format!(
         "<section><h3>{}</h3><div class=\"wide\"><table>{findings}</table></div>{}</section>\n",
         remedy.title(),

@@ -16,7 +16,8 @@ pub const FAILURE: c_int = -1;
 
 /// Ends the program because the directive at `location` failed.
 #[cold]
-pub fn directive_failed(location: &SourceLocation, error: &Error) -> ! {
+pub fn directive_failed(location: &'static SourceLocation, error: &Error) -> ! {
+    tell_tools(location, error);
     let mut text = match error {
         Error::Map(error) => llvm_messages(error),
         _ => String::new(),
@@ -33,7 +34,7 @@ pub fn directive_failed(location: &SourceLocation, error: &Error) -> ! {
 /// As [`directive_failed`], for a `nowait` directive. One whose driver has shut down because the
 /// program is exiting is dropped instead, since libomp still waits for its thread.
 #[cold]
-pub fn task_failed(location: &SourceLocation, error: &Error) {
+pub fn task_failed(location: &'static SourceLocation, error: &Error) {
     let driver_is_gone = matches!(error, Error::Device(plugin::Error::Unavailable(_)));
     if !driver_is_gone || ending::claim() {
         directive_failed(location, error);
@@ -44,6 +45,13 @@ pub fn task_failed(location: &SourceLocation, error: &Error) {
 #[cold]
 pub fn abort(reason: impl Display) -> ! {
     end(error_lines(reason))
+}
+
+/// What fails under a thread that outlives `main` is no failure of the program.
+fn tell_tools(location: &'static SourceLocation, error: &Error) {
+    if !fork::is_broken() && !ending::is_claimed_by_another() {
+        Runtime::get().report_failure(location, error);
+    }
 }
 
 fn end(text: String) -> ! {
@@ -98,7 +106,10 @@ fn llvm_messages(error: &MapError) -> String {
 #[inline]
 pub fn report<T>(name: &str, outcome: Result<T>) -> Option<T> {
     let tell = |error: &Error| match error {
-        Error::Kernel(_) => abort(format_args!("{name}: {error}")),
+        Error::Kernel(_) => {
+            tell_tools(SourceLocation::UNKNOWN, error);
+            abort(format_args!("{name}: {error}"))
+        }
         _ => stderr::write(&error_lines(format_args!("{name}: {error}"))),
     };
     outcome.inspect_err(tell).ok()

@@ -19,6 +19,7 @@ mod ending;
 mod fatal;
 mod fork;
 mod gate;
+mod host_checks;
 mod interop;
 mod kernel_language;
 mod launch;

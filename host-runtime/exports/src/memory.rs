@@ -52,11 +52,14 @@ fn allocate(name: &str, bytes: usize, device: c_int, kind: MemoryKind) -> *mut c
     to_pointer(gate::enter(|| report(name, allocate())))
 }
 
-unsafe fn free(name: &str, pointer: *mut c_void, device: c_int) {
+unsafe fn free(name: &str, pointer: *mut c_void, device: c_int, kind: MemoryKind) {
     let free = || match for_routine(device)? {
         _ if pointer.is_null() => Ok(()),
-        // SAFETY: the program has finished with the memory.
-        Some(device) => unsafe { device.free(to_device(pointer)) },
+        Some(device) => {
+            device.expect_kind(to_device(pointer), kind)?;
+            // SAFETY: the program has finished with the memory.
+            unsafe { device.free(to_device(pointer)) }
+        }
         // SAFETY: likewise.
         None => unsafe { free_on_host(HostAddr::of(pointer)) },
     };
@@ -88,7 +91,7 @@ macro_rules! allocators {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $free(pointer: *mut c_void, device: c_int) {
             // SAFETY: the same contract.
-            unsafe { free(stringify!($free), pointer, device) }
+            unsafe { free(stringify!($free), pointer, device, MemoryKind::$kind) }
         }
     )*};
 }

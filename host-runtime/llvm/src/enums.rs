@@ -18,7 +18,7 @@ values! {
     GetElementPtr = 29, Trunc = 30, ZExt = 31, UIToFP = 35, SIToFP = 36, PtrToInt = 39,
     IntToPtr = 40, BitCast = 41, PHI = 44, Call = 45, Select = 46, ExtractElement = 50,
     InsertElement = 51, ShuffleVector = 52, ExtractValue = 53, InsertValue = 54, Fence = 55,
-    AtomicCmpXchg = 56, AtomicRMW = 57, AddrSpaceCast = 60, Freeze = 68, PtrToAddr = 69,
+    AtomicCmpXchg = 56, AtomicRMW = 57, AddrSpaceCast = 60, ICmp = 42, FCmp = 43, FNeg = 66, Freeze = 68, PtrToAddr = 69,
 
     VoidTypeKind = 0, HalfTypeKind = 1, FloatTypeKind = 2, DoubleTypeKind = 3, IntegerTypeKind = 8,
     StructTypeKind = 10, ArrayTypeKind = 11, PointerTypeKind = 12, VectorTypeKind = 13,
@@ -26,7 +26,7 @@ values! {
     FunctionValueKind = 5, GlobalAliasValueKind = 6, GlobalVariableValueKind = 8,
     ConstantExprValueKind = 10, ConstantArrayValueKind = 11, ConstantVectorValueKind = 13,
     ConstantDataArrayValueKind = 16, ConstantIntValueKind = 18, MetadataAsValueValueKind = 22,
-    InlineAsmValueKind = 23, InstructionValueKind = 24,
+    ArgumentValueKind = 0, InlineAsmValueKind = 23, InstructionValueKind = 24,
 
     ExternalLinkage = 0, LinkOnceODRLinkage = 3, WeakAnyLinkage = 5, AppendingLinkage = 7,
     InternalLinkage = 8, PrivateLinkage = 9, ExternalWeakLinkage = 12,

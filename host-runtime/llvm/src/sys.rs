@@ -163,6 +163,7 @@ functions! {
     ConstIntGetZExtValue(Ref) -> u64;
     IsConstantString(Ref) -> Bool;
     GetAsString(Ref, *mut usize) -> Text;
+    GetAggregateElement(Ref, c_uint) -> Ref;
     GetMDString(Ref, *mut c_uint) -> Text;
     GetInlineAsmAsmString(Ref, *mut usize) -> Text;
     GetGEPSourceElementType(Ref) -> Ref;

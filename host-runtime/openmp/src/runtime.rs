@@ -111,6 +111,15 @@ impl Runtime {
         ferry_core::unload(library);
     }
 
+    /// Tells tools of an `error` that is about to end the process.
+    pub fn report_failure(
+        &self,
+        location: &'static ferry_mapping::SourceLocation,
+        error: &crate::Error,
+    ) {
+        tool::TOOLS.iter().for_each(|tool| tool.on_failure(location, error));
+    }
+
     /// Tells tools, once, that the process is ending; through a fatal error if `failed`.
     pub fn shut_down(&self, failed: bool) {
         if self.shut_down.swap(true, Ordering::AcqRel) {

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Once};
 
+use ferry_mapping::SourceLocation;
 use ferry_os::AppendList;
 use ferry_plugin::{DeviceAddr, Queue};
 use ferry_plugin_vgpu::events::Subscriber;
@@ -32,6 +33,9 @@ pub trait Tool: Send + Sync {
     fn subscriber(&self) -> Option<&'static dyn Subscriber> {
         None
     }
+
+    /// The directive at `location`, or an API routine, has failed in a way that ends the process.
+    fn on_failure(&self, _location: &'static SourceLocation, _error: &crate::Error) {}
 
     /// The process is ending: through a fatal error if `failed`. Called once. Events may still
     /// follow, from other threads and from destructors.

@@ -2,6 +2,7 @@
 //!
 //! This crate keeps no state, so all of it still works in a forked child.
 
+mod imports;
 mod list;
 mod loader;
 mod lock;

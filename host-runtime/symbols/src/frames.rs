@@ -25,21 +25,30 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Whether it is in a source file that is no system header.
+    /// Whether it is in a source file that is no library's header.
     pub fn is_programs_own(&self) -> bool {
         self.path.as_deref().is_some_and(is_programs_own)
     }
 }
 
-/// Whether a source file is no system header.
+/// Whether a source file is no header of the system's, or of a library that wraps kernels or data.
 pub fn is_programs_own(path: &std::path::Path) -> bool {
-    const HEADERS: [&str; 6] = [
+    const HEADERS: [&str; 15] = [
         "/usr/include/",
+        "/usr/local/include/",
+        "/opt/spack/",
         "/include/c++/",
         "/lib/clang/",
         "/include/ompx.h",
         "/library/core/src/",
         "/device-api/src/",
+        "/Kokkos_",
+        "/include/desul/",
+        "/include/RAJA/",
+        "/include/alpaka/",
+        "/thrust/",
+        "/Eigen/src/",
+        "/include/boost/",
     ];
     !HEADERS.iter().any(|it| path.to_string_lossy().contains(it))
 }

@@ -9,8 +9,10 @@ mod intern;
 mod loaded;
 mod names;
 mod source;
+mod stack;
 
 pub use frames::{Frame, dwarf, frames, is_programs_own};
 pub use loaded::LoadedObject;
 pub use names::{demangle, origin_of_kernel};
 pub use source::{SourceLocation, Variable};
+pub use stack::CallStack;

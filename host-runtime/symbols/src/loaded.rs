@@ -3,11 +3,12 @@
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::ptr;
 
-use object::{Object, ObjectKind};
+use object::{Object, ObjectKind, ObjectSymbol, SymbolKind};
 
 use crate::frames::{Frame, frames};
 
@@ -39,14 +40,33 @@ impl LoadedObject {
 
     /// The functions that make the call which returns to `address`, innermost first.
     pub fn frames_of_call(&self, address: usize) -> Vec<Frame> {
-        let find = || {
-            // SAFETY: a file that is loaded as code does not change.
-            let bytes = unsafe { memmap2::Mmap::map(&File::open(&self.path).ok()?) }.ok()?;
-            let is_fixed = object::File::parse(&bytes[..]).ok()?.kind() == ObjectKind::Executable;
-            let in_file = address.checked_sub(if is_fixed { 0 } else { self.base })?;
-            Some(frames(&bytes, &[in_file.checked_sub(1)?]))
+        let find = |bytes: &[u8], shift: usize| {
+            Some(frames(bytes, &[address.checked_sub(shift)?.checked_sub(1)?]))
         };
-        find().unwrap_or_default()
+        self.read(find).unwrap_or_default()
+    }
+
+    /// The symbol and the addresses of the variable that holds `address`.
+    pub fn variable_at(&self, address: usize) -> Option<(String, Range<usize>)> {
+        self.read(|bytes, shift| {
+            let extent = |it: &object::Symbol<'_, '_>| {
+                let start = (it.address() as usize).wrapping_add(shift);
+                start..start.saturating_add(it.size() as usize)
+            };
+            let file = object::File::parse(bytes).ok()?;
+            let variables = file.symbols().filter(|it| it.kind() == SymbolKind::Data);
+            let holders = variables.filter(|it| extent(it).contains(&address));
+            let symbol = holders.max_by_key(ObjectSymbol::size)?;
+            Some((symbol.name().ok()?.to_owned(), extent(&symbol)))
+        })
+    }
+
+    /// Lends `find` its file, and what the loader has added to the addresses there.
+    fn read<T>(&self, find: impl FnOnce(&[u8], usize) -> Option<T>) -> Option<T> {
+        // SAFETY: a file that is loaded as code does not change.
+        let bytes = unsafe { memmap2::Mmap::map(&File::open(&self.path).ok()?) }.ok()?;
+        let is_fixed = object::File::parse(&bytes[..]).ok()?.kind() == ObjectKind::Executable;
+        find(&bytes, if is_fixed { 0 } else { self.base })
     }
 }
 

@@ -9,7 +9,7 @@ mod indirect_calls;
 mod local_statics;
 mod maths_outputs;
 pub(crate) mod odd_reductions;
-mod regions;
+pub(crate) mod regions;
 pub mod section_descriptor;
 mod simd_arrays;
 pub mod source;

@@ -32,6 +32,13 @@ fn name_implicit_maps(module: &mut Module) -> Result<(), Refusal> {
     for id in module.all(&["omp.map.info"]) {
         let mapping = &module[id];
         let Some(name) = mapping.text("name").filter(|it| !it.is_empty()) else { continue };
+        // `do concurrent` gives a symbol, such as `_QFEa`, and a component's is like `g.v.implicit_map`.
+        let name = if name.starts_with("_Q") {
+            name.rsplit(char::is_uppercase).next().unwrap_or(name)
+        } else {
+            name
+        };
+        let name = name.trim_end_matches(".implicit_map").replace('.', "%");
         let is_copied =
             mapping.property("map_capture_type").is_some_and(|it| it.contains("ByCopy"));
         if is_copied || mapping.location().contains("\"(") {

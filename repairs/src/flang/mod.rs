@@ -10,6 +10,7 @@ mod critical;
 pub mod fir;
 mod hidden_regions;
 pub mod ieee_module;
+mod implicit_structures;
 mod kernel;
 mod loop_barriers;
 pub mod map_names;
@@ -31,6 +32,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &options::GENERIC_LINK,
     &ieee_module::REPAIR,
     &map_names::REPAIR,
+    &implicit_structures::REPAIR,
     &component_bounds::REPAIR,
     &sections::STEP,
     &sections::OFFSET,

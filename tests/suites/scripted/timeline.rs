@@ -184,7 +184,7 @@ fn device_trace_spans_lie_under_their_kernel() -> Result<()> {
     Ok(())
 }
 
-fn two_ranks() -> std::process::Command {
+pub fn two_ranks() -> std::process::Command {
     let mut mpirun = command("mpiexec.mpich");
     mpirun.args(["-launcher", "fork", "-localhost", "127.0.0.1", "-n", "2"]);
     mpirun

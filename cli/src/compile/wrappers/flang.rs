@@ -18,7 +18,7 @@ use ferry_toolchain::FLANG;
 use memchr::memmem;
 
 use super::job::{self, Job};
-use super::{ToolFailed, intrinsic_modules};
+use super::{ToolFailed, host_code, intrinsic_modules};
 use crate::child;
 use crate::compile::targets::{self, Vendor};
 use crate::compile::{Language, host_only};
@@ -50,7 +50,7 @@ pub fn compile(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     }
     if ACTIONS.iter().any(|it| job.has(it)) && job.value("-x")? != "ir" {
         let fir = repaired_fir(job.clone(), scratch)?;
-        if fir.is_some() || vendor.is_some() {
+        if fir.is_some() || vendor.is_some() || host_code::is_checked(&job) {
             let repaired = repaired_code(job.clone(), fir, scratch)?;
             set_input(&mut job, "ir", repaired)?;
         }
@@ -146,6 +146,7 @@ fn repaired_fir(mut job: Job, scratch: &Path) -> Result<Option<PathBuf>> {
     let text = fs::read_to_string(&path).context("cannot read a temporary file")?;
     let mut module = fir::Module::parse(&text)?;
     ferry_repairs::in_fir(&mut module, compiler)?;
+    ferry_repairs::notes::in_fir(&mut module);
     if !module.is_edited() {
         // The source is compiled again, which gives the same messages.
         return Ok(None);
@@ -172,7 +173,7 @@ fn repaired_code(mut job: Job, fir: Option<PathBuf>, scratch: &Path) -> Result<P
     if job.has("-fopenmp-is-target-device") {
         return job::repair(&module, scratch);
     }
-    fs::write(&unoptimised, module.to_bitcode()).context("cannot write a temporary file")?;
+    host_code::finish(module, is_from_fir, &job, &unoptimised)?;
     Ok(unoptimised)
 }
 

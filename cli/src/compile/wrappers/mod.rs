@@ -4,6 +4,7 @@
 //! steps also happen under `ferry flags`, CMake and pkg-config, where Ferry does not start the driver.
 
 mod flang;
+pub mod host_code;
 mod intrinsic_modules;
 mod job;
 pub mod linker;

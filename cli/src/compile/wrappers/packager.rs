@@ -10,11 +10,12 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ferry_jit::llvm::{Context, Module};
 use ferry_toolchain::{PACKAGER, llvm};
 use memchr::memmem;
 
+use super::host_code;
 use super::job::{self, Job};
 use super::source::{self, Origin};
 
@@ -40,9 +41,22 @@ pub fn package(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     let images = Vec::from_iter(arguments.iter().filter_map(|it| Image::parse(it)));
     let bitcode = Vec::from_iter(images.iter().map(|it| it.file).filter(|it| is_bitcode(it)));
     let origin = bitcode.iter().find_map(|file| origin(file).transpose()).transpose()?;
-    source::repair(origin, &images, scratch)?;
+    source::repair(origin.as_ref(), &images, scratch)?;
+    origin.as_ref().map(finish_host).transpose()?;
     bitcode.into_iter().try_for_each(|file| finish(file, scratch))?;
     Job { program: llvm::tool(PACKAGER)?, arguments }.run(scratch)
+}
+
+fn finish_host(Origin { front_end, host_bitcode, .. }: &Origin) -> Result<()> {
+    let Some(path) = host_bitcode else {
+        ensure!(
+            !host_code::is_checked(front_end),
+            "`--check` cannot change the files that `-save-temps` keeps\nhelp: leave one of the two out"
+        );
+        return Ok(());
+    };
+    let context = Context::new()?;
+    host_code::finish(job::read_module(&context, path)?, false, front_end, path)
 }
 
 fn is_bitcode(path: &Path) -> bool {
@@ -54,7 +68,7 @@ fn is_bitcode(path: &Path) -> bool {
 fn origin(image: &Path) -> Result<Option<Origin>> {
     let context = Context::new()?;
     let module = job::read_module(&context, image)?;
-    Ok(take_command(&module)?.map(|front_end| Origin::new(module.source_name(), &front_end)))
+    Ok(take_command(&module)?.map(|front_end| Origin::new(module.source_name(), front_end)))
 }
 
 /// Replaces `image` by what the front end would have written, had it no faults.

@@ -25,12 +25,17 @@ const HOST_BITCODE: &str = "-fopenmp-host-ir-file-path";
 pub struct Origin {
     source: String,
     /// Not told under `-save-temps`, whose files have the same names in every run.
-    host_bitcode: Option<PathBuf>,
+    pub host_bitcode: Option<PathBuf>,
+    pub front_end: Job,
 }
 
 impl Origin {
-    pub fn new(source: String, front_end: &Job) -> Self {
-        Self { source, host_bitcode: front_end.value(HOST_BITCODE).ok().map(PathBuf::from) }
+    pub fn new(source: String, front_end: Job) -> Self {
+        Self {
+            source,
+            host_bitcode: front_end.value(HOST_BITCODE).ok().map(PathBuf::from),
+            front_end,
+        }
     }
 }
 
@@ -43,8 +48,8 @@ struct Unit {
 }
 
 /// Repairs the host's bitcode and the `images`. With no `origin`, it refuses any source that needs that.
-pub fn repair(origin: Option<Origin>, images: &[Image<'_>], scratch: &Path) -> Result<()> {
-    let Some(Origin { source: name, host_bitcode }) = origin else {
+pub fn repair(origin: Option<&Origin>, images: &[Image<'_>], scratch: &Path) -> Result<()> {
+    let Some(Origin { source: name, host_bitcode, .. }) = origin else {
         let mut hosts = units()?.into_iter().filter(Unit::is_for_host);
         return hosts.try_for_each(|mut unit| match unit.rewritten(&[], scratch)? {
             Some(rewritten) => Err(rewritten.refusal.into()),
@@ -56,12 +61,12 @@ pub fn repair(origin: Option<Origin>, images: &[Image<'_>], scratch: &Path) -> R
     if original.as_ref().is_some_and(|it| !source::may_apply(it)) {
         return Ok(());
     }
-    let units = units()?.into_iter().filter(|it| it.is_named(&name));
+    let units = units()?.into_iter().filter(|it| it.is_named(name));
     let (mut hosts, mut devices): (Vec<_>, Vec<_>) = units.partition(Unit::is_for_host);
     // A source that is preprocessed already has no usable kernels.
     let Some(host) = hosts.first_mut() else { return Ok(()) };
     let (path, bitcode) =
-        (host_bitcode.unwrap_or(host.compile.value("-o")?.into()), scratch.join("host.bc"));
+        (host_bitcode.clone().unwrap_or(host.compile.value("-o")?.into()), scratch.join("host.bc"));
     let original = original.map_or_else(|| job::read_module(&context, &path), Ok)?;
     let pointers = source::global_pointers(&original);
     let Some(rewritten) = host.rewritten(&pointers, scratch)? else { return Ok(()) };

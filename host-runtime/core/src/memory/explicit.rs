@@ -38,6 +38,15 @@ impl Device {
         }
     }
 
+    /// Refuses, as a bad free, a live block that is not of the `kind` that the program has named.
+    pub fn expect_kind(&'static self, address: DeviceAddr, kind: MemoryKind) -> Result<()> {
+        let block = lock(&self.ledger).holding(address).copied();
+        match block.filter(|it| it.address == address && it.kind != kind) {
+            Some(block) => Err(self.refuse_free(address, FreeMistake::OtherKind(block))),
+            None => Ok(()),
+        }
+    }
+
     fn refuse_free(&'static self, address: DeviceAddr, mistake: FreeMistake) -> Error {
         let mistake = match (mistake, Device::all().find(|other| other.owns(address))) {
             (FreeMistake::Foreign, Some(owner)) => FreeMistake::OtherDevice(owner.number()),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
-use ferry_plugin::DeviceAddr;
+use ferry_plugin::{DeviceAddr, MemoryKind};
 
 use crate::Allocation;
 
@@ -73,6 +73,7 @@ pub enum FreeMistake {
     Twice(Allocation),
     Inside(Allocation),
     OtherDevice(usize),
+    OtherKind(Allocation),
     Foreign,
 }
 
@@ -100,6 +101,14 @@ impl fmt::Display for FreeError {
             ),
             FreeMistake::OtherDevice(owner) => {
                 write!(f, "it was allocated on device {owner}\nhelp: pass that device number")
+            }
+            FreeMistake::OtherKind(block) => {
+                let (what, routine) = match block.kind {
+                    MemoryKind::Host => ("pinned host", "llvm_omp_target_free_host"),
+                    MemoryKind::Shared => ("managed", "llvm_omp_target_free_shared"),
+                    _ => ("device", "omp_target_free"),
+                };
+                write!(f, "it is {what} memory\nhelp: free it with `{routine}`")
             }
             FreeMistake::Foreign => f.write_str(
                 "it was not allocated by omp_target_alloc, or was freed long ago\n\

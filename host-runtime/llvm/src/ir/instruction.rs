@@ -33,7 +33,7 @@ opcodes! {
     EXTRACT_ELEMENT = ExtractElement, INSERT_ELEMENT = InsertElement,
     SHUFFLE_VECTOR = ShuffleVector, EXTRACT_VALUE = ExtractValue, INSERT_VALUE = InsertValue,
     FENCE = Fence, CMPXCHG = AtomicCmpXchg, ATOMIC_RMW = AtomicRMW, ADDRSPACE_CAST = AddrSpaceCast,
-    FREEZE = Freeze, PTR_TO_ADDR = PtrToAddr
+    ICMP = ICmp, FCMP = FCmp, FNEG = FNeg, FREEZE = Freeze, PTR_TO_ADDR = PtrToAddr
 }
 
 impl Opcode {

@@ -142,6 +142,19 @@ impl<'m> Value<'m> {
             })
     }
 
+    /// The elements of a constant array of integers, unless they are all zero.
+    pub fn as_words(self) -> Option<Vec<u64>> {
+        let element = |index| non_null(llvm!(GetAggregateElement(self.0, index))).map(Self::new);
+        let elements =
+            (self.kind() == enums::ConstantDataArrayValueKind).then(|| (0..).map_while(element))?;
+        elements.map(Self::as_integer).collect()
+    }
+
+    /// Whether it is a function's parameter.
+    pub fn is_parameter(self) -> bool {
+        self.kind() == enums::ArgumentValueKind
+    }
+
     /// The text of a constant array of bytes or of a metadata string.
     pub fn as_text(self) -> Option<String> {
         match self.kind() {

@@ -20,6 +20,11 @@ impl Device {
         Ok(unsafe { self.core().free(address) }?)
     }
 
+    /// Refuses, as a bad free, a live block that is not of the `kind` that the program has named.
+    pub fn expect_kind(&'static self, address: DeviceAddr, kind: MemoryKind) -> Result<()> {
+        Ok(self.core().expect_kind(address, kind)?)
+    }
+
     /// Maps `host` onto memory that the program manages. Saying the same again is no error.
     ///
     /// # Safety

@@ -68,6 +68,9 @@ pub struct Arguments<'a> {
     pub threads: u64,
     #[serde(borrow)]
     pub(crate) declared: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) caller_file: Cow<'a, str>,
+    pub(crate) caller_line: u32,
     pub(crate) construct: &'a str,
     pub(crate) purpose: &'a str,
     pub(crate) plugin: &'a str,

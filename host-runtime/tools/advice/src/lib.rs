@@ -11,6 +11,7 @@ mod event;
 mod findings;
 mod history;
 mod join;
+mod reformatted;
 mod remedy;
 mod report;
 mod rows;

@@ -187,7 +187,7 @@ pub struct Advice {
 pub struct Step {
     /// What to do, and where.
     pub text: String,
-    /// The directive or clause that it is about.
+    /// The directive or clause that it is about. It is empty where none is sure to be right.
     pub code: String,
     /// If the step is simply to insert `code`, the file to put it in.
     pub file: Option<String>,

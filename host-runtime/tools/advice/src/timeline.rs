@@ -7,7 +7,7 @@ use std::{iter, panic, thread};
 
 use serde::Deserialize;
 
-use crate::{Error, Event, Process};
+use crate::{Error, Event, Process, reformatted};
 
 pub(crate) const FORMAT: u32 = 1;
 /// No event is nearly this long, even with the spaces that follow the last one after a crash.
@@ -27,6 +27,14 @@ pub struct Timeline {
 impl Timeline {
     /// Opens the file and reads its head.
     pub fn open(path: &Path) -> Result<Self, Error> {
+        let open = || File::open(path).map_err(Error::reading(path));
+        Self::read_head(path, open()?).or_else(|error| match error {
+            Error::Foreign(_) => Self::read_head(path, reformatted::restore(path, open()?)?),
+            _ => Err(error),
+        })
+    }
+
+    fn read_head(path: &Path, file: File) -> Result<Self, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Head {
@@ -35,7 +43,7 @@ impl Timeline {
             beginning_of_time: u64,
         }
 
-        let reader = BufReader::new(File::open(path).map_err(Error::reading(path))?);
+        let reader = BufReader::new(file);
         let (mut timeline, mut head) =
             (Self { path: path.into(), reader, beginning: 0 }, Vec::new());
         timeline.read_lines(0, &mut head)?;

@@ -7,11 +7,13 @@
 //! - A `kernel` only gathers `observations`. Once it has ended, `explain` turns the candidates whose values
 //!   mattered into findings, which are data: see [`Report`].
 //! - `race` compares the accesses within a launch, and `host` those of different launches and copies.
+//! - The host's own code reports through `hooks`, where it was built to.
 //! - When in doubt it says nothing, or leaves a note.
 
 mod checker;
 mod explain;
 mod guard;
+pub mod hooks;
 mod host;
 mod instrument;
 mod kernel;
@@ -26,9 +28,11 @@ mod settings;
 mod tool;
 
 pub use host::start_host_tool;
+pub use instrument::host::instrument_host;
 pub use replay::{RecordedBlock, attach_to_replay};
 pub use report::{
-    Checks, Finding, JsonFile, Kind, Location, Related, Report, Skipped, Span, Suppression,
+    Baseline, Checks, Ending, Finding, JsonFile, Kind, Location, Process, Related, Report, Skipped,
+    Span, Suppression,
 };
 pub use settings::variables;
 
@@ -37,7 +41,11 @@ pub use settings::variables;
 pub fn attach_from_environment() -> bool {
     let Some(settings) = settings::Settings::from_environment() else { return false };
     let kernels = kernel::Kernels::new(settings.checks);
+    // These take the loader's lock, which must not be waited for under ours.
+    host::is_mpi_loaded();
+    host::allocations::follow();
     checker::checker().log.settings = settings;
+    hooks::IS_CHECKING.store(true, std::sync::atomic::Ordering::Relaxed);
     ferry_runtime::attach(Box::leak(Box::new(tool::Checking(Box::leak(Box::new(kernels))))));
     true
 }

@@ -25,6 +25,7 @@ pub enum Problem {
     NeverAllocated,
     UnsetLocal,
     ForeignStack,
+    HostFunction,
 }
 
 /// One bad access.
@@ -209,7 +210,12 @@ impl Launch {
     /// The host runtime does not speak of the kernels that run constructors and destructors.
     pub fn unannounced() -> Self {
         let symbol = "the constructors and destructors of variables".to_owned();
-        let kernel = KernelName { symbol, location: SourceLocation::UNKNOWN, main_thread: None };
+        let kernel = KernelName {
+            symbol,
+            location: SourceLocation::UNKNOWN,
+            main_thread: None,
+            calls: Default::default(),
+        };
         Self::new(Arc::new(kernel), true, Vec::new(), Vec::new())
     }
 }

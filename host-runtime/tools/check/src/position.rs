@@ -1,22 +1,18 @@
 //! Positions in the program. They are cheap to note, and are turned into source lines only for a finding.
 
-use std::ffi::c_void;
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{env, path};
 
 use ferry_plugin_vgpu::events::{Backtrace, SourceLine};
 use ferry_runtime::mapping::SourceLocation;
-use ferry_symbols::{Frame, LoadedObject, frames};
+use ferry_symbols::{CallStack, Frame, frames, is_programs_own};
 use rustc_hash::FxBuildHasher;
 
 use crate::report::Location;
 
-/// Enough to get from a hook, through the runtime, into the program.
-const HOST_FRAMES: usize = 96;
-/// The program's own calls among those, whose lines are looked up.
-const LOCATED_HOST_FRAMES: usize = 4;
+/// The calls that a report shows of one stack.
+const MOST_CALLERS: usize = 4;
 
 /// Which kernel something happened in.
 pub struct KernelName {
@@ -24,9 +20,15 @@ pub struct KernelName {
     pub location: &'static SourceLocation,
     /// The thread that runs the sequential code of a generic kernel.
     pub main_thread: Option<u32>,
+    pub calls: CallStack,
 }
 
 impl KernelName {
+    /// Where it was launched.
+    pub fn position(&self) -> Position {
+        Position::construct(self.location, &self.calls)
+    }
+
     /// The number by which OpenMP knows the hardware's `thread`.
     pub fn label(&self, thread: u32) -> u32 {
         if Some(thread) == self.main_thread { 0 } else { thread }
@@ -36,9 +38,9 @@ impl KernelName {
 #[derive(Clone)]
 pub enum Position {
     Unknown,
-    Directive(&'static SourceLocation),
-    /// The return addresses of a host thread, innermost first.
-    Host(Arc<[usize]>),
+    /// With the calls that led there, if they are known.
+    Directive(&'static SourceLocation, CallStack),
+    Host(CallStack),
     Kernel(Backtrace),
     Line(SourceLine),
 }
@@ -46,26 +48,35 @@ pub enum Position {
 impl Position {
     /// Where the program called the runtime, on this thread.
     pub fn caller() -> Self {
-        let mut frames = [std::ptr::null_mut::<c_void>(); HOST_FRAMES];
-        // SAFETY: the array has room for that many.
-        let count = unsafe { libc::backtrace(frames.as_mut_ptr(), HOST_FRAMES as i32) };
-        Self::Host(frames[..count.max(0) as usize].iter().map(|frame| frame.addr()).collect())
+        Self::Host(CallStack::capture())
     }
 
     /// The directive at `location`, if the compiler gave that.
     pub fn directive(location: &'static SourceLocation) -> Self {
-        if location.is_known() { Self::Directive(location) } else { Self::Unknown }
+        Self::construct(location, &CallStack::default())
     }
 
-    /// The same, or else [`Position::caller`].
+    /// The same, as `calls` reached it.
+    pub fn construct(location: &'static SourceLocation, calls: &CallStack) -> Self {
+        if location.is_known() { Self::Directive(location, calls.clone()) } else { Self::Unknown }
+    }
+
+    /// The directive that this thread is carrying out, or else [`Position::caller`].
     pub fn here(location: &'static SourceLocation) -> Self {
-        if location.is_known() { Self::Directive(location) } else { Self::caller() }
+        let calls = CallStack::capture();
+        if location.is_known() { Self::Directive(location, calls) } else { Self::Host(calls) }
+    }
+
+    /// The program's own calls that lead to [`Position::locate`], innermost first.
+    pub fn callers(&self) -> Vec<Location> {
+        let (Self::Directive(_, calls) | Self::Host(calls)) = self else { return Vec::new() };
+        calls.own_frames().iter().skip(1).take(MOST_CALLERS).map(location_of).collect()
     }
 
     pub fn identity(&self) -> u64 {
         match self {
             Self::Unknown => 0,
-            Self::Directive(location) => std::ptr::from_ref(*location).addr() as u64,
+            Self::Directive(location, _) => std::ptr::from_ref(*location).addr() as u64,
             Self::Line(it) => FxBuildHasher.hash_one((&it.path, it.line, it.column)),
             Self::Host(calls) => FxBuildHasher.hash_one(calls),
             Self::Kernel(backtrace) => FxBuildHasher.hash_one(backtrace.calls()),
@@ -76,7 +87,13 @@ impl Position {
     pub fn locate(&self) -> Location {
         match self {
             Self::Unknown => Location::default(),
-            Self::Directive(directive) => Location {
+            Self::Directive(directive, calls)
+                if !is_programs_own(Path::new(directive.file))
+                    && let Some(own) = calls.own_frames().first() =>
+            {
+                location_of(own)
+            }
+            Self::Directive(directive, _) => Location {
                 line: Some(directive.line),
                 column: Some(directive.column).filter(|&it| it != 0),
                 function: Some(directive.function.to_owned()).filter(|it| it != "unknown"),
@@ -87,7 +104,7 @@ impl Position {
                 column: Some(it.column).filter(|&it| it != 0),
                 ..in_file(&it.path)
             },
-            Self::Host(calls) => innermost(host_frames(calls)),
+            Self::Host(calls) => innermost(calls.frames()),
             Self::Kernel(backtrace) => innermost(frames(backtrace.file(), backtrace.calls())),
         }
     }
@@ -95,9 +112,11 @@ impl Position {
 
 fn innermost(frames: Vec<Frame>) -> Location {
     let frame = frames.iter().find(|it| it.is_programs_own()).or(frames.first());
-    let Some(Frame { function, path, line, column, .. }) = frame.cloned() else {
-        return Location::default();
-    };
+    frame.map(location_of).unwrap_or_default()
+}
+
+fn location_of(frame: &Frame) -> Location {
+    let Frame { function, path, line, column, .. } = frame.clone();
     Location { line, column, function, ..path.map(|it| in_file(&it)).unwrap_or_default() }
 }
 
@@ -117,24 +136,14 @@ fn in_file(file: &Path) -> Location {
 /// debug information remembers.
 fn find_source(file: &Path) -> PathBuf {
     let by_debug_information = || {
-        let Position::Host(calls) = Position::caller() else { return None };
         let name: PathBuf =
             file.components().filter(|it| matches!(it, path::Component::Normal(_))).collect();
-        host_frames(&calls).into_iter().filter_map(|it| it.path).find(|it| it.ends_with(&name))
+        CallStack::capture()
+            .frames()
+            .into_iter()
+            .filter_map(|it| it.path)
+            .find(|it| it.ends_with(&name))
     };
     let near = path::absolute(file).ok().filter(|it| it.exists());
     near.or_else(by_debug_information).unwrap_or_else(|| file.to_owned())
-}
-
-/// The frames of `calls` that are neither Ferry's nor the system's.
-fn host_frames(calls: &[usize]) -> Vec<Frame> {
-    let own = LoadedObject::at(host_frames as fn(_) -> _ as usize);
-    let describe = |&call: &usize| {
-        let object = LoadedObject::at(call).filter(|it| Some(it) != own.as_ref())?;
-        let name = object.path.file_name()?.to_string_lossy();
-        let is_system =
-            ["libomp.", "libiomp", "libc.", "ld-linux"].iter().any(|it| name.starts_with(it));
-        (!is_system).then(|| object.frames_of_call(call))
-    };
-    calls.iter().filter_map(describe).take(LOCATED_HOST_FRAMES).flatten().collect()
 }

@@ -33,6 +33,10 @@ impl Line {
         self.key(key).integer(value)
     }
 
+    pub fn string(&mut self, key: &str, value: &str) -> &mut Self {
+        self.key(key).text(Value::from(value).to_string().as_bytes())
+    }
+
     pub fn list(&mut self, key: &str, values: impl IntoIterator<Item = u64>) -> &mut Self {
         self.key(key).text(b"[");
         for value in values {

@@ -132,6 +132,16 @@ impl Module {
         self.edit(id).regions[0][0].code_at_start += &code.text;
     }
 
+    /// Declares a function of the host's, unless that has been done.
+    pub(crate) fn declare_for_host(&mut self, name: &str, parameters: &str) {
+        let text = format!("func.func private @{name}{parameters}");
+        if !self[ROOT].entry().code_at_start.contains(&text) {
+            let mut code = self.code_at(ROOT);
+            code.line(&text);
+            self.put_inside(ROOT, code);
+        }
+    }
+
     /// Adds a function for the device, unless there is one of that name. `signature` follows the name.
     /// With no `body`, it is only declared.
     pub(crate) fn add_function(&mut self, name: &str, signature: &str, body: Option<Code>) {

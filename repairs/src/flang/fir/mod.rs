@@ -31,7 +31,7 @@ pub struct Module {
 }
 
 /// An operation of a [`Module`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Id(usize);
 
 /// What gives a value.

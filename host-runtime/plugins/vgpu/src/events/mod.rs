@@ -23,7 +23,7 @@ pub use site::{Access, Atomicity, Scope, Site, SiteId, SiteKind, SourceLine};
 
 pub use crate::compile::{Probe, Probes};
 use crate::library::Library;
-pub use crate::processor::{Backtrace, Core, Sites};
+pub use crate::processor::{Backtrace, Core, Sites, catch_faults};
 
 /// Starts the name of each function or pointer variable that a subscriber's own code declares, and that
 /// [`Subscriber::symbol`] supplies. If a function is `cold`, a call costs more and the code around it less.
@@ -88,6 +88,12 @@ pub trait Subscriber: Send + Sync {
     /// The image in `memory` is about to go.
     fn on_unload(&self, _memory: Range<usize>) {}
 
+    /// A thread has touched memory that it cannot. Returns whether that is mended, so that the thread may
+    /// try again. It runs in a signal handler, once a kernel has run or [`catch_faults`] has been called.
+    fn mends(&self, _fault: &PageFault) -> bool {
+        false
+    }
+
     /// A device has handed out `memory`.
     fn on_allocate(&self, _memory: Range<usize>) {}
 
@@ -128,6 +134,12 @@ pub fn subscribe(subscriber: &'static dyn Subscriber) {
     all.push(subscriber);
 }
 
+pub(crate) fn is_mended(fault: &PageFault) -> bool {
+    // The fault may be in `malloc`, so nothing is allocated here.
+    let all: [_; MAX_SUBSCRIBERS] = std::array::from_fn(|at| lock(&SUBSCRIBERS).get(at).copied());
+    all.iter().flatten().any(|it| it.mends(fault))
+}
+
 pub(crate) fn subscribers() -> Vec<&'static dyn Subscriber> {
     lock(&SUBSCRIBERS).clone()
 }
@@ -153,4 +165,17 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         self.subscribers.iter().for_each(|it| it.on_unload(self.library.memory.clone()));
     }
+}
+
+/// An access that the system has refused.
+#[non_exhaustive]
+pub struct PageFault {
+    /// The memory.
+    pub address: usize,
+    /// The code.
+    pub instruction: usize,
+    /// Whether it was a store.
+    pub is_write: bool,
+    /// Whether the thread is running a kernel.
+    pub is_in_kernel: bool,
 }

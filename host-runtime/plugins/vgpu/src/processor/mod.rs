@@ -11,6 +11,6 @@ mod view;
 
 pub use arithmetic::DefaultArithmetic;
 pub use memory::{Guarded, most_resident_teams};
-pub use signals::watch;
+pub use signals::{catch_faults, watch};
 pub use state::{Crash, Failure, Processor, fail, raise};
 pub use view::{Backtrace, Core, Sites};

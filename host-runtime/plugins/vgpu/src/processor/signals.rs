@@ -10,6 +10,7 @@ use libc::{REG_ERR, REG_RBP, REG_RDI, REG_RIP, REG_RSP, sigaction, siginfo_t, st
 use super::fiber;
 use super::memory::Guarded;
 use super::state::{Crash, Failure, Processor};
+use crate::events::{self, PageFault};
 
 const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 const SIGNAL_STACK_BYTES: usize = 128 << 10;
@@ -24,8 +25,13 @@ thread_local! {
 /// While it lives, a crash on this thread resumes the processor's home.
 pub struct Watch(());
 
-pub fn watch(processor: *mut Processor) -> io::Result<Watch> {
+/// Installs the handler that asks subscribers to mend a fault.
+pub fn catch_faults() {
     PREVIOUS.get_or_init(|| SIGNALS.map(install));
+}
+
+pub fn watch(processor: *mut Processor) -> io::Result<Watch> {
+    catch_faults();
     // A kernel that runs after this thread's locals are gone, as at exit, does without the stack.
     let ensure = |stack: &OnceCell<_>| -> io::Result<()> {
         if stack.get().is_none() {
@@ -93,10 +99,23 @@ fn install(signal: c_int) -> sigaction {
 
 unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     const WRITE_ACCESS: i64 = 2;
+    /// `SEGV_ACCERR`.
+    const REFUSED: c_int = 2;
     let processor = WATCHED.get();
     // SAFETY: Linux passes a valid description.
     let (code, address) = unsafe { ((*info).si_code, (*info).si_addr() as usize) };
     let was_sent = code <= 0;
+    // SAFETY: Linux passes a valid context.
+    let registers = unsafe { (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
+    let fault = PageFault {
+        address,
+        instruction: registers[REG_RIP as usize] as usize,
+        is_write: registers[REG_ERR as usize] & WRITE_ACCESS != 0,
+        is_in_kernel: !processor.is_null(),
+    };
+    if signal == libc::SIGSEGV && code == REFUSED && events::is_mended(&fault) {
+        return;
+    }
     if processor.is_null() || was_sent {
         // SAFETY: these are the handler's arguments.
         return unsafe { pass_on(signal, info, context, was_sent) };
@@ -110,8 +129,8 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c
     processor.failure = Some(Failure::Crash(Crash {
         signal,
         address: (code != libc::SI_KERNEL).then_some(address),
-        is_write: registers[REG_ERR as usize] & WRITE_ACCESS != 0,
-        instruction: register(REG_RIP),
+        is_write: fault.is_write,
+        instruction: fault.instruction,
         stack: register(REG_RSP),
         frame: register(REG_RBP),
     }));

@@ -3,11 +3,12 @@
 use super::blocks::{Block, Send, holding};
 use super::site::{Likeness, unite};
 use super::{Construct, Device, MOST_RANGES, Site, SiteId, construct, visit};
-use crate::event::OnDevice;
-use crate::{Arguments, Cost, Event};
+use crate::event::{OnDevice, given};
+use crate::{Arguments, Cost, Event, Place};
 
 /// Sends to one block that are watched at a time. Older ones count as used.
 const MOST_SENDS: usize = 64;
+const MOST_CALLERS: usize = 8;
 
 /// What a host range and its device copy both held after their last copy.
 pub struct Contents {
@@ -181,6 +182,11 @@ impl Copy<'_> {
         let Some(earlier) = self.earlier.as_ref().filter(|_| likeness.may_be_same()) else {
             return false;
         };
+        let callers = &mut self.sites[site].resent_from;
+        if self.about.caller_line != 0 && callers.len() < MOST_CALLERS {
+            let (file, line) = (given(&self.about.caller_file), Some(self.about.caller_line));
+            callers.insert(Place { file, line, function: None });
+        }
         let fate = earlier.device_copy.fate(self.block, self.kernels);
         self.sites[site].found_intact |= fate == Fate::Intact;
         self.sites[site].undoes_kernel |= fate == Fate::Written;

@@ -1,5 +1,7 @@
 //! What is known of one clause.
 
+use std::collections::BTreeSet;
+
 use crate::{Cost, Place};
 
 /// The position of a site in its process's list.
@@ -25,6 +27,8 @@ pub struct Site {
     pub first_sends: u64,
     /// Sends of what the device had, or had when it was last mapped.
     pub resends: Repeats,
+    /// The calls of its function that made needless ones, as far as they are known.
+    pub resent_from: BTreeSet<Place>,
     /// How many of those were of the device's own results.
     pub resent_results: u64,
     /// Whether a resend was seen to find the device's copy as it was left, or seen to undo a kernel.

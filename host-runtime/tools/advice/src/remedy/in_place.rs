@@ -1,12 +1,28 @@
 //! Remedies that change, move or delete one clause.
 
-use super::syntax::{directive, item, line, map_type, subject};
+use super::syntax::{directive, item, line, list, map_type, subject};
 use crate::Step;
 use crate::findings::Waste;
 use crate::history::{Construct, Site};
 
-pub fn steps(site: &Site, waste: &Waste) -> Vec<Step> {
+/// `is_in_loop` if the source shows a loop around the site, in its own function.
+pub fn steps(site: &Site, waste: &Waste, is_in_loop: bool) -> Vec<Step> {
+    let is_copy = matches!(site.construct, Construct::Update | Construct::Routine);
     match site.construct {
+        // The function's other calls may well need the copy.
+        _ if is_copy
+            && waste.resends.is_some()
+            && !is_in_loop
+            && !site.resent_from.is_empty()
+            && site.first_sends > 0 =>
+        {
+            let calls = list(site.resent_from.iter().map(line), "and");
+            let text = format!(
+                "When it is called from {calls}, {} sends what the device already has. Make that call only after the host changes the data.",
+                line(&site.place)
+            );
+            vec![Step::new(text, "")]
+        }
         Construct::Routine => routine(site, waste),
         _ if waste.unused_allocations.is_some() => {
             let kind = map_type(site.sends.count > 0, site.returns.count > 0);
@@ -17,12 +33,12 @@ pub fn steps(site: &Site, waste: &Waste) -> Vec<Step> {
             );
             vec![Step::new(text, format!("map({kind}: {})", item(site)))]
         }
-        Construct::Update => update(site, waste),
+        Construct::Update => update(site, waste, is_in_loop),
         _ => map(site, waste),
     }
 }
 
-fn update(site: &Site, waste: &Waste) -> Vec<Step> {
+fn update(site: &Site, waste: &Waste, is_in_loop: bool) -> Vec<Step> {
     let at = line(&site.place);
     let code = |motion| directive(&site.place, &format!("target update {motion}({})", item(site)));
     let delete = || format!("Delete this from {at}:");
@@ -35,8 +51,11 @@ fn update(site: &Site, waste: &Waste) -> Vec<Step> {
             "Move this from {at} to just after the code that changes {}:",
             subject(site)
         )),
-        (_, Some(_)) if site.first_sends > 0 => {
+        (_, Some(_)) if site.first_sends == 1 && is_in_loop => {
             Some(format!("Move this from {at} to before its loop:"))
+        }
+        (_, Some(_)) if site.first_sends > 0 => {
+            Some(format!("Run this, at {at}, only for data that the host has changed:"))
         }
         (_, resends) => resends.map(|_| delete()),
     };

@@ -36,7 +36,7 @@ pub fn advise(sites: &[Site], read: &dyn Fn(&str) -> Option<String>) -> Vec<Advi
     for Judged { id, site, waste } in judged.filter(|it| group_of(sites, it.id) != 0) {
         let steps = || match regions.get(&id).filter(|_| waste.unused_allocations.is_none()) {
             Some(steps) => steps.clone(),
-            None => in_place::steps(site, &waste),
+            None => in_place::steps(site, &waste, sources.is_in_loop(site)),
         };
         for finding in waste.findings(site) {
             let steps = steps();

@@ -18,7 +18,7 @@ use crate::{Place, Step};
 enum Anchor<'a> {
     /// Around a loop that was found in the source.
     Loop(Loop<'a>),
-    /// Around whatever repeats these directives.
+    /// Around whatever repeats these directives. No directive is given for that.
     Repeats(BTreeSet<&'a Place>),
     /// Around these directives, which run once.
     Sequence(BTreeSet<&'a Place>),
@@ -49,7 +49,8 @@ pub fn steps<'a>(
     let mut by_site = BTreeMap::new();
     for (anchor, plans) in &by_anchor {
         let mut steps = enclose(anchor, plans);
-        for step in plans.iter().flat_map(Plan::further_steps).chain(fetches(plans, sources)) {
+        let further = plans.iter().flat_map(Plan::further_steps).chain(fetches(plans, sources));
+        for step in further.filter(|_| !matches!(anchor, Anchor::Repeats(_))) {
             if !steps.contains(&step) {
                 steps.push(step);
             }
@@ -235,10 +236,16 @@ fn enclose(anchor: &Anchor<'_>, plans: &[Plan<'_>]) -> Vec<Step> {
             let end = end.map(|end| end.inserted(found.file, found.last + 1));
             return [begin.inserted(found.file, found.first)].into_iter().chain(end).collect();
         }
-        Anchor::Repeats(places) => format!(
-            "Around the loop that repeats {}, with the names that the data has there, add:",
-            lines(places)
-        ),
+        // The data may have other names around that loop, or be made anew inside it.
+        Anchor::Repeats(places) => {
+            let items = distinct(plans.iter().flat_map(|it| it.items.clone()));
+            let text = format!(
+                "Keep {} mapped across the loop that repeats {}. Data that is allocated inside that loop must first be allocated outside it.",
+                list(items.iter().map(|it| format!("`{}`", bare_name(it))), "and"),
+                lines(places)
+            );
+            return vec![Step::new(text, "")];
+        }
         Anchor::Sequence(places) => format!("Around one block that holds {}, add:", lines(places)),
         Anchor::Ranges(_) => {
             let (plan, items) = (&plans[0], plans[0].items.join(", "));

@@ -105,6 +105,14 @@ impl<'a> Sources<'a> {
         find().unwrap_or_default()
     }
 
+    /// Whether the function of `site` has a loop around it.
+    pub fn is_in_loop(&self, site: &Site) -> bool {
+        let place = site.place.file.as_deref().zip(site.place.line);
+        let loops =
+            place.and_then(|(file, line)| Some(self.outline(file)?.loops_around(line, "", 0)));
+        loops.is_some_and(|it| !it.is_empty())
+    }
+
     /// The statements that may read the elements of `name` on the host. Calls that lead to
     /// `directives` do not count.
     pub fn host_uses(&self, scope: Scope<'_>, name: &str, directives: &[&Place]) -> Vec<HostUse> {

@@ -5,7 +5,7 @@ use ferry_runtime::mapping::{HostRange, Variable};
 use ferry_runtime::plugin::HostAddr;
 
 use super::blocks::{self, freed, outside};
-use super::{locate_in, names, pointers};
+use super::{directives, locate_in, names, pointers};
 use crate::memory::{Block, Memory, Mirror, Storage, Subject};
 use crate::observations::{Candidate, Divergence, Launch, Problem};
 use crate::position::{KernelName, Position};
@@ -18,7 +18,7 @@ pub fn access(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Entry 
         Problem::ForeignStack => Kind::PrivateAccess,
         Problem::Outside => Kind::OutOfBounds,
         Problem::Freed => Kind::UseAfterFree,
-        Problem::Unmapped => Kind::UnmappedPointer,
+        Problem::Unmapped | Problem::HostFunction => Kind::UnmappedPointer,
         Problem::FreedTwice => Kind::DoubleFree,
         Problem::NeverAllocated => Kind::InvalidFree,
     };
@@ -36,6 +36,9 @@ pub fn access(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Entry 
     let verb = if candidate.is_write { "writes" } else { "reads" };
     let subject = match (&candidate.subject, candidate.problem) {
         (_, Problem::NeverAllocated) => return blocks::invalid_free_in_kernel(entry),
+        (_, Problem::HostFunction) => {
+            return pointers::host_function(entry, candidate, launch, memory);
+        }
         (_, Problem::ForeignStack) => return foreign_stack(entry, verb),
         (Some(subject), Problem::UnsetLocal) => return unset_local(entry, subject),
         (Some(subject), Problem::FreedTwice) => return blocks::freed_twice(entry, subject),
@@ -61,8 +64,14 @@ pub fn access(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Entry 
     } else {
         0
     };
-    let label = format!("{verb} {}", entry.at_offsets(&candidate.offsets, stride));
+    let label = match mirror.is_some_and(|it| it.is_descriptor) {
+        true => format!("{verb} its address or bounds"),
+        false => format!("{verb} {}", entry.at_offsets(&candidate.offsets, stride)),
+    };
     let (message, help) = match candidate.problem {
+        Problem::Stale if mirror.is_some_and(|it| has_moved_pointer(it, candidate, subject)) => {
+            moved_pointer(&mut entry, &name)
+        }
         Problem::Stale => stale(&mut entry, &name, subject, mirror),
         Problem::Unset => unset(&mut entry, &name, subject, mirror),
         Problem::Freed => freed(&mut entry, &format!("a kernel {verb} {name}"), subject),
@@ -145,6 +154,27 @@ fn renamed(entry: &mut Entry, variable: &Variable, subject: &Subject) -> Option<
     Some(format!("`{}`", entry.finding.variable.insert(new)))
 }
 
+/// Whether the stale bytes are those of a descriptor, or of a pointer that is attached.
+fn has_moved_pointer(mirror: &Mirror, candidate: &Candidate, subject: &Subject) -> bool {
+    let start = subject.origin.wrapping_add_signed(candidate.offsets.start as isize);
+    mirror.is_descriptor
+        || !mirror.attachments_in(&(start..candidate.latest.max(start) + 1)).is_empty()
+}
+
+fn moved_pointer(entry: &mut Entry, name: &str) -> (String, String) {
+    let clause = match entry.finding.location.is_fortran() {
+        true => format!("`target enter data map(always, to: {})`", entry.clause_item()),
+        false => {
+            "`target enter data map(always, to: ...)`, for a section that starts at that pointer,"
+                .to_owned()
+        }
+    };
+    let help = format!(
+        "add {clause} after the host's change; `target update` never changes an attached pointer"
+    );
+    (format!("a kernel uses an old target of {name}: the host has pointed it elsewhere"), help)
+}
+
 fn stale(
     entry: &mut Entry,
     name: &str,
@@ -223,8 +253,8 @@ fn unset(
             let idle = mirror.and_then(|it| it.idle_to).map(|(directive, _)| directive);
             entry.relate_directive(idle, "this copies nothing: the data is already present");
             format!(
-                "map it with `to` or `tofrom`, or add `target update to({item})` for all that the \
-                 kernel reads"
+                "map it with `{}`, or add `target update to({item})` for all that the kernel reads",
+                directives::type_with_to(mirror)
             )
         }
     };

@@ -9,7 +9,7 @@ use ferry_runtime::mapping::{
 
 use super::{locate_in, names};
 use crate::guard::Guard;
-use crate::memory::state::UNREAD;
+use crate::memory::state::{UNREAD, VALUELESS};
 use crate::memory::{Block, Mirror, Writer, shadow};
 use crate::position::Position;
 use crate::report::{Entry, Kind};
@@ -24,6 +24,20 @@ pub fn last_writer(block: &Block) -> Option<&Writer> {
 fn stride_of(block: &Block) -> u32 {
     let strides = block.writers.iter().map(|writer| writer.stride);
     strides.filter(|&it| block.subject.extent.len().is_multiple_of(it as usize)).max().unwrap_or(0)
+}
+
+/// The map type of `mirror` with `to` added. Only a directive that copies back may have `tofrom`.
+pub(super) fn type_with_to(mirror: Option<&Mirror>) -> &'static str {
+    if mirror.is_some_and(|it| it.ends_with_copy) { "tofrom" } else { "to" }
+}
+
+const SCRATCH_HELP: &str = "; if it is scratch space, map it with `alloc`";
+
+/// Makes a note of a lost result that later kernels have built on.
+pub fn excuse_evolving_input(entry: &mut Entry) {
+    entry.is_note = true;
+    let help = entry.finding.help.trim_end_matches(SCRATCH_HELP);
+    entry.finding.help = format!("if the host needs its last contents, {help}");
 }
 
 /// `None` if the results were read after all, in a way that optimised code does not show.
@@ -81,11 +95,17 @@ pub fn lost_result(
         entry.relate(&subject.created, "mapped here");
         entry.relate(removed_at, "unmapped here, with no copy to the host");
     }
-    let mut help = format!(
-        "map it with `tofrom` or `from`, or add `target update from({item})` before it is unmapped"
-    );
+    // Pointers may have traded places meanwhile, so only the directive's own name for it is sure.
+    let mut help = if removed_at.identity() == subject.created.identity() {
+        let has_gaps = shadow::some(mirror.extent()) & VALUELESS != 0;
+        let kind = if mirror.began_with_copy || has_gaps { "tofrom" } else { "from" };
+        format!("write `map({kind}: {item})` where it is mapped")
+    } else {
+        let item = mirror.released_as.map_or(&*item, |it| it.expression);
+        format!("add `target update from({item})` just before it is unmapped")
+    };
     if !entry.is_note {
-        help += "; if it is scratch space, map it with `alloc`";
+        help += SCRATCH_HELP;
     }
     Some(entry.says(
         format!("what a kernel wrote to {name} is lost: nothing reads it or copies it back"),
@@ -128,9 +148,12 @@ pub fn clobbered_by_unset(block: &Block, bytes: &Range<usize>, place: &Position)
     if let Some(writer) = block.writers.last() {
         entry.relate(&Position::Kernel(writer.backtrace.clone()), "this writes only the rest");
     }
-    let help = match block.mirrors.is_empty() {
-        true => "copy back only what was written",
-        false => "map it with `tofrom`, or copy back only the section that the kernel writes",
+    let help = match block.mirrors.first() {
+        None => "copy back only what was written".to_owned(),
+        mirror => format!(
+            "map it with `{}`, or copy back only the section that the kernel writes",
+            type_with_to(mirror)
+        ),
     };
     entry.says(
         format!("a copy of {name} overwrites host data with device bytes that nothing wrote"),
@@ -192,7 +215,7 @@ pub struct LiveMapping {
     pub variable: &'static Variable,
     pub mapped_at: &'static SourceLocation,
     pub device: usize,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 impl LiveMapping {
@@ -214,6 +237,7 @@ pub fn still_mapped(mapping: &LiveMapping, has_results: bool) -> Entry {
     entry.is_note = true;
     entry.name_after(mapping.variable);
     entry.caused_by(&place);
+    entry.cause += if has_results { " with results" } else { "" };
     let name = entry.finding.variable.as_ref().map_or("data".to_owned(), |it| format!("`{it}`"));
     let (results, kind) = if has_results {
         (", with results that the host never got", "from")

@@ -4,6 +4,7 @@ mod accesses;
 mod blocks;
 mod calls;
 mod directives;
+mod host;
 mod names;
 mod operations;
 mod pointers;
@@ -20,9 +21,10 @@ use crate::report::{Entry, Finding, Kind, Location, Related, Span};
 pub use accesses::{access, divergence};
 pub use calls::{Direction, bad_copy, double_free, invalid_free};
 pub use directives::{
-    LiveMapping, clobbered_by_stale, clobbered_by_unset, last_writer, lost_result, skipped_update,
-    still_mapped,
+    LiveMapping, clobbered_by_stale, clobbered_by_unset, excuse_evolving_input, last_writer,
+    lost_result, skipped_update, still_mapped,
 };
+pub use host::{failure, host_access, host_race, lost_scalar, past_host_memory, stale_host_read};
 pub use names::variable_named;
 pub use operations::{Party, unordered_operations};
 pub use races::{lock_in_lock_step, race};
@@ -44,8 +46,13 @@ impl Entry {
             team: None,
             thread: None,
             count: 0,
+            callers: Vec::new(),
+            command: Vec::new(),
+            rank: None,
+            processes: Vec::new(),
+            in_baseline: false,
         };
-        Self { finding, is_note: false, cause: String::new() }
+        Self { finding, is_note: false, cause: String::new(), is_withdrawn: false, shape: None }
     }
 
     fn name_after(&mut self, variable: &Variable) {
@@ -57,10 +64,26 @@ impl Entry {
         }
     }
 
+    /// The linker knows the block `/name/` as `name_`.
+    fn name_common_block(&mut self, symbol: &str) {
+        if let Some(name) = symbol.strip_suffix('_').filter(|it| !it.starts_with('_')) {
+            (self.finding.variable, self.finding.expression) = (Some(format!("/{name}/")), None);
+        }
+    }
+
     /// Says that it is about `subject`, and returns the words for that.
     fn about(&mut self, subject: &Subject) -> String {
         self.name_after(subject.variable);
+        self.shape.clone_from(&subject.shape);
+        if subject.storage == Storage::Global && self.finding.location.is_fortran() {
+            self.name_common_block(subject.variable.expression);
+        }
         let created = subject.created.locate();
+        if subject.storage == Storage::Explicit
+            && let Some(outer) = names::outside_wrappers(&created, &subject.created.callers())
+        {
+            (self.finding.variable, self.finding.expression) = (Some(outer), None);
+        }
         // The runtime is told no name for these, but the source has one.
         if self.finding.variable.is_none()
             && !matches!(subject.storage, Storage::Mapped | Storage::Private)
@@ -96,6 +119,7 @@ impl Entry {
     /// Says that it concerns `offsets` of the variable, and returns the words for those.
     fn at_offsets(&mut self, offsets: &Range<i64>, stride: u32) -> String {
         self.finding.bytes = Some(Span { start: offsets.start, end: offsets.end });
+        let stride = self.shape.as_ref().map_or(stride, |it| it.element_bytes as u32);
         self.finding.elements = elements(offsets, stride);
         self.describe(offsets, stride)
     }
@@ -109,6 +133,12 @@ impl Entry {
             list("byte", offsets.start, offsets.end - 1),
             i64::from(self.finding.location.is_fortran()),
         );
+        let name = self.finding.variable.as_deref().unwrap_or_default();
+        let element = |offset| Some(format!("{name}{}", self.shape.as_ref()?.subscripts(offset)?));
+        if let Some((first, last)) = element(offsets.start).zip(element(offsets.end - 1)) {
+            let to = if first == last { String::new() } else { format!(" to {last}") };
+            return format!("{first}{to} ({bytes})");
+        }
         match elements(offsets, stride) {
             Some(Span { start, end }) => {
                 format!("{} ({bytes})", list("element", start + first, end - 1 + first))
@@ -127,13 +157,22 @@ impl Entry {
         let finding = &mut self.finding;
         (finding.kernel, finding.team, finding.thread) =
             (Some(kernel.symbol.clone()), Some(team), Some(kernel.label(thread)));
+        finding.callers = kernel.position().callers();
     }
 
     fn relate(&mut self, place: &Position, label: impl Into<String>) {
-        let location = place.locate();
+        self.relate_location(place.locate(), label, place.callers());
+    }
+
+    fn relate_location(
+        &mut self,
+        location: Location,
+        label: impl Into<String>,
+        callers: Vec<Location>,
+    ) {
         let is_shown = self.finding.related.iter().any(|it| it.location == location);
         if location.line.is_some() && !is_shown {
-            self.finding.related.push(Related { location, label: label.into() });
+            self.finding.related.push(Related { location, label: label.into(), callers });
         }
     }
 
@@ -160,6 +199,7 @@ impl Entry {
     /// Sets it apart from the same trouble with the same variable at another directive or call.
     fn caused_by(&mut self, place: &Position) {
         let Location { line, .. } = self.finding.location;
+        self.finding.callers = place.callers();
         self.cause +=
             &format!(" {} {:?}", self.finding.location, line.is_none().then(|| place.identity()));
     }
@@ -173,13 +213,15 @@ fn elements(offsets: &Range<i64>, stride: u32) -> Option<Span> {
     })
 }
 
-/// The first of `places` that has a line, or else the kernel's directive.
+/// The first of `places` that has a line of the program's own, or else the kernel's directive.
 fn locate_in(kernel: &KernelName, places: &[Position]) -> Location {
-    let directive = Position::directive(kernel.location);
-    let mut located = places.iter().chain([&directive]).map(Position::locate);
-    located.find(|it| it.line.is_some()).unwrap_or_else(|| {
-        // Even without `-g`, a kernel is named after its function and line.
-        let (function, line) = ferry_symbols::origin_of_kernel(&kernel.symbol).unzip();
-        Location { function, line, ..Location::default() }
-    })
+    let directive = kernel.position();
+    let located = places.iter().chain([&directive]).map(Position::locate);
+    located.filter(|it| it.line.is_some()).min_by_key(Location::is_in_library).unwrap_or_else(
+        || {
+            // Even without `-g`, a kernel is named after its function and line.
+            let (function, line) = ferry_symbols::origin_of_kernel(&kernel.symbol).unzip();
+            Location { function, line, ..Location::default() }
+        },
+    )
 }

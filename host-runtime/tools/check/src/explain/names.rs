@@ -56,6 +56,28 @@ pub fn assigned_at(location: &Location) -> Option<String> {
     last_name(around(location)?.0.rsplit_once('=')?.0)
 }
 
+/// The variable that receives the result of the call at `location` in the end, if functions only hand that on.
+pub fn outside_wrappers(location: &Location, callers: &[Location]) -> Option<String> {
+    const WRAPPER_LINES: u32 = 16;
+    let (mut inner, mut name) = (location, None);
+    for caller in callers {
+        let (first, held) = (inner.line?, assigned_at(inner));
+        let lines = (first..first + WRAPPER_LINES).map_while(|line| source_line(inner, line));
+        let mut body = lines.take_while(|it| !it.starts_with('}'));
+        let is_returned = match &held {
+            Some(held) => {
+                body.any(|it| it.split_once("return").is_some_and(|it| is_read_in(it.1, held)))
+            }
+            None => around(inner).is_some_and(|it| it.0.contains("return")),
+        };
+        if !is_returned {
+            break;
+        }
+        (inner, name) = (caller, assigned_at(caller).or(name));
+    }
+    name
+}
+
 /// The variable that the access at `location` names.
 pub fn accessed_at(location: &Location) -> Option<String> {
     let (before, after) = around(location)?;

@@ -2,12 +2,12 @@
 
 use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::mapping::Variable;
+use ferry_symbols::LoadedObject;
 
 use super::names;
 use crate::memory::state::READABLE;
 use crate::memory::{Memory, Storage, Subject, shadow};
 use crate::observations::{Candidate, Launch};
-use crate::position::Position;
 use crate::report::Entry;
 
 /// Lower addresses are offsets from null.
@@ -41,6 +41,9 @@ pub(super) fn unmapped(
         return entry.says(format!("a kernel {verb} through a null pointer{name}"), label, help);
     }
     let (what, help) = match find_holder(candidate, launch, memory) {
+        Some(Holder::Memory(subject, _)) if let Some(class) = class_of_table(address) => {
+            return virtual_call(entry, &subject, &class);
+        }
         Some(Holder::Memory(subject, at)) => held_in(&mut entry, &subject, at, written),
         Some(Holder::Argument(variable)) => {
             entry.name_after(variable);
@@ -52,6 +55,67 @@ pub(super) fn unmapped(
         }
     };
     entry.says(format!("a kernel {verb} through {what}"), label, help)
+}
+
+/// The class whose table of virtual functions lies at `address` on the host.
+fn class_of_table(address: usize) -> Option<String> {
+    let (symbol, _) = LoadedObject::at(address)?.variable_at(address)?;
+    Some(ferry_symbols::demangle(&format!("_Z{}", symbol.strip_prefix("_ZTV")?)))
+}
+
+fn virtual_call(mut entry: Entry, object: &Subject, class: &str) -> Entry {
+    let name = entry.about(object);
+    entry.relate(
+        &object.created,
+        "this copies the object, with the host's table of virtual functions",
+    );
+    let help = format!(
+        "make the `{class}` in a kernel, or call its function by its full name, as in \
+         `static_cast<{class} *>(p)->{class}::f()`"
+    );
+    entry.says(
+        format!("a kernel makes a virtual call on {name}, which the host has made"),
+        "calls it here",
+        help,
+    )
+}
+
+pub(super) fn host_function(
+    mut entry: Entry,
+    candidate: &Candidate,
+    launch: &Launch,
+    memory: &Memory,
+) -> Entry {
+    let address = candidate.address;
+    let pointer = match find_holder(candidate, launch, memory) {
+        Some(Holder::Memory(subject, _)) => format!(" in {}", entry.about(&subject)),
+        Some(Holder::Argument(variable)) if variable.is_known() => {
+            entry.name_after(variable);
+            format!(" `{}`", variable.expression)
+        }
+        _ => String::new(),
+    };
+    let frames = LoadedObject::at(address).map(|it| it.frames_of_call(address + 1));
+    let Some(function) = frames.and_then(|mut it| it.pop()?.function) else {
+        let message =
+            format!("a kernel calls through a pointer{pointer} that leads to no device function");
+        return entry.says(
+            message,
+            format!("calls address {address:#x}"),
+            "give the pointer a value on the device",
+        );
+    };
+    let name = function.split('(').next().unwrap_or(&function);
+    entry.cause += name;
+    let help = format!(
+        "add `declare target to({name}) indirect` after its definition, so that its pointer works in kernels; \
+         clang refuses that for a `static` function"
+    );
+    entry.says(
+        format!("a kernel calls the host's `{function}` through a pointer{pointer}"),
+        "calls it here",
+        help,
+    )
 }
 
 /// The clause that would map what `pointer` points to.
@@ -90,10 +154,7 @@ fn held_in(
 /// The same for a pointer that is in no mapped memory.
 fn never_mapped(entry: &mut Entry, candidate: &Candidate, launch: &Launch) -> (String, String) {
     let name = entry.finding.variable.clone();
-    entry.relate(
-        &Position::directive(launch.kernel.location),
-        "nothing here maps what it points to",
-    );
+    entry.relate(&launch.kernel.position(), "nothing here maps what it points to");
     entry.cause = format!("{name:?} {:?}", name.is_none().then_some(candidate.base));
     let mut help =
         format!("map its target, as in `{}`", clause_for(entry, name.as_deref().unwrap_or("p")));
@@ -117,7 +178,7 @@ fn find_holder(candidate: &Candidate, launch: &Launch, memory: &Memory) -> Optio
     let by_value = by_value.filter(|it| it.kind.contains(MapType::KERNEL_PARAMETER));
     let arguments =
         by_value.filter_map(|it| Some((distance(it.base.0)?, Holder::Argument(it.variable))));
-    let in_memory = launch.blocks.iter().filter_map(|&key| memory.find(key)).filter_map(|block| {
+    let in_memory = launch.blocks.iter().filter_map(|&key| memory.get(key)).filter_map(|block| {
         let extent = &block.subject.extent;
         let words = (extent.start.next_multiple_of(8)..extent.end.saturating_sub(7))
             .step_by(8)

@@ -129,10 +129,11 @@ pub fn race(group: &[&Race], launch: &Launch, observations: &Observations) -> Op
 
     let (mut label, its_label) = (first.deed(main, kernel, &part), first.deed(other, kernel, "it"));
     match other.location.line.is_some() && !other.location.has_place_of(&main.location) {
-        true => entry
-            .finding
-            .related
-            .push(Related { location: other.location.clone(), label: its_label }),
+        true => entry.finding.related.push(Related {
+            location: other.location.clone(),
+            label: its_label,
+            callers: Vec::new(),
+        }),
         false => label += &format!(", and {its_label}"),
     }
 

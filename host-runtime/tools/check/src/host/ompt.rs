@@ -9,6 +9,7 @@ use ferry_os::lock;
 use ferry_settings::read_text;
 
 use super::tasks::{Dependence, Graph, Id, Stamp};
+use crate::hooks;
 use crate::report::Kind;
 use crate::settings::Settings;
 
@@ -21,6 +22,7 @@ type Data<'a> = Option<&'a mut Id>;
 type Ignored = *const c_void;
 
 const SCOPE_BEGIN: c_int = 1;
+const TASK_TARGET: c_int = 0x8;
 const TASK_TASKWAIT: c_int = 0x10;
 const TASK_UNDEFERRED: c_int = 0x0800_0000;
 
@@ -61,6 +63,12 @@ pub fn start_host_tool() -> *const c_void {
 pub fn stamp(has_nowait: bool) -> Option<(Stamp, bool)> {
     let task = current_task()?;
     graph().stamp(task, has_nowait)
+}
+
+/// Lends the graph, with this thread's task. `None` on a thread that libomp does not know.
+pub fn with_graph<T>(work: impl FnOnce(&mut Graph, Id) -> T) -> Option<T> {
+    let task = current_task()?;
+    Some(work(&mut graph(), task))
 }
 
 fn current_task() -> Option<Id> {
@@ -123,7 +131,10 @@ extern "C" fn implicit_task(endpoint: c_int, region: Option<&Id>, task: Data<'_>
 }
 
 extern "C" fn task_create(parent: Option<&Id>, _: Ignored, task: Data<'_>, flags: c_int) {
-    let created = graph().create_task(id(parent), flags & TASK_UNDEFERRED != 0);
+    let created = match flags & TASK_TARGET != 0 && hooks::has_instrumented_code() {
+        true => graph().create_target_task(id(parent)),
+        false => graph().create_task(id(parent), flags & TASK_UNDEFERRED != 0),
+    };
     match task {
         Some(task) if flags & TASK_TASKWAIT == 0 => *task = created,
         _ => _ = WAITS.try_with(|it| it.borrow_mut().push(created)),

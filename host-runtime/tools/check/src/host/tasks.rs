@@ -10,6 +10,9 @@ use std::thread::{self, ThreadId};
 use ferry_os::lock;
 use rustc_hash::FxHashMap;
 
+use super::accesses::HostSite;
+use super::deferred::{Deferred, HostRace};
+
 /// A set with more gaps than this closes its oldest, and so assumes more order.
 const MOST_RANGES: usize = 256;
 
@@ -105,6 +108,7 @@ pub struct Graph {
     pending: FxHashMap<Id, usize>,
     last_id: Id,
     operations: u64,
+    pub deferred: Deferred,
 }
 
 impl Graph {
@@ -179,6 +183,36 @@ impl Graph {
         id
     }
 
+    /// As [`Graph::create_task`], for the task of a `nowait` directive whose copies may race with the host's code.
+    pub fn create_target_task(&mut self, parent: Id) -> Id {
+        let start = self.number(parent);
+        let id = self.create_task(parent, false);
+        start.inspect(|&start| self.deferred.create(id, start));
+        id
+    }
+
+    /// See [`Deferred::access`].
+    pub fn access(
+        &mut self,
+        id: Id,
+        site: HostSite,
+        range: &Range<usize>,
+    ) -> Option<Vec<HostRace>> {
+        let task = self.tasks.get(&id)?;
+        if self.pending.get(&task.root).is_none_or(|&it| it == 0) {
+            self.deferred.settle(&task.known);
+        }
+        self.deferred.access((id, &task.known), site, range)
+    }
+
+    /// Numbers a step of the task `id`.
+    fn number(&mut self, id: Id) -> Option<u64> {
+        let (task, number) = (self.tasks.get_mut(&id)?, self.operations);
+        self.operations += 1;
+        task.known.join(std::slice::from_ref(&(number..number + 1)));
+        Some(number)
+    }
+
     pub fn add_dependence(&mut self, id: Id, dependence: Dependence) -> Option<()> {
         let parent = self.tasks.get(&id)?.parent?;
         let [Some(task), Some(parent)] = self.tasks.get_disjoint_mut([&id, &parent]) else {
@@ -211,6 +245,9 @@ impl Graph {
     pub fn end_task(&mut self, id: Id) -> Option<()> {
         self.tasks.get(&id)?.parent?;
         self.run_task(id);
+        if let Some(end) = self.deferred.has(id).then(|| self.number(id)).flatten() {
+            self.deferred.end(id, end);
+        }
         let task = self.tasks.remove(&id)?;
         self.count_pending(task.root, -1);
         task.releases.iter().for_each(|it| it.give(&task.known));
@@ -265,12 +302,10 @@ impl Graph {
 
     /// Numbers an operation of the task `id`. Also tells whether any later one could be unordered with it.
     pub fn stamp(&mut self, id: Id, has_nowait: bool) -> Option<(Stamp, bool)> {
-        let (task, number) = (self.tasks.get_mut(&id)?, self.operations);
-        self.operations += 1;
+        let (number, task) = (self.number(id)?, self.tasks.get_mut(&id)?);
         // The compiler wraps a directive with `nowait` or `depend` in a task. Whether libomp defers that is luck.
         let owner = task.parent.filter(|_| has_nowait || task.is_undeferred).unwrap_or(id);
         task.is_undeferred &= !has_nowait;
-        task.known.join(std::slice::from_ref(&(number..number + 1)));
         let stamp = Stamp {
             number,
             known: task.known.clone(),

@@ -208,7 +208,11 @@ impl<'m> Instrumenter<'_, 'm> {
         } else if is("memcpy") || is("memmove") {
             self.span(b, call, Some(arguments[1]));
         } else {
-            self.use_value(b, callee, None);
+            if callee.as_function().is_none() && callee.as_assembly().is_none() {
+                self.use_value(b, callee, Some(callee));
+                let arguments = [self.generic(b, callee), self.define(b, &Guard::default())];
+                helpers::inline(b, "call", self.module.void_type(), &arguments);
+            }
             arguments.into_iter().for_each(|argument| self.hand_over(b, argument, None));
         }
     }

@@ -68,6 +68,7 @@ const COMMON: &str = r#"
 declare i64 @HOOK.load(ptr, i64, ptr, ptr) cold
 declare ptr @HOOK.store(ptr, i64, ptr, ptr) cold
 declare i64 @HOOK.unset_local(i64, ptr) cold
+declare void @HOOK.call(ptr, ptr) cold
 declare void @HOOK.used(i64, ptr) cold
 declare void @HOOK.moved(i64, ptr, ptr, i64) cold
 
@@ -128,6 +129,18 @@ slow:
   ret i64 %bad
 done:
   ret i64 0
+}
+
+define void @check.call(ptr %function, ptr %site) alwaysinline nounwind {
+  %shadow = call ptr @check.shadow(ptr %function)
+  %state = load i8, ptr %shadow
+  %good = icmp ne i8 %state, 0
+  br i1 %good, label %done, label %slow, !prof !0
+slow:
+  call void @HOOK.call(ptr %function, ptr %site)
+  br label %done
+done:
+  ret void
 }
 
 define void @check.use(i64 %label, i64 %mask, ptr %address) alwaysinline nounwind {

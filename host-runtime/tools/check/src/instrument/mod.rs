@@ -9,6 +9,8 @@ mod barriers;
 mod function;
 mod heap;
 mod helpers;
+pub mod host;
+mod host_calls;
 mod locals;
 mod races;
 mod spin_locks;

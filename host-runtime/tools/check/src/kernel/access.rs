@@ -93,6 +93,22 @@ impl Thread<'_> {
         range.start
     }
 
+    /// An indirect call is about to go to `function`, which the shadow does not know as an image's.
+    pub fn call(&mut self, function: usize, site: &'static Guard) {
+        // The call of a pointer that was itself read wrongly is no news.
+        if self.state.explained.take() != Some(function) {
+            self.report(BadAccess {
+                problem: Problem::HostFunction,
+                is_write: false,
+                subject: None,
+                bytes: function..function.saturating_add(1),
+                base: function,
+                site: site.address(),
+                stride: 0,
+            });
+        }
+    }
+
     /// Remembers who wrote a block, for when the result turns out to be lost.
     fn sample(&mut self, address: usize, site: &'static Guard) {
         if site.count_sample() {

@@ -124,7 +124,7 @@ impl Thread<'_> {
                 .launch
                 .blocks
                 .iter()
-                .filter_map(|&key| memory.find(key))
+                .filter_map(|&key| memory.get(key))
                 .find(|it| it.subject.origin == base)
         };
         of_base.or_else(|| memory.find(address)).or_else(given).or_else(|| memory.find(base))

@@ -6,10 +6,10 @@ use ferry_os::lock;
 
 use super::COMMON;
 use crate::checker::{Checker, checker};
-use crate::explain;
 use crate::memory::{Storage, Subject, pages};
 use crate::observations::{Candidate, Launch, Observations, Problem, Race};
 use crate::report::Kind;
+use crate::{explain, hooks};
 
 pub fn conclude(launch: &Launch, failed: bool) {
     let mut observations = mem::take(&mut *lock(&launch.observations));
@@ -18,7 +18,7 @@ pub fn conclude(launch: &Launch, failed: bool) {
         confirm_crashed_loads(&mut observations);
     }
     let checker = &mut *checker();
-    let races = racing_groups(&observations);
+    let (races, errors) = (racing_groups(&observations), checker.log.errors);
     let confirmed = || observations.confirmed.iter().map(|&index| &observations.candidates[index]);
     let overrun = confirmed()
         .filter(|it| it.problem == Problem::Outside && it.is_write)
@@ -52,9 +52,14 @@ pub fn conclude(launch: &Launch, failed: bool) {
         .overlapping
         .retain(|it| horizon.is_some_and(|horizon| it.times().start >= horizon));
     for &key in &launch.blocks {
-        let Some(block) = checker.memory.find_mut(key) else { continue };
+        let Some(block) = checker.memory.get_mut(key) else { continue };
         block.running_kernels = block.running_kernels.saturating_sub(1);
-        block.mirrors.iter_mut().for_each(|mirror| mirror.is_explained |= failed);
+        if failed {
+            block.mirrors.iter_mut().for_each(|mirror| mirror.is_explained = true);
+        }
+    }
+    if hooks::has_instrumented_code() {
+        checker.watch_results(launch);
     }
     for divergence in &observations.divergences {
         let key = (divergence.barriers(), &launch.kernel.symbol);
@@ -62,6 +67,7 @@ pub fn conclude(launch: &Launch, failed: bool) {
             .log
             .add(key, divergence.teams, || Some(explain::divergence(divergence, &launch.kernel)));
     }
+    checker.host.is_failure_explained |= failed && checker.log.errors != errors;
 }
 
 /// The races of each variable, which have one cause.

@@ -16,6 +16,7 @@ pub fn find(name: &str) -> Option<usize> {
         "shadow" => return Some(shadow::table()),
         "load" => load as *const (),
         "store" => store as *const (),
+        "call" => call as *const (),
         "used" => used as *const (),
         "moved" => moved as *const (),
         "race" => race as *const (),
@@ -48,6 +49,11 @@ unsafe extern "C" fn store(
 ) -> usize {
     // SAFETY: see the module.
     unsafe { Thread::current() }.store(address..address.saturating_add(bytes), base, site)
+}
+
+unsafe extern "C" fn call(function: usize, site: &'static Guard) {
+    // SAFETY: see the module.
+    unsafe { Thread::current() }.call(function, site);
 }
 
 unsafe extern "C" fn used(label: Label, address: usize) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ferry_jit::llvm::Module;
 use ferry_plugin_vgpu::events::{
-    Core, CoreSubscriber, LaunchSubscriber, Probes, Site, SiteKind, Subscriber,
+    Core, CoreSubscriber, LaunchSubscriber, PageFault, Probes, Site, SiteKind, Subscriber,
 };
 use ferry_runtime::plugin::{LaunchId, Result};
 use rustc_hash::FxHashMap;
@@ -88,6 +88,10 @@ impl Subscriber for Kernels {
 
     fn on_unload(&self, memory: Range<usize>) {
         checker().memory.remove(memory);
+    }
+
+    fn mends(&self, fault: &PageFault) -> bool {
+        crate::tool::mend(fault)
     }
 
     fn on_allocate(&self, memory: Range<usize>) {

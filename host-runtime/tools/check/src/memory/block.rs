@@ -10,6 +10,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::mirror::Mirror;
 use super::shadow;
+use super::shape::Shape;
 use super::state::{BY_KERNEL, VALUELESS};
 use crate::position::{KernelName, Position};
 
@@ -52,6 +53,8 @@ pub struct Subject {
     pub freed: Option<Position>,
     /// For when it has no name: its number among its latest kernel's blocks, or else its directive's.
     pub ordinal: usize,
+    /// Of a Fortran array, whose first element is at `origin`.
+    pub shape: Option<Arc<Shape>>,
 }
 
 impl Subject {
@@ -64,6 +67,7 @@ impl Subject {
             created: Position::Unknown,
             freed: None,
             ordinal: 0,
+            shape: None,
         }
     }
 
@@ -129,6 +133,12 @@ pub struct Block {
     pub was_read_stale: bool,
     /// For a kernel's own block, the one that the real allocator gave.
     pub real: usize,
+    /// Whether the host has its address, though only kernels may use it.
+    pub is_exposed: bool,
+    /// How many launches are known to have written it.
+    pub writing_launches: u32,
+    /// The number of the latest search that came by it.
+    pub(super) visit: u64,
 }
 
 impl Block {
@@ -146,6 +156,9 @@ impl Block {
             was_read_unset: false,
             was_read_stale: false,
             real: 0,
+            is_exposed: false,
+            writing_launches: 0,
+            visit: 0,
         }
     }
 
@@ -170,14 +183,17 @@ impl Block {
             .filter(|(range, _)| range.contains(&nearest))
             .min_by_key(|(it, _)| it.len());
         if let Some((range, variable)) = member.filter(|_| !is_outside || self.is_live()) {
-            (subject.variable, subject.extent, subject.origin) =
-                (variable, range.clone(), range.start);
+            (subject.variable, subject.extent, subject.origin, subject.shape) =
+                (variable, range.clone(), range.start, None);
         }
         subject
     }
 
     pub fn note_writer(&mut self, writer: Writer, alignment: usize) {
         self.alignment = self.alignment.max(alignment);
+        let is_same_launch =
+            self.writers.last().is_some_and(|it| Arc::ptr_eq(&it.kernel, &writer.kernel));
+        self.writing_launches = self.writing_launches.saturating_add((!is_same_launch).into());
         self.writers.retain(|earlier| earlier.site != writer.site);
         if self.writers.len() == MOST_WRITERS {
             self.writers.remove(0);

@@ -1,6 +1,5 @@
 //! The host's side of a mapping: which of its bytes have changed since the device got them.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
@@ -10,8 +9,9 @@ use ferry_os::lock;
 use ferry_runtime::mapping::{HostRange, SourceLocation, Variable};
 use ferry_runtime::plugin::HostAddr;
 
+use super::pages::Readable;
 use super::ranges::overlap;
-use super::state::{BY_KERNEL, STALE, UNREAD, VALID, VALUELESS};
+use super::state::{BY_KERNEL, NEWER, STALE, UNREAD, VALID, VALUELESS};
 use super::{pages, shadow};
 
 /// Bytes that are compared at once, before any is looked at alone.
@@ -41,10 +41,29 @@ pub struct Mirror {
     pub idle_from: Option<&'static SourceLocation>,
     /// Whether a skipped update or a failed kernel explains whatever is wrong with its contents.
     pub is_explained: bool,
-    /// Where its attached pointers lead, by their own host addresses.
-    pub targets: BTreeMap<usize, usize>,
-    /// The host's bytes when they were last looked at; none before the two sides have ever agreed.
+    /// Whether the clause that made it would copy it back.
+    pub ends_with_copy: bool,
+    /// Its name in the latest clause that lowered its count.
+    pub released_as: Option<&'static Variable>,
+    /// Whether it is a Fortran array's descriptor, and nothing else.
+    pub is_descriptor: bool,
+    /// Its attached pointers, in the order of their addresses.
+    pub attachments: Vec<Attachment>,
+    /// The host's bytes when they were last looked at.
     seen: Option<Vec<u8>>,
+    /// Until the two sides have agreed, the host cannot make the device's side stale.
+    has_agreed: bool,
+}
+
+/// A pointer whose device copy points at device memory.
+#[derive(Clone, Copy)]
+pub struct Attachment {
+    /// Where that copy lies.
+    pub device: usize,
+    /// What the host's copy held at the time.
+    pub host_value: usize,
+    /// The key of the block that it leads to.
+    pub target: usize,
 }
 
 impl Mirror {
@@ -62,8 +81,12 @@ impl Mirror {
             idle_to: None,
             idle_from: None,
             is_explained: false,
-            targets: Default::default(),
+            ends_with_copy: false,
+            released_as: None,
+            is_descriptor: false,
+            attachments: Vec::new(),
             seen: None,
+            has_agreed: false,
         }
     }
 
@@ -76,12 +99,61 @@ impl Mirror {
         Some(overlap(range, &self.extent())).filter(|it| !it.is_empty())
     }
 
+    /// The device's addresses for the part of the host's `range` that lies in it.
+    pub fn on_device(&self, range: &Range<usize>) -> Option<Range<usize>> {
+        let part = overlap(range, &(self.host.begin.0..self.host.end.0));
+        let start = (!part.is_empty()).then(|| self.device + (part.start - self.host.begin.0))?;
+        Some(start..start + part.len())
+    }
+
+    /// The host's addresses for a `range` of the device's.
+    pub fn on_host(&self, range: &Range<usize>) -> Range<usize> {
+        let start = self.host.begin.0 + (range.start - self.device);
+        start..start + range.len()
+    }
+
+    /// What the host had in `range` when it was last looked at.
+    pub fn seen(&self, range: &Range<usize>) -> Option<&[u8]> {
+        Some(&self.seen.as_ref()?[range.start - self.device..][..range.len()])
+    }
+
+    /// Makes sure that [`Mirror::seen`] has an answer.
+    pub fn look_at_host(&mut self) {
+        if self.seen.is_none() {
+            self.seen = self.host_bytes(&self.extent()).map(copy_of);
+        }
+    }
+
+    pub fn attach(&mut self, attachment: Attachment) {
+        match self.attachments.binary_search_by_key(&attachment.device, |it| it.device) {
+            Ok(at) => self.attachments[at] = attachment,
+            Err(at) => self.attachments.insert(at, attachment),
+        }
+    }
+
+    pub fn attachments_in(&self, range: &Range<usize>) -> &[Attachment] {
+        let before = |end: usize| self.attachments.partition_point(|it| it.device < end);
+        &self.attachments[before(range.start)..before(range.end)]
+    }
+
+    /// No copy changes an attached pointer, so those in `range` that the host has moved stay stale.
+    pub fn mark_moved_pointers(&self, range: &Range<usize>) {
+        let attachments = self.attachments_in(range);
+        let host = (!attachments.is_empty()).then(|| self.host_bytes(&self.extent())).flatten();
+        for Attachment { device, host_value, .. } in attachments {
+            let now = host.and_then(|it| it[device - self.device..].first_chunk());
+            if now.is_some_and(|&it| usize::from_ne_bytes(it) != *host_value) {
+                shadow::fill(*device..device + size_of::<usize>(), STALE);
+            }
+        }
+    }
+
     /// The host's bytes for a `range` of the device's, unless the host has given them back.
-    fn host_bytes<'a>(&self, range: &Range<usize>) -> Option<&'a [u8]> {
+    pub fn host_bytes<'a>(&self, range: &Range<usize>) -> Option<&'a [u8]> {
         readable(self.host.begin + (range.start - self.device), range.len())
     }
 
-    fn device_bytes<'a>(&self, range: &Range<usize>) -> &'a [u8] {
+    pub fn device_bytes<'a>(&self, range: &Range<usize>) -> &'a [u8] {
         assert!(self.device <= range.start && range.end <= self.extent().end);
         // SAFETY: the virtual GPU's memory is the process's, and no kernel is using this block, unless the
         // program has a race.
@@ -95,6 +167,8 @@ impl Mirror {
             return;
         }
         self.begin_with_initialiser();
+        self.seen.take_if(|_| !self.has_agreed);
+        self.has_agreed = true;
         let offset = range.start - self.device;
         let wanted = if self.seen.is_some() { range.clone() } else { self.extent() };
         match (self.host_bytes(&wanted), &mut self.seen) {
@@ -128,18 +202,19 @@ impl Mirror {
             let offsets = run.start - self.device..run.end - self.device;
             seen[offsets.clone()].copy_from_slice(&host[offsets]);
         });
-        self.seen = Some(seen);
+        (self.seen, self.has_agreed) = (Some(seen), true);
     }
 
     /// Marks the bytes of `range` that the host has changed since the last look.
-    pub fn mark_changes(&mut self, range: &Range<usize>) {
+    pub fn mark_changes(&mut self, range: &Range<usize>, readable: &mut Readable) {
         self.begin_with_initialiser();
         let (device, offset) = (self.device_bytes(range), range.start - self.device);
+        let (on_host, has_agreed) = (self.on_host(range), self.has_agreed);
         let Some(seen) = &mut self.seen else { return };
-        let (seen, host) = (&mut seen[offset..][..range.len()], self.host.begin + offset);
+        let (seen, host) = (&mut seen[offset..][..range.len()], HostAddr(on_host.start));
         let threads = threads_for(seen.len());
         if threads == 1 {
-            return mark_changes(seen, host, device);
+            return mark_changes(seen, host, device, has_agreed, readable);
         }
         let share = seen.len().div_ceil(threads);
         let parts = seen.chunks_mut(share).zip(device.chunks(share)).zip((0..).step_by(share));
@@ -147,7 +222,7 @@ impl Mirror {
         let work = || {
             let take = || lock(&parts).next();
             while let Some(((seen, device), at)) = take() {
-                mark_changes(seen, host + at, device);
+                mark_changes(seen, host + at, device, has_agreed, &mut Readable::default());
             }
         };
         thread::scope(|scope| {
@@ -187,15 +262,27 @@ fn threads_for(bytes: usize) -> usize {
 
 /// Marks the bytes of `device` whose counterparts at `host` are not as they were `seen`, and brings
 /// that up to date.
-fn mark_changes(seen: &mut [u8], host: HostAddr, device: &[u8]) {
-    let Some(host) = readable(host, seen.len()) else { return };
+fn mark_changes(
+    seen: &mut [u8],
+    host: HostAddr,
+    device: &[u8],
+    has_agreed: bool,
+    known: &mut Readable,
+) {
+    if !known.has(&(host.0..host.0 + seen.len())) {
+        return;
+    }
+    // SAFETY: as in `readable`.
+    let host = unsafe { slice::from_raw_parts(host.as_ptr::<u8>(), seen.len()) };
     let batches = seen.chunks_mut(BATCH).zip(host.chunks(BATCH)).zip(device.chunks(BATCH));
     for ((seen, host), device) in batches.filter(|((seen, host), _)| seen != host) {
         let start = device.as_ptr().addr();
         shadow::edit(start..start + device.len(), |address, states| {
             for (state, at) in states.iter().zip(address - start..) {
-                if seen[at] != host[at] && state.load(Relaxed) & VALUELESS == 0 {
-                    state.store(if host[at] == device[at] { VALID } else { STALE }, Relaxed);
+                let old = state.load(Relaxed);
+                if seen[at] != host[at] && old & VALUELESS == 0 {
+                    let new = if host[at] == device[at] { VALID } else { STALE };
+                    state.store(if has_agreed { new } else { old & !NEWER }, Relaxed);
                 }
             }
         });

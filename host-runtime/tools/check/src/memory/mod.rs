@@ -6,8 +6,10 @@ mod block;
 mod bulk;
 mod mirror;
 pub mod pages;
+pub mod protection;
 mod ranges;
 pub mod shadow;
+mod shape;
 pub mod state;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -15,13 +17,14 @@ use std::ops::Range;
 
 use ferry_os::physical_memory_bytes;
 use ferry_runtime::mapping::{HostRange, Variable};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::position::Position;
 use arena::Arena;
 pub use block::{Block, Storage, Subject, Writer};
-pub use mirror::{Mirror, readable};
+pub use mirror::{Attachment, Mirror, readable};
 pub use ranges::{extent, overlap};
+pub use shape::Shape;
 
 /// A block this large always has a roomy slot, and so do this many smaller ones.
 const LARGE_BYTES: usize = 16 << 10;
@@ -43,8 +46,12 @@ pub type HostKey = (usize, usize);
 
 #[derive(Default)]
 pub struct Memory {
-    /// By the start of their reach. A freed block stays until its addresses are used again.
-    blocks: BTreeMap<usize, Block>,
+    /// By their keys, which are the starts of their reach. A freed block stays until its addresses are used again.
+    blocks: FxHashMap<usize, Box<Block>>,
+    keys: BTreeSet<usize>,
+    searches: u64,
+    /// For each device, the keys of the blocks with mirrors that last, by where those start on the host.
+    by_host: Vec<BTreeMap<usize, usize>>,
     /// The blocks with mirrors that last, and those of them that any kernel can name.
     lasting: BTreeSet<usize>,
     globals: BTreeSet<usize>,
@@ -65,23 +72,41 @@ pub struct Memory {
 impl Memory {
     /// The block, live or freed, that `address` is in or near.
     pub fn find(&self, address: usize) -> Option<&Block> {
-        self.blocks
-            .range(..=address)
-            .next_back()
-            .map(|(_, it)| it)
-            .filter(|it| it.reach.contains(&address))
+        self.get(*self.keys.range(..=address).next_back()?).filter(|it| it.reach.contains(&address))
     }
 
     pub fn find_mut(&mut self, address: usize) -> Option<&mut Block> {
-        self.blocks
-            .range_mut(..=address)
-            .next_back()
-            .map(|(_, it)| it)
+        self.get_mut(*self.keys.range(..=address).next_back()?)
             .filter(|it| it.reach.contains(&address))
     }
 
+    pub fn get(&self, key: usize) -> Option<&Block> {
+        self.blocks.get(&key).map(Box::as_ref)
+    }
+
+    pub fn get_mut(&mut self, key: usize) -> Option<&mut Block> {
+        self.blocks.get_mut(&key).map(Box::as_mut)
+    }
+
     pub fn live_blocks(&self) -> impl Iterator<Item = &Block> {
-        self.blocks.values().filter(|block| block.is_live())
+        self.keys.iter().filter_map(|&key| self.get(key)).filter(|block| block.is_live())
+    }
+
+    /// The lasting mirrors of the host's `range`, each with its block and the device's addresses for that part.
+    pub fn mirrors_of(
+        &self,
+        range: &Range<usize>,
+    ) -> impl Iterator<Item = (&Block, &Mirror, Range<usize>)> {
+        self.by_host.iter().enumerate().flat_map(move |(owner, keys)| {
+            keys.range(..range.end).rev().map_while(move |(&begin, &key)| {
+                let block = self.get(key)?;
+                let mirror = block
+                    .mirrors
+                    .iter()
+                    .find(|it| (it.owner, it.host.begin.0) == (owner, begin))?;
+                Some((block, mirror, mirror.on_device(range)?))
+            })
+        })
     }
 
     /// Makes a block whose bytes have `state`. Each of a kernel's own has no `host_key`.
@@ -136,8 +161,13 @@ impl Memory {
     pub fn free(&mut self, start: usize, bytes: usize, place: Position) {
         let Some(block) = self.find_mut(start).filter(|it| it.is_live()) else { return };
         block.subject.freed = Some(place);
-        (block.mirrors, block.writers, block.kernel) = Default::default();
+        let mirrors = std::mem::take(&mut block.mirrors);
+        (block.writers, block.kernel) = Default::default();
         let slot = block.reach.clone();
+        if block.is_exposed {
+            protection::remove(&slot);
+        }
+        mirrors.iter().for_each(|it| self.forget_mirror(it));
         self.lasting.remove(&slot.start);
         self.live_bytes -= bytes;
         self.small_roomy_blocks -= usize::from(bytes < LARGE_BYTES && arena::is_roomy(&slot));
@@ -165,13 +195,15 @@ impl Memory {
     /// Adds a block in memory that is not the arena's.
     pub fn insert(&mut self, block: Block) -> &mut Block {
         let key = block.reach.start;
-        self.blocks.insert(key, block);
-        self.blocks.get_mut(&key).expect("it was just inserted")
+        self.keys.insert(key);
+        self.blocks.entry(key).insert_entry(Box::new(block)).into_mut()
     }
 
     /// Forgets all about such memory.
     pub fn remove(&mut self, range: Range<usize>) {
-        for (key, _) in self.blocks.extract_if(range.clone(), |_, _| true) {
+        for key in Vec::from_iter(self.keys.extract_if(range.clone(), |_| true)) {
+            let mirrors = self.blocks.remove(&key).into_iter().flat_map(|it| it.mirrors);
+            mirrors.for_each(|it| self.forget_mirror(&it));
             self.lasting.remove(&key);
             self.globals.remove(&key);
         }
@@ -191,46 +223,69 @@ impl Memory {
 
     pub fn add_mirror(&mut self, mirror: Mirror) {
         let (is_lasting, is_global) = (!mirror.is_transient, mirror.is_global);
+        let (owner, begin) = (mirror.owner, mirror.host.begin.0);
         let Some(block) = self.find_mut(mirror.device) else { return };
         block.mirrors.push(mirror);
         let key = block.reach.start;
+        self.by_host.resize_with(self.by_host.len().max(owner + 1), BTreeMap::new);
+        self.by_host[owner].extend(is_lasting.then_some((begin, key)));
         self.lasting.extend(is_lasting.then_some(key));
         self.globals.extend(is_global.then_some(key));
     }
 
-    /// Changes the mirror of `host` on the device `owner`, if that outlasts its construct.
-    pub fn for_mirror_of(&mut self, owner: usize, host: HostRange, change: impl Fn(&mut Mirror)) {
-        for key in &self.lasting {
-            let mirrors = self.blocks.get_mut(key).into_iter().flat_map(|it| &mut it.mirrors);
-            mirrors.filter(|it| (it.owner, it.host) == (owner, host)).for_each(&change);
-        }
+    /// Follows the removal of `mirror` from its block.
+    pub fn forget_mirror(&mut self, mirror: &Mirror) {
+        self.by_host[mirror.owner].remove(&mirror.host.begin.0);
     }
 
-    /// The blocks that a kernel can get to from the addresses in `roots`, by their keys.
-    pub fn reachable(&self, roots: impl IntoIterator<Item = usize>) -> Vec<usize> {
-        let mut pending: Vec<_> = self.globals.iter().copied().chain(roots).collect();
-        let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
-        while let Some(address) = pending.pop() {
-            let block = self.find(address).filter(|it| it.is_live() && seen.insert(it.reach.start));
-            if let Some(block) = block {
-                found.push(block.reach.start);
-                pending.extend(block.mirrors.iter().flat_map(|it| it.targets.values()));
+    /// The mirror of `host` on the device `owner`, if that outlasts its construct.
+    pub fn mirror_of(&mut self, owner: usize, host: HostRange) -> Option<&mut Mirror> {
+        let block = self.get_mut(*self.by_host.get(owner)?.get(&host.begin.0)?)?;
+        block.mirrors.iter_mut().find(|it| (it.owner, it.host) == (owner, host))
+    }
+
+    /// Notes that the host has the address of the block at `address`. If `protects`, it cannot touch that.
+    pub fn expose(&mut self, address: usize, protects: bool) -> Option<&mut Block> {
+        let block = self.find_mut(address).filter(|it| it.is_live())?;
+        let is_arenas = matches!(block.subject.storage, Storage::Mapped | Storage::Explicit);
+        if protects && is_arenas && arena::is_roomy(&block.reach) {
+            protection::add(&block.subject.extent);
+        }
+        block.is_exposed = true;
+        Some(block)
+    }
+
+    /// Shows `visit` the blocks that a kernel can get to from the addresses in `roots`, and returns their keys.
+    pub fn reachable(
+        &mut self,
+        roots: impl IntoIterator<Item = usize>,
+        mut visit: impl FnMut(usize, &mut Block),
+    ) -> Vec<usize> {
+        let keys = roots.into_iter().filter_map(|it| Some(self.find(it)?.reach.start));
+        let (mut pending, mut found) =
+            (Vec::from_iter(self.globals.iter().copied().chain(keys)), Vec::new());
+        self.searches += 1;
+        while let Some(key) = pending.pop() {
+            let Some(block) = self.blocks.get_mut(&key) else { continue };
+            if block.is_live()
+                && std::mem::replace(&mut block.visit, self.searches) != self.searches
+            {
+                visit(found.len(), block);
+                found.push(key);
+                for mirror in &block.mirrors {
+                    pending.extend(mirror.attachments.iter().map(|it| it.target));
+                }
             }
         }
         found
     }
 
-    /// Marks what the host has changed in `blocks` of the device `owner`, which is about to run a kernel.
-    /// A block that another kernel is using keeps its states, since that kernel changes them too.
-    pub fn mark_host_changes(&mut self, owner: usize, blocks: &[usize]) {
-        let is_small = |key: &&usize| self.blocks[key].subject.extent.len() <= SMALL_MAPPING_BYTES;
-        let all = self.lasting.iter().take_while(|_| self.lasting.len() <= FEW_MAPPINGS);
-        let others: Vec<_> =
-            all.filter(is_small).filter(|key| !blocks.contains(key)).copied().collect();
-        for key in blocks.iter().chain(&others) {
-            let idle = self.blocks.get_mut(key).filter(|it| it.running_kernels == 0);
-            let mirrors = idle.into_iter().flat_map(|it| &mut it.mirrors);
-            mirrors.filter(|it| it.owner == owner).for_each(|it| it.mark_changes(&it.extent()));
+    /// Shows `visit` the small blocks with mirrors that the latest search did not reach, if there are few.
+    pub fn visit_other_small_blocks(&mut self, mut visit: impl FnMut(&mut Block)) {
+        for key in self.lasting.iter().take_while(|_| self.lasting.len() <= FEW_MAPPINGS) {
+            let block = self.blocks.get_mut(key).filter(|it| it.visit != self.searches);
+            let small = block.filter(|it| it.subject.extent.len() <= SMALL_MAPPING_BYTES);
+            small.into_iter().for_each(|it| visit(it));
         }
     }
 }

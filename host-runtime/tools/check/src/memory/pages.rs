@@ -91,3 +91,22 @@ pub fn is_readable(range: &Range<usize>) -> bool {
         }
     }
 }
+
+/// Asks [`is_readable`] of many small ranges that lie side by side, with a call for only some of them.
+#[derive(Default)]
+pub struct Readable(Range<usize>);
+
+impl Readable {
+    const WINDOW_BYTES: usize = 64 << 10;
+
+    pub fn has(&mut self, range: &Range<usize>) -> bool {
+        if self.0.start <= range.start && range.end <= self.0.end {
+            return true;
+        }
+        let unit = Self::WINDOW_BYTES;
+        let window = range.start / unit * unit..range.end.saturating_add(unit - 1) / unit * unit;
+        let is_second = !self.0.is_empty() && range.len() < unit;
+        let mut candidates = is_second.then_some(window).into_iter().chain([around(range)]);
+        candidates.find(is_readable).map(|known| self.0 = known).is_some()
+    }
+}

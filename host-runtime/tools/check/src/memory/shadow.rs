@@ -54,7 +54,8 @@ pub fn table() -> usize {
     *TABLE.get_or_init(|| reserve(TABLE_BYTES + RESERVED_BYTES))
 }
 
-fn reserve(bytes: usize) -> usize {
+/// As [`pages::reserve`], but a failure ends the process.
+pub fn reserve(bytes: usize) -> usize {
     pages::reserve(bytes).unwrap_or_else(|error: io::Error| {
         stderr::write(&format!(
             "ferry: error: cannot reserve addresses for checking: {error}\n\

@@ -15,9 +15,11 @@ pub const OUTDATED: u8 = 16;
 pub const UNTOUCHED: u8 = 32;
 /// A kernel wrote it, but with bytes that nothing had written.
 pub const COPY_OF_UNTOUCHED: u8 = 64;
+/// A kernel wrote it, and the host has neither fetched that nor replaced its own copy.
+pub const NEWER: u8 = 128;
 
 pub const VALID: u8 = READABLE | WRITABLE;
-pub const WRITTEN: u8 = VALID | UNREAD | BY_KERNEL;
+pub const WRITTEN: u8 = VALID | UNREAD | BY_KERNEL | NEWER;
 pub const STALE: u8 = WRITABLE | OUTDATED;
 pub const UNSET: u8 = WRITABLE | UNTOUCHED;
 pub const COPIED_UNSET: u8 = WRITABLE | COPY_OF_UNTOUCHED | BY_KERNEL;

@@ -1,10 +1,12 @@
 //! One finding, and its parts.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::kind::Kind;
+use crate::memory::Shape;
 
 /// A place in the source, as far as the program was built to tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +28,10 @@ impl Location {
     pub(crate) fn is_fortran(&self) -> bool {
         let extension = self.file.as_ref().and_then(|it| it.rsplit_once('.'));
         extension.is_some_and(|(_, it)| it.starts_with(['f', 'F']))
+    }
+
+    pub(crate) fn is_in_library(&self) -> bool {
+        self.path.iter().chain(&self.file).any(|it| !ferry_symbols::is_programs_own(it.as_ref()))
     }
 
     pub(crate) fn has_line_of(&self, other: &Self) -> bool {
@@ -57,6 +63,9 @@ pub struct Related {
     pub location: Location,
     /// What happens there.
     pub label: String,
+    /// The host's calls that led there, innermost first.
+    #[serde(default)]
+    pub callers: Vec<Location>,
 }
 
 /// Bytes or elements, counted from a variable's start, which is 0.
@@ -101,6 +110,21 @@ pub struct Finding {
     pub thread: Option<u32>,
     /// How often it happened.
     pub count: u64,
+    /// The host's calls that led to it, or to its kernel's launch, innermost first.
+    #[serde(default)]
+    pub callers: Vec<Location>,
+    /// The command of the process in which it was first seen.
+    #[serde(default)]
+    pub command: Vec<String>,
+    /// That process's rank, if it is one of a job's.
+    #[serde(default)]
+    pub rank: Option<u32>,
+    /// Each process that had it, by its place in the report's list.
+    #[serde(default)]
+    pub processes: Vec<usize>,
+    /// Whether the baseline has it too.
+    #[serde(default)]
+    pub in_baseline: bool,
 }
 
 /// A finding at one line, before those with one cause are merged.
@@ -110,21 +134,36 @@ pub(crate) struct Entry {
     pub is_note: bool,
     /// Equal for entries about the same memory and directive, in any process.
     pub cause: String,
+    /// Whether a later entry tells the same better.
+    pub is_withdrawn: bool,
+    /// The bounds of its variable, while it is being explained.
+    #[serde(skip)]
+    pub shape: Option<Arc<Shape>>,
 }
 
 /// The checks that one kind of device cannot run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Skipped {
-    /// The kind of device, as `FERRY_DEVICE` names it.
+    /// The kind of device, as `FERRY_DEVICE` names it, or `host-code`.
     pub device: String,
     /// The checks.
     pub kinds: Vec<Kind>,
 }
 
+impl Skipped {
+    /// In place of a device, for what takes a build with `--check`.
+    pub(crate) const HOST_CODE: &str = "host-code";
+}
+
 impl fmt::Display for Skipped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kinds: Vec<_> = self.kinds.iter().map(|kind| kind.name()).collect();
+        if self.device == Self::HOST_CODE {
+            return f.write_str(
+                "the host's own reads and writes were not checked; build with `--check` for that",
+            );
+        }
         if self.device == "vgpu" {
             return write!(
                 f,
@@ -147,12 +186,19 @@ impl Finding {
     /// Takes in another finding with the same cause.
     pub(super) fn absorb(&mut self, other: &Self) {
         self.count += other.count;
+        let others =
+            Vec::from_iter(other.processes.iter().filter(|it| !self.processes.contains(it)));
+        self.processes.extend(others);
         for (own, more) in [(&mut self.bytes, other.bytes), (&mut self.elements, other.elements)] {
             if let Some((own, more)) = own.as_mut().zip(more) {
                 *own = Span { start: own.start.min(more.start), end: own.end.max(more.end) };
             }
         }
-        let also = Related { location: other.location.clone(), label: other.label.clone() };
+        let also = Related {
+            location: other.location.clone(),
+            label: other.label.clone(),
+            callers: Vec::new(),
+        };
         let is_known = also.label == self.label && also.location.has_line_of(&self.location);
         // Each instance of a template or an inlined function has its own range at one place.
         let is_shown = self.location.has_place_of(&also.location)

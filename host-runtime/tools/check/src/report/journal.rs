@@ -4,16 +4,16 @@ use std::path::Path;
 use std::time::SystemTime;
 use std::{fs, io};
 
-use ferry_settings::Process;
 use serde::{Deserialize, Serialize};
 
 use super::finding::{Entry, Skipped};
+use super::process::Process;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Journal {
     pub entries: Vec<Entry>,
     pub skipped: Vec<Skipped>,
-    pub launches: u64,
+    pub process: Process,
     /// Its file's name, once it has been saved.
     #[serde(skip)]
     name: Option<String>,
@@ -28,7 +28,7 @@ impl Journal {
     pub fn save(&mut self, folder: &Path) -> io::Result<()> {
         let name = self.name.get_or_insert_with(|| {
             // An id is used again after `exec`, in a container, and by a long script.
-            let Process { host, id, .. } = Process::current();
+            let Process { host, id, .. } = &self.process;
             let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
             format!("{host}-{id:010}-{time:020}")
         });

@@ -38,12 +38,16 @@ impl JsonFile {
     }
 
     /// Replaces its contents by `report`.
-    pub fn write(mut self, report: &Report) -> io::Result<()> {
+    pub fn write(self, report: &Report) -> io::Result<()> {
+        self.write_text(&report.to_json())
+    }
+
+    /// Replaces its contents by any document.
+    pub fn write_text(mut self, json: &str) -> io::Result<()> {
         self.open()?;
-        let json = report.to_json();
         let written = match &self.file {
             Some(file) if self.is_stream() => (&*file).write_all(json.as_bytes()),
-            Some(file) => replace(file, &json),
+            Some(file) => replace(file, json),
             None => io::stdout().write_all(json.as_bytes()),
         };
         written.map_err(|cause| self.failure(&cause))

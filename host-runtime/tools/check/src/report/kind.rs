@@ -39,6 +39,14 @@ pub enum Kind {
     PrivateAccess,
     /// The code works on the virtual GPU, but hangs or is undefined on its card.
     HardwareHazard,
+    /// The host reads bytes of which a device holds, or held, newer ones.
+    StaleHostRead,
+    /// The host dereferences device memory.
+    HostAccess,
+    /// A directive breaks a mapping rule, which ends the program.
+    MappingError,
+    /// A kernel or a device fails, which ends the program.
+    Fault,
 }
 
 impl Kind {
@@ -59,6 +67,10 @@ impl Kind {
         Self::DataRace,
         Self::PrivateAccess,
         Self::HardwareHazard,
+        Self::StaleHostRead,
+        Self::HostAccess,
+        Self::MappingError,
+        Self::Fault,
     ];
 
     /// Its name in reports and suppressions.
@@ -79,15 +91,25 @@ impl Kind {
             Self::DataRace => "data-race",
             Self::PrivateAccess => "private-access",
             Self::HardwareHazard => "hardware-hazard",
+            Self::StaleHostRead => "stale-host-read",
+            Self::HostAccess => "host-access",
+            Self::MappingError => "mapping-error",
+            Self::Fault => "fault",
         }
+    }
+
+    /// Whether it ends the program, and so is reported whichever checks are chosen.
+    pub(crate) fn is_fatal(self) -> bool {
+        matches!(self, Self::MappingError | Self::Fault)
     }
 
     /// Whether only the virtual GPU can find it in a kernel.
     pub(crate) fn needs_instrumentation(self) -> bool {
-        !matches!(
-            self,
-            Self::DoubleFree | Self::InvalidFree | Self::SkippedUpdate | Self::StillMapped
-        )
+        !self.is_fatal()
+            && !matches!(
+                self,
+                Self::DoubleFree | Self::InvalidFree | Self::SkippedUpdate | Self::StillMapped
+            )
     }
 }
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::finding::{Entry, Finding, Skipped};
 use super::journal::Journal;
+use super::process::{Ending, Process};
 use super::suppression::Suppression;
 
 /// What checking a program found.
@@ -23,6 +24,10 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// How many kernels ran.
     pub launches: u64,
+    /// The processes, and how each ended.
+    pub processes: Vec<Process>,
+    /// The suppressions that matched nothing.
+    pub unused_suppressions: Vec<String>,
 }
 
 impl Report {
@@ -38,10 +43,27 @@ impl Report {
     }
 
     pub(crate) fn assemble(journals: &[Journal], suppressions: &[Suppression]) -> Self {
-        let entries = journals.iter().flat_map(|it| &it.entries);
-        let mut report =
-            Self { launches: journals.iter().map(|it| it.launches).sum(), ..Self::default() };
-        for (entry, is_hidden) in merge(entries, suppressions) {
+        let mut report = Self::default();
+        let mut entries = Vec::new();
+        for (index, Journal { process, entries: own, .. }) in journals.iter().enumerate() {
+            if let Some(earlier) = report.processes.last_mut()
+                && earlier.is(process)
+                && earlier.ended == Ending::Unknown
+            {
+                earlier.ended = Ending::Exec;
+            }
+            report.processes.push(process.clone());
+            report.launches += process.launches;
+            for entry in own.iter().filter(|it| !it.is_withdrawn) {
+                let finding = &mut entries.push_mut(entry.clone()).finding;
+                (finding.command, finding.rank) = (process.command.clone(), process.rank);
+                finding.processes = vec![index];
+            }
+        }
+        let is_used = |rule: &Suppression| entries.iter().any(|it| rule.matches(&it.finding));
+        let unused = suppressions.iter().filter(|rule| !is_used(rule));
+        report.unused_suppressions = unused.map(Suppression::to_string).collect();
+        for (entry, is_hidden) in merge(entries.iter(), suppressions) {
             match (is_hidden, entry.is_note) {
                 (false, false) => report.findings.push(entry.finding),
                 (false, true) => report.notes.push(entry.finding),
@@ -53,7 +75,24 @@ impl Report {
                 report.skipped.push(device.clone());
             }
         }
+        report.skipped.sort_by_key(|it| it.device == Skipped::HOST_CODE);
         report
+    }
+
+    /// Adds what the parent of a `process` knows of its end.
+    pub fn add_ending(&mut self, process: Process) {
+        match self.processes.iter_mut().rfind(|it| it.is(&process)) {
+            Some(own) => {
+                (own.ended, own.status, own.signal) =
+                    (process.ended, process.status, process.signal)
+            }
+            None => self.processes.push(process),
+        }
+    }
+
+    /// The findings that no baseline has.
+    pub fn new_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|it| !it.in_baseline)
     }
 
     /// The report as a JSON document.

@@ -2,33 +2,46 @@
 
 use std::path::Path;
 use std::str::FromStr;
-use std::{fs, iter};
+use std::{fmt, fs, iter};
 
 use super::finding::{Finding, Location};
 use super::kind::Kind;
 
-/// Hides findings by kind, file and line: `KIND[:FILE][:LINE]`, where the kind may be `*`.
+/// Hides findings by kind, place and variable: `KIND[:FILE][:LINE][:variable=NAME]`. The kind may be `*`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Suppression {
     kind: Option<Kind>,
     file: Option<String>,
     line: Option<u32>,
+    variable: Option<String>,
+}
+
+impl fmt::Display for Suppression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kind.map_or("*", Kind::name))?;
+        self.file.iter().try_for_each(|it| write!(f, ":{it}"))?;
+        self.line.iter().try_for_each(|it| write!(f, ":{it}"))?;
+        self.variable.iter().try_for_each(|it| write!(f, ":variable={it}"))
+    }
 }
 
 impl FromStr for Suppression {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
+        let named = ["variable=", "var="].iter().find_map(|it| text.split_once(it));
+        let variable = named.map(|it| it.1.trim().trim_matches('`').to_owned());
+        let text = named.map_or(text, |it| it.0).trim();
         let is_separator = |c: char| c == ':' || c == '@' || c.is_whitespace();
         let (kind, place) = text.split_once(is_separator).unwrap_or((text, ""));
         let kind = match &*kind.to_ascii_lowercase().replace('_', "-").replace("ised", "ized") {
             "*" | "all" => None,
+            "" if variable.is_some() => None,
             name => Some(*Kind::ALL.iter().find(|it| it.name() == name).ok_or_else(|| {
                 let names: Vec<_> = Kind::ALL.iter().map(|kind| kind.name()).collect();
                 format!(
                     "`{kind}` is no kind of finding\n\
-                     help: write KIND[:FILE][:LINE], where KIND is `*` or one of {}",
+                     help: write KIND[:FILE][:LINE][:variable=NAME], where KIND is `*` or one of {}",
                     names.join(", ")
                 )
             })?),
@@ -42,7 +55,7 @@ impl FromStr for Suppression {
             }
         }
         let file = Some(file.trim_start_matches("./")).filter(|it| !["", "*"].contains(it));
-        Ok(Self { kind, file: file.map(str::to_owned), line })
+        Ok(Self { kind, file: file.map(str::to_owned), line, variable })
     }
 }
 
@@ -69,7 +82,18 @@ impl Suppression {
     pub(crate) fn matches(&self, finding: &Finding) -> bool {
         let mut places =
             iter::once(&finding.location).chain(finding.related.iter().map(|it| &it.location));
-        self.kind.is_none_or(|kind| kind == finding.kind) && places.any(|place| self.names(place))
+        let is_called = |name: &str| {
+            let is_it = |own: &String| match finding.location.is_fortran() {
+                true => own.eq_ignore_ascii_case(name),
+                false => own == name,
+            };
+            finding.variable.iter().chain(&finding.expression).any(is_it)
+        };
+        // People also write a variable where the file goes.
+        let is_bare_name = self.line.is_none() && self.file.as_deref().is_some_and(is_called);
+        self.kind.is_none_or(|kind| kind == finding.kind)
+            && self.variable.as_deref().is_none_or(is_called)
+            && (is_bare_name || places.any(|place| self.names(place)))
     }
 
     fn names(&self, place: &Location) -> bool {
@@ -101,8 +125,14 @@ mod tests {
             ("stale-data: a.c", Some(Kind::StaleData), Some("a.c"), None),
         ];
         for (text, kind, file, line) in cases {
-            assert_eq!(text.parse(), Ok(Suppression { kind, file: file.map(String::from), line }));
+            assert_eq!(
+                text.parse(),
+                Ok(Suppression { kind, file: file.map(String::from), line, variable: None })
+            );
         }
+        let spelt = |text: &str| text.parse::<Suppression>().unwrap().to_string();
+        assert_eq!(spelt("Lost-Result a.c:7 var=`s.p`"), "lost-result:a.c:7:variable=s.p");
+        assert_eq!(spelt("variable=x"), "*:variable=x");
         assert!("stale:3".parse::<Suppression>().unwrap_err().contains("stale-data"));
     }
 

@@ -6,11 +6,15 @@ use std::sync::Arc;
 use ferry_runtime::abi::environment::ExecutionMode;
 use ferry_runtime::mapping::Item;
 use ferry_runtime::{Context, KernelLaunch};
+use ferry_symbols::CallStack;
 
 use crate::checker::Checker;
-use crate::memory::{Memory, Storage};
+use crate::hooks;
+use crate::memory::pages::Readable;
+use crate::memory::{Block, Memory, Storage, protection};
 use crate::observations::Launch;
 use crate::position::KernelName;
+use crate::report::{Kind, Skipped};
 
 /// A private copy up to this size is searched for pointers, as a descriptor or a lambda has.
 const SEARCHED_PRIVATE_BYTES: usize = 1024;
@@ -19,25 +23,33 @@ impl Checker {
     pub(super) fn before_launch(&mut self, context: &Context, launch: &KernelLaunch) {
         let (mode, warp_size) = (launch.kernel.mode(), launch.kernel.limits().warp_size);
         let main_thread = launch.grid.threads[0].saturating_sub(1) & !(warp_size - 1);
+        let (construct, memory) = (self.host.construct(context), &mut self.memory);
         let kernel = Arc::new(KernelName {
             symbol: launch.kernel.name().to_owned(),
             location: context.location(),
             main_thread: (mode == ExecutionMode::GENERIC).then_some(main_thread),
+            calls: context.construct.map_or_else(CallStack::capture, |_| construct.calls.clone()),
         });
-        let (construct, memory) = (self.host.construct(context), &mut self.memory);
         name_explicit_blocks(memory, &construct.items);
         let in_private_copies =
             construct.roots.iter().flat_map(|&root| private_words(memory, root));
         let roots = construct.roots.iter().copied().chain(in_private_copies);
-        let blocks = memory.reachable(roots.chain(words(&launch.arguments)));
-        memory.mark_host_changes(context.device.number(), &blocks);
-        for (ordinal, &key) in blocks.iter().enumerate() {
-            let Some(block) = memory.find_mut(key) else { continue };
+        let roots = Vec::from_iter(roots.chain(words(&launch.arguments)));
+        let (device, mut readable) = (context.device.number(), Readable::default());
+        let blocks = memory.reachable(roots, |ordinal, block| {
+            if block.is_exposed {
+                protection::open(block.subject.extent.start);
+            }
+            mark_host_changes(block, device, &mut readable);
             (block.kernel, block.subject.ordinal) = (Some(Arc::clone(&kernel)), ordinal);
             block.running_kernels += 1;
+        });
+        memory.visit_other_small_blocks(|block| mark_host_changes(block, device, &mut readable));
+        if !hooks::has_instrumented_code() {
+            self.log.skip(Skipped::HOST_CODE, |it| it == Kind::StaleHostRead);
         }
         let described = Launch {
-            device: context.device.number(),
+            device,
             is_short_loop: mode.contains(ExecutionMode::SPMD)
                 && !mode.contains(ExecutionMode::GENERIC)
                 && launch.request.teams[0] != 1
@@ -48,6 +60,17 @@ impl Checker {
             ..Launch::new(kernel, mode.is_empty(), construct.items.clone(), blocks)
         };
         self.host.launches.insert(launch.id, described);
+    }
+}
+
+/// A block that another kernel is using keeps its states, since that kernel changes them too.
+fn mark_host_changes(block: &mut Block, device: usize, readable: &mut Readable) {
+    let is_idle = block.running_kernels == 0;
+    for mirror in block.mirrors.iter_mut().filter(|it| is_idle && it.owner == device) {
+        mirror.mark_changes(&mirror.extent(), readable);
+        if hooks::has_instrumented_code() && !mirror.is_transient {
+            mirror.look_at_host();
+        }
     }
 }
 

@@ -1,12 +1,17 @@
 //! The life of a mapping on the virtual GPU.
 
+use std::sync::Arc;
+
 use ferry_runtime::abi::map_type::MapType;
-use ferry_runtime::mapping::{self, Item, Mapping, MappingEvent};
+use ferry_runtime::mapping::{self, AttachedPointer, Item, Mapping, MappingEvent};
 use ferry_runtime::{ConstructKind, Context};
 
 use crate::checker::Checker;
 use crate::explain::{self, LiveMapping};
-use crate::memory::{Block, Memory, Mirror, Storage, shadow};
+use crate::hooks;
+use crate::log::key_of;
+use crate::memory::state::VALID;
+use crate::memory::{Attachment, Block, Memory, Mirror, Shape, Storage, readable, shadow};
 use crate::position::Position;
 use crate::report::Kind;
 
@@ -28,21 +33,38 @@ impl Checker {
             MappingEvent::Found { item, mapping, counts, entering, .. } => {
                 self.on_found(context, item, mapping, entering, counts.are_zero());
             }
-            MappingEvent::Attached { pointer, holder } => {
-                if let Some(mirror) = mirror_of(&mut self.memory, holder) {
-                    mirror.targets.insert(pointer.host.begin.0, pointer.target.on_host().0);
-                }
-            }
+            MappingEvent::Attached { pointer, holder } => _ = self.on_attached(pointer, holder),
             MappingEvent::UpdateSkipped { partly_in: Some(held), .. } => {
-                self.memory
-                    .for_mirror_of(context.device.number(), held, |it| it.is_explained = true);
+                let mirror = self.memory.mirror_of(context.device.number(), held);
+                mirror.into_iter().for_each(|it| it.is_explained = true);
             }
             MappingEvent::Removed(mapping) => self.on_removed(context, mapping),
             _ => {}
         }
     }
 
+    fn on_attached(&mut self, pointer: AttachedPointer, holder: &Mapping) -> Option<()> {
+        let (start, address) = (pointer.host.begin, pointer.target.on_host().0);
+        let host = readable(start, holder.host.end - start)?;
+        // SAFETY: it is readable.
+        let shape = unsafe { Shape::read(start.0..start.0 + host.len()) };
+        let is_descriptor = shape.is_some() && start == holder.host.begin;
+        let block = self.memory.find_mut(address);
+        let target = block.as_ref().map_or(0, |it| it.reach.start);
+        if let Some((Block { subject, .. }, shape)) = block.zip(shape) {
+            (subject.origin, subject.shape) = (address, Some(Arc::new(shape)));
+        }
+        let (device, host_value) =
+            (holder.translate(start).on_host().0, usize::from_ne_bytes(*host.first_chunk()?));
+        let mirror = mirror_of(&mut self.memory, holder)?;
+        mirror.attach(Attachment { device, host_value, target });
+        mirror.is_descriptor |= is_descriptor;
+        shadow::fill(device..device + size_of::<usize>(), VALID);
+        Some(())
+    }
+
     fn on_created(&mut self, context: &Context, mapping: &Mapping) {
+        let shape = self.host.shapes.remove(&mapping.base.0);
         let (start, construct) = (start_of(mapping), self.host.construct(context));
         let mut mirror = Mirror::new(context.device.number(), mapping.host, start);
         let Some(Block { subject, .. }) = self.memory.find_mut(start) else { return };
@@ -51,10 +73,17 @@ impl Checker {
                 shadow::fill(subject.extent.start..start, 0);
                 (subject.extent, subject.ordinal) = (mirror.extent(), construct.created);
                 subject.origin = mapping.translate(mapping.base).on_host().0;
+                subject.shape = shape;
                 construct.created += 1;
                 let item =
                     construct.items.iter().take(MOST_MEMBERS).find(|it| it.range == mapping.host);
                 mirror.is_implicit = item.is_some_and(|it| it.kind.contains(MapType::IMPLICIT));
+                let mut named = construct
+                    .items
+                    .iter()
+                    .take(MOST_MEMBERS)
+                    .filter(|it| mapping.host.contains(it.range));
+                mirror.ends_with_copy = named.any(|it| it.kind.contains(MapType::FROM));
                 mirror.is_transient =
                     context.construct.is_some_and(|it| it.kind == ConstructKind::Target);
                 mirror.born_in = construct.number;
@@ -82,6 +111,10 @@ impl Checker {
             return;
         };
         let Some(part) = item.range.intersection(mapping.host) else { return };
+        let is_update = context.construct.is_some_and(|it| it.kind == ConstructKind::Update);
+        if !entering && !is_update {
+            mirror.released_as = Some(item.variable).filter(|it| it.is_known());
+        }
         if mirror.born_in != 0 && mirror.born_in == construct.number {
             block.is_mapped_by_members |= entering && part != mapping.host;
             if entering
@@ -94,7 +127,6 @@ impl Checker {
             }
             return;
         }
-        let is_update = context.construct.is_some_and(|it| it.kind == ConstructKind::Update);
         if is_update || item.kind.intersects(MapType::ALWAYS | MapType::IMPLICIT) {
             return;
         }
@@ -111,26 +143,47 @@ impl Checker {
             return;
         };
         let mirror = block.mirrors.swap_remove(index);
-        if block.subject.storage != Storage::Mapped || mirror.is_explained {
+        self.memory.forget_mirror(&mirror);
+        let block = self.memory.find(start_of(mapping));
+        let Some(block) =
+            block.filter(|it| it.subject.storage == Storage::Mapped && !mirror.is_explained)
+        else {
             return;
-        }
+        };
+        let (site, kernel) = (
+            explain::last_writer(block).map(|it| it.site),
+            block.kernel.as_ref().map(|it| &it.symbol),
+        );
+        let key = key_of((Kind::LostResult, block.subject.identity(), site, kernel));
+        let removed_at = self.host.position(context);
         if let Some(lost) = mirror.unsaved_results() {
-            let writer = explain::last_writer(block);
-            let (site, kernel) =
-                (writer.map(|it| it.site), block.kernel.as_ref().map(|it| &it.symbol));
-            let key = (Kind::LostResult, block.subject.identity(), site, kernel);
-            let removed_at = Position::directive(context.location());
             self.log.add(key, 1, || explain::lost_result(block, &mirror, &lost, &removed_at));
+            if block.writing_launches > 1 {
+                self.host.evolving_inputs.insert(key, mirror.born_in);
+            }
+        }
+        if hooks::has_instrumented_code() {
+            self.host.accesses.keep_lost(block, &mirror, &removed_at, key);
         }
     }
 
     /// Notes what is still mapped as the program ends.
     pub(super) fn note_leftovers(&mut self, live: &[LiveMapping]) {
+        // State that kernels carry from step to step is no result, if the program keeps another that is.
+        for (key, _) in
+            self.host.evolving_inputs.iter().filter(|it| *it.1 < self.host.last_saved_array)
+        {
+            self.log.revise(key).into_iter().for_each(explain::excuse_evolving_input);
+        }
         for mapping in live {
             let block =
                 self.memory.find(mapping.device).filter(|it| it.subject.storage == Storage::Mapped);
-            let has_results = block.and_then(|it| it.mirrors.first()?.unsaved_results()).is_some();
-            let key = (Kind::StillMapped, mapping.variable, mapping.mapped_at);
+            let mirror = block.and_then(|it| it.mirrors.first());
+            if mirror.is_some_and(|it| it.is_descriptor) {
+                continue;
+            }
+            let has_results = mirror.and_then(Mirror::unsaved_results).is_some();
+            let key = (Kind::StillMapped, mapping.variable, mapping.mapped_at, has_results);
             self.log.add(key, 1, || Some(explain::still_mapped(mapping, has_results)));
         }
         for block in self.memory.live_blocks().filter(|it| it.subject.storage == Storage::Global) {

@@ -2,6 +2,8 @@
 //! each mapping and copy.
 
 mod allocator;
+mod exposure;
+mod host_side;
 mod launches;
 mod mappings;
 mod ordering;
@@ -11,17 +13,19 @@ use std::ptr;
 use std::sync::Arc;
 
 use ferry_plugin_vgpu::events::Subscriber;
-use ferry_runtime::mapping::MappingEvent;
+use ferry_runtime::mapping::{MappingEvent, SourceLocation};
 use ferry_runtime::{
-    Allocation, ConstructKind, Context, Device, Event, Interceptor, Operation, PluginKind, Purpose,
-    Result, Runtime, Tool, plugin,
+    Allocation, ConstructKind, Context, Device, Error, Event, Interceptor, Operation, PluginKind,
+    Purpose, Result, Runtime, Tool, plugin,
 };
+use ferry_symbols::CallStack;
 
 use crate::checker::{Checker, checker};
 use crate::position::Position;
 use crate::report::Kind;
-use crate::{explain, kernel};
+use crate::{explain, host, kernel};
 use allocator::Allocator;
+pub use exposure::mend;
 
 pub struct Checking(pub &'static kernel::Kernels);
 
@@ -39,13 +43,29 @@ impl Tool for Checking {
     }
 
     fn on_event(&self, context: &Context, event: &Event<'_>) {
+        if let Event::ImageLoaded(_) = event {
+            host::allocations::follow();
+        }
+        let is_virtual = context.device.kind() == PluginKind::Vgpu;
+        let calls =
+            matches!(event, Event::ConstructBegin(_) if is_virtual).then(CallStack::capture);
         let checker = &mut *checker();
         checker.on_any_device(context, event);
-        if context.device.kind() == PluginKind::Vgpu {
+        if is_virtual {
+            calls.into_iter().for_each(|it| checker.host.construct(context).calls = it);
             checker.on_virtual_gpu(context, event);
             checker.follow_order(context, event);
+            checker.follow_exposure(context, event);
         } else if let Event::Submitting(_, operation) = event {
             checker.host.ledger.check_copy(context.device, operation, &mut checker.log);
+        }
+    }
+
+    fn on_failure(&self, location: &'static SourceLocation, error: &Error) {
+        let Checker { host, log, .. } = &mut *checker();
+        if !host.is_failure_explained || !matches!(error, Error::Kernel(_)) {
+            let place = Position::here(location);
+            log.add((Kind::Fault, place.identity()), 1, || Some(explain::failure(error, &place)));
         }
     }
 
@@ -60,11 +80,14 @@ impl Tool for Checking {
                 device.table().describe_all(explain::LiveMapping::of).into_iter().flatten(),
             );
         }
+        // On a card nothing tells a descriptor from its array, which comes first.
+        live.sort_by_key(|it| std::cmp::Reverse(it.bytes));
         let checker = &mut *checker();
         if !failed {
             checker.note_leftovers(&live);
         }
-        checker.log.close();
+        checker.host.accesses.flush(&mut checker.log);
+        checker.log.close(failed);
     }
 }
 
@@ -77,6 +100,12 @@ impl Checker {
                 self.log.skip(device.kind().name(), Kind::needs_instrumentation);
             }
             Event::Submitting(_, Operation::Launch(_)) => self.log.count_launch(),
+            Event::Submitting(_, Operation::CopyToDevice(it)) => {
+                self.check_host_side(context, it, false)
+            }
+            Event::Submitting(_, Operation::CopyToHost(it)) => {
+                self.check_host_side(context, it, true)
+            }
             Event::Mapping(MappingEvent::UpdateSkipped { item, partly_in }) => {
                 let place = Position::here(context.location());
                 let key = (Kind::SkippedUpdate, place.identity(), ptr::from_ref(item.variable));
@@ -92,6 +121,8 @@ impl Checker {
     fn on_virtual_gpu(&mut self, context: &Context, event: &Event<'_>) {
         match *event {
             Event::ConstructBegin(items) => {
+                self.host.accesses.flush(&mut self.log);
+                self.begin_deferred(context, items);
                 self.host.constructs += 1;
                 let (count, construct) = (self.host.constructs, self.host.construct(context));
                 (construct.number, construct.created) = (count, 0);
@@ -127,8 +158,9 @@ impl Checker {
             let known = self.host.ledger.block(context.device, allocation.address);
             block.subject.created = known.map_or(Position::Unknown, |it| it.created.clone());
         } else {
-            block.subject.created = Position::directive(context.location());
-            self.host.construct(context).roots.push(block.subject.extent.start);
+            let construct = self.host.construct(context);
+            block.subject.created = Position::construct(context.location(), &construct.calls);
+            construct.roots.push(block.subject.extent.start);
         }
     }
 
@@ -138,8 +170,7 @@ impl Checker {
         let Some(freed) = block.and_then(|it| it.subject.freed.as_mut()) else { return };
         let by_call = self.host.ledger.block(context.device, allocation.address);
         let by_call = by_call.filter(|_| allocation.purpose == Purpose::Explicit);
-        *freed = by_call
-            .and_then(|it| it.freed.clone())
-            .unwrap_or(Position::directive(context.location()));
+        *freed =
+            by_call.and_then(|it| it.freed.clone()).unwrap_or_else(|| self.host.position(context));
     }
 }

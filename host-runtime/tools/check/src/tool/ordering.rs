@@ -221,12 +221,8 @@ impl Checker {
             });
             Some(touched)
         };
-        let touched = launch
-            .blocks
-            .iter()
-            .filter_map(|&key| self.memory.find(key))
-            .filter_map(scan)
-            .collect();
+        let touched =
+            launch.blocks.iter().filter_map(|&key| self.memory.get(key)).filter_map(scan).collect();
         self.compare(Footprint {
             stamp: stamp.clone(),
             device: launch.device,

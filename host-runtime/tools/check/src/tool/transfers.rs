@@ -6,11 +6,16 @@ use ferry_runtime::{Context, Operation, Purpose, Transfer};
 
 use crate::checker::Checker;
 use crate::explain::{self, Direction};
+use crate::hooks;
 use crate::host::report_bad_copy;
-use crate::memory::state::{COPIED_UNSET, OUTDATED, UNTOUCHED, VALID, VALUELESS};
+use crate::memory::pages::Readable;
+use crate::memory::state::{COPIED_UNSET, NEWER, OUTDATED, UNTOUCHED, VALID, VALUELESS};
 use crate::memory::{Block, extent, overlap, shadow};
 use crate::position::Position;
 use crate::report::Kind;
+
+/// The size of a complex number.
+const SCALAR_BYTES: usize = 16;
 
 impl Checker {
     pub(super) fn before_copy(&mut self, context: &Context, operation: &Operation) {
@@ -62,15 +67,18 @@ impl Checker {
     ) -> Option<Range<usize>> {
         let range = self.admit(&range, Direction::Write)?;
         let construct = self.host.construct(context).number;
+        shadow::fill(range.clone(), VALID);
         for mirror in &mut self.memory.find_mut(range.start)?.mirrors {
             let Some(part) = mirror.overlap(&range) else { continue };
             mirror.settle(&part);
+            if purpose != Purpose::Explicit {
+                mirror.mark_moved_pointers(&part);
+            }
             if purpose == Purpose::Mapping {
                 mirror.began_with_copy |= mirror.born_in == construct;
                 (mirror.copied_at, mirror.idle_to) = (Some(context.location()), None);
             }
         }
-        shadow::fill(range.clone(), VALID);
         Some(range)
     }
 
@@ -82,7 +90,9 @@ impl Checker {
         let Some(block) = self.memory.find_mut(range.start) else { return };
         let is_mapping = transfer.purpose == Purpose::Mapping;
         for mirror in block.mirrors.iter_mut().filter(|_| is_mapping) {
-            mirror.overlap(&range).inspect(|part| mirror.mark_changes(part));
+            mirror
+                .overlap(&range)
+                .inspect(|part| mirror.mark_changes(part, &mut Readable::default()));
         }
         let (block, states): (&Block, _) = (block, shadow::some(range.clone()));
         let mut report = |cause: u8, bytes: Option<Range<usize>>| {
@@ -110,16 +120,26 @@ impl Checker {
             return;
         };
         let range = overlap(&range, &block.subject.extent);
-        shadow::note_read(range.clone());
+        if shadow::note_read(range.clone()) & NEWER != 0 && range.len() > SCALAR_BYTES {
+            self.host.last_saved_array = self.host.constructs;
+        }
+        let on_host = transfer.host.0..transfer.host.0 + range.len();
+        self.host.accesses.replace(&on_host);
         if transfer.purpose != Purpose::Mapping {
             return;
         }
-        shadow::update(range.clone(), |state| if state & OUTDATED != 0 { VALID } else { state });
+        shadow::update(
+            range.clone(),
+            |state| if state & OUTDATED != 0 { VALID } else { state & !NEWER },
+        );
         for mirror in &mut block.mirrors {
             if let Some(part) = mirror.overlap(&range) {
                 mirror.settle(&part);
                 (mirror.copied_at, mirror.idle_from) = (Some(context.location()), None);
             }
+        }
+        if hooks::has_instrumented_code() {
+            self.stop_watching(&on_host);
         }
     }
 }

@@ -316,6 +316,9 @@ impl Profiler for Evidence {
         // SAFETY: the copy has just ended, and the program leaves its bytes alone until its
         // construct or call has too.
         let prints = transfer.map_or([None; 3], |it| unsafe { token.fingerprints(it) });
+        let caller = matches!(token, Token::Send { .. })
+            .then(|| places::caller_of_function(context))
+            .flatten();
         self.timeline.transfer(
             context,
             self.places.of(context, purpose),
@@ -323,6 +326,9 @@ impl Profiler for Evidence {
             time,
             |line| {
                 add_addresses(line, operation);
+                if let Some((file, number)) = &caller {
+                    line.string("callerFile", file).argument("callerLine", (*number).into());
+                }
                 for (key, value) in ["sample", "hash", "before"].into_iter().zip(prints) {
                     value.inspect(|&value| _ = line.argument(key, value));
                 }

@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 
 use ferry_runtime::mapping::SourceLocation;
-use ferry_runtime::{Context, Purpose};
-use ferry_symbols::{Frame, LoadedObject, caller};
+use ferry_runtime::{ConstructKind, Context, Purpose};
+use ferry_symbols::{CallStack, Frame, LoadedObject, caller};
 use rustc_hash::FxHashMap;
 
 use crate::lock;
@@ -32,6 +32,14 @@ impl Places {
         lock(&self.0).insert(address, found);
         found
     }
+}
+
+/// The file and line of the call of the function that has asked for this thread's copy.
+pub fn caller_of_function(context: &Context) -> Option<(String, u32)> {
+    let is_explicit =
+        context.construct.is_none_or(|it| it.kind == ConstructKind::Update && !it.nowait);
+    let frame = is_explicit.then(CallStack::capture)?.own_frames().into_iter().nth(1)?;
+    Some((frame.path?.to_string_lossy().into_owned(), frame.line?))
 }
 
 fn locate(address: usize) -> Option<&'static SourceLocation> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use ferry_runtime::mapping::SourceLocation;
 use ferry_runtime::plugin::DeviceAddr;
 use ferry_settings::{ByteSize, Setting, expand_home, parse, read, read_path, read_text, reject};
+use ferry_symbols::CallStack;
 
 /// Names a file that gets an entry for each record, through which `ferry record` learns of them.
 #[doc(hidden)]
@@ -98,6 +99,15 @@ impl RecordOptions {
             || self.kernels.iter().any(|part| names(part, name))
             || self.lines.iter().any(|line| line.holds(name, location))
     }
+
+    /// Whether this thread has come to its launch through a call on one of the lines.
+    pub(super) fn selects_caller(&self) -> bool {
+        let frames =
+            (!self.lines.is_empty()).then(|| CallStack::capture().own_frames()).unwrap_or_default();
+        let mut calls = frames.iter().skip(1).filter_map(|it| it.path.as_deref().zip(it.line));
+        calls
+            .any(|(path, number)| self.lines.iter().any(|it| it.number == number && it.is_in(path)))
+    }
 }
 
 /// Whether `part` is part of `kernel`. `main_l1` does not name `main_l12`.
@@ -137,7 +147,7 @@ impl Setting for ArenaSize {
     }
 }
 
-/// The line of a `target` directive.
+/// The line of a `target` directive, or of a call that leads to one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Line {
     /// The end of its file's path. Without debug information, any file matches.
@@ -161,11 +171,13 @@ impl Line {
     }
 
     fn holds(&self, kernel: &str, location: &SourceLocation) -> bool {
-        let compiled = Path::new(location.file);
-        let compiled = compiled.strip_prefix(".").unwrap_or(compiled);
-        let is_same = |file: &PathBuf| compiled.ends_with(file) || file.ends_with(compiled);
         (location.line == self.number || line_in_name(kernel) == Some(self.number))
-            && (!location.is_known() || self.file.as_ref().is_none_or(is_same))
+            && (!location.is_known() || self.is_in(Path::new(location.file)))
+    }
+
+    fn is_in(&self, compiled: &Path) -> bool {
+        let compiled = compiled.strip_prefix(".").unwrap_or(compiled);
+        self.file.as_ref().is_none_or(|file| compiled.ends_with(file) || file.ends_with(compiled))
     }
 }
 

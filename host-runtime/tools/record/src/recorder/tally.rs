@@ -75,14 +75,14 @@ impl Tally {
         instance.launches += 1;
         let number = kernel.launches;
         let (is_wanted, serial) = match &options.launches {
-            Launches::First => (instance.launches == 1, None),
+            Launches::First => (!instance.was_saved, None),
             Launches::Last => (true, None),
             Launches::Numbered(ranges) => (
                 ranges.iter().any(|range| range.contains(&number)),
                 instance.was_saved.then_some(number),
             ),
         };
-        let is_saved = kernel.is_selected && is_wanted;
+        let is_saved = is_wanted && (kernel.is_selected || options.selects_caller());
         instance.was_saved |= is_saved;
         Decision { number, is_saved, serial }
     }

@@ -1,5 +1,8 @@
 //! `ferry check`, on the programs in `tests/programs/check/support`.
 
+mod gate;
+mod help;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -15,15 +18,17 @@ use serde_json::{Value, json};
 type Summary = (u64, String, String);
 
 fn build(program: &str, device: Device, optimisation: &str, flags: &[&str]) -> Result<Binary> {
+    settings(program, device, optimisation, flags).compile()
+}
+
+fn settings(program: &str, device: Device, optimisation: &str, flags: &[&str]) -> Build {
     let build = Build::new(Path::new("check/support").join(program), device);
     let needed = match program {
         "memory.c" => Some("-fopenmp-extensions"),
         "mapping.c" => Some("-lm"),
         _ => None,
     };
-    Build { optimisation: optimisation.into(), ..build }
-        .flags(flags.iter().copied().chain(needed))
-        .compile()
+    Build { optimisation: optimisation.into(), ..build }.flags(flags.iter().copied().chain(needed))
 }
 
 fn check(binary: &Binary, options: &[&str], arguments: [&str; 2]) -> Result<(Outcome, Value)> {
