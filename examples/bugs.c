@@ -102,12 +102,21 @@ static void unordered(int *a) {
   }
 }
 
+static void forgotten(int *a) {
+#pragma omp target data map(a[0 : N])
+  {
+#pragma omp target
+    a[3] = 9;
+    printf("got %d, want 9\n", a[3]);
+  }
+}
+
 int main(int argc, char **argv) {
   static const struct { const char *name; void (*run)(int *); } bugs[] = {
       {"stale", stale},         {"uninitialized", uninitialized}, {"lost", lost},
       {"clobbered", clobbered}, {"pointer", pointer},             {"bounds", bounds},
       {"freed", freed},         {"update", update},               {"barrier", barrier},
-      {"race", race},           {"unordered", unordered}};
+      {"race", race},           {"unordered", unordered},         {"forgotten", forgotten}};
   int a[N];
   for (int i = 0; i < N; i++)
     a[i] = 1;

@@ -9,3 +9,6 @@ add_library(fill STATIC fill.c)
 add_library(sum SHARED sum.c)
 add_executable(squares main.c)
 target_link_libraries(squares fill sum)
+
+enable_testing()
+add_test(NAME squares COMMAND squares)

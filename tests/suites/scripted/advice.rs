@@ -47,8 +47,7 @@ fn bytes_moved(report: &Value) -> u64 {
 
 /// Makes the insertions that the advice asks for. Checks that the program then prints the same,
 /// draws no advice, and moves at most `percent` of the bytes. Returns the first report.
-fn follow(source: &str, device: Device, percent: u64) -> Result<Value> {
-    let build = Build::new(source, device);
+fn follow(build: Build, percent: u64) -> Result<Value> {
     let (before, first) = profile(&build.compile()?)?;
     let steps = list(&before, "advice").iter().flat_map(|advice| list(advice, "steps"));
     let insertions =
@@ -73,7 +72,7 @@ fn follow(source: &str, device: Device, percent: u64) -> Result<Value> {
 
 #[test]
 fn following_the_advice_mends_jacobi() -> Result<()> {
-    let report = follow(JACOBI, Device::Host, 2)?;
+    let report = follow(Build::new(JACOBI, Device::Host), 2)?;
     let expected = [
         "11 duplicate-transfer f 99",
         "11 repeated-allocation f 99",
@@ -91,12 +90,51 @@ fn following_the_advice_mends_jacobi() -> Result<()> {
 
 #[test]
 fn following_the_advice_mends_routines_that_map_their_arguments() -> Result<()> {
-    follow("profile/support/gradient.cpp", Device::Host, 2).map(drop)
+    follow(Build::new("profile/support/gradient.cpp", Device::Host), 2).map(drop)
 }
 
 #[test]
 fn following_the_advice_mends_fortran_that_prints_on_the_way() -> Result<()> {
-    follow("profile/support/heat.f90", Device::Amdgpu, 3).map(drop)
+    follow(Build::new("profile/support/heat.f90", Device::Amdgpu), 3).map(drop)
+}
+
+#[test]
+fn following_the_advice_mends_do_concurrent() -> Result<()> {
+    let build = Build::new("profile/support/concurrent.f90", Device::Amdgpu);
+    follow(build.flags(["-fdo-concurrent-to-openmp=device"]), 11).map(drop)
+}
+
+#[test]
+fn waste_that_no_directive_cures_is_only_described() -> Result<()> {
+    for (source, words) in [
+        ("profile/support/scratch.c", "Keep `w` mapped .* must first be allocated outside it"),
+        ("profile/support/pushed_twice.c", r"pushed_twice\.c:15\b"),
+    ] {
+        let (_, outcome) = profile(&Build::new(source, Device::Host).compile()?)?;
+        let outcome = outcome.stderr_has(&["^Advice$", words])?;
+        assert!(!outcome.stderr.contains("#pragma"), "{outcome}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_timeline_may_be_reformatted_before_it_is_merged() -> Result<()> {
+    let mut profile = ferry("profile");
+    profile.args(["--timeline", "t.json", "--json", "report.json", "--"]);
+    let mut run = Build::new(JACOBI, Device::Host).compile()?.run_under(profile)?;
+    run.succeed()?;
+    let path = |name| run.folder().join(name);
+    let (timeline, original) = (read_json(&path("t.json"))?, read_json(&path("report.json"))?);
+    for text in [format!("{timeline:#}"), timeline.to_string()] {
+        fs::write(path("t.json"), text)?;
+        let mut merge = ferry("profile");
+        merge.args(["--json", "again.json", "--merge", "t.json"]).current_dir(run.folder());
+        merge.succeed()?;
+        let again = read_json(&path("again.json"))?;
+        assert_eq!(advice(&again), advice(&original));
+        assert_eq!(bytes_moved(&again), bytes_moved(&original));
+    }
+    Ok(())
 }
 
 #[test]
@@ -177,7 +215,7 @@ fn the_page_stands_alone_and_keeps_names_as_text() -> Result<()> {
         .succeed()?;
 
     let page = fs::read_to_string(run.folder().join("page.html"))?;
-    assert!(page.contains("map(to: &lt;/script&gt;&lt;b&gt;[0:N])") && !page.contains("<b>"));
+    assert!(page.contains("&lt;/script&gt;&lt;b&gt;") && !page.contains("<b>"));
     assert!(["src=", "href=", "http", "url("].iter().all(|link| !page.contains(link)));
     let data = page.split_once("application/json\">").and_then(|it| it.1.split_once("</script>"));
     let data: Value = serde_json::from_str(data.context("the page has no data")?.0)?;

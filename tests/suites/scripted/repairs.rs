@@ -60,6 +60,7 @@ needed! {
     task_regions: "repairs/stack_captures::amdgpu-O2::tasks",
     odd_reductions: "repairs/odd_reductions::amdgpu-O2",
     simd_arrays: "repairs/simd_arrays::amdgpu-O2",
+    implicit_structures: "fortran/implicit_structure::amdgpu-O2",
     allocated_locals: "repairs/allocated_locals::amdgpu-O2",
 }
 

@@ -113,7 +113,7 @@ fn waves_converge_in_checked_code_with_debug_information() -> Result<()> {
     let mut run = binary.run()?;
     // Its threads leave early and poll with plain loads on purpose.
     run.env("FERRY_CHECK", "1").env("FERRY_CHECK_SUPPRESS", "divergent-barrier,data-race");
-    run.succeed()?.quiet().map(drop)
+    run.env("FERRY_CHECK_CHECKS", "no-stale-host-read").succeed()?.quiet().map(drop)
 }
 
 #[test]

@@ -76,7 +76,13 @@ const PROGRAMS: [Program; 7] = [
     TEAMS,
     Program {
         name: "teams x10",
-        edits: &[TEAMS_ONCE, [": 512", ": 1616"]],
+        // Ten times the elements. Each product keeps its length, or it would be 32 times the work.
+        edits: &[
+            TEAMS_ONCE,
+            [": 512", ": 1616"],
+            ["t < side", "t < side && t < 512"],
+            ["2 * side)", "2 * (side < 512 ? side : 512))"],
+        ],
         mapped_bytes: 12 * 1616 * 1616,
         ..TEAMS
     },
@@ -134,8 +140,41 @@ pub fn run(bench: &Bench) -> Result<()> {
         }
     }
     let oclgrind = bench.wants("oclgrind").then(|| beside_oclgrind(bench)).transpose()?;
-    [runs, launches, peer].into_iter().chain(oclgrind).chain([goals]).for_each(Table::print);
+    let host = bench.wants("host code").then(|| of_host_code(bench, &mut goals)).transpose()?;
+    let tables = [runs, launches, peer].into_iter().chain(oclgrind).chain(host);
+    tables.chain([goals]).for_each(Table::print);
     Ok(())
+}
+
+/// A plain build that runs by itself, against one with `--check` by itself and under the checker.
+fn of_host_code(bench: &Bench, goals: &mut Table) -> Result<Table> {
+    const CASES: [&str; 4] = ["stencil", "mapped", "sort", "rows"];
+    let build = |flags: &[&str], name| {
+        let mut cc = bench.ferry("cc");
+        cc.args(["-g", "-O2", "--offload-arch=sm_90"]).args(flags);
+        plain_and_checked(bench, &bench.compile(&mut cc, "host_code.c", name)?)
+    };
+    let [plain, _] = build(&[], "check-host-plain")?;
+    let [alone, checked] = build(&["--check"], "check-host-checked")?;
+    let (mut commands, mut samples) = ([plain, alone, checked], Vec::new());
+    for _ in 0..bench.rounds {
+        for command in &mut commands {
+            samples.push(figures(command, &CASES)?);
+        }
+    }
+    let heading = ["Case", "Plain (us)", "--check (us)", "--check, checked (us)", "Slowdown"];
+    let mut table = Table::new("Checking: the host's own code", &heading);
+    for (index, case) in CASES.into_iter().enumerate() {
+        let [plain, alone, checked] = [0, 1, 2]
+            .map(|side| median(samples[side..].iter().step_by(3).map(|it| it[index]).collect()));
+        let slowdown = checked / plain;
+        table.row(case, [number(plain), number(alone), number(checked), number(slowdown) + "x"]);
+        match case {
+            "rows" => goals.goal("host code: rows", checked / 1e3, " ms", Goal::AtMost(1.0)),
+            _ => goals.goal(&format!("host code: {case}"), slowdown, "x", Goal::AtMost(3.0)),
+        }
+    }
+    Ok(table)
 }
 
 /// The same kernels at one size, under each race detector.

@@ -54,6 +54,10 @@ impl Clauses {
                 let shift = shifts.iter().rev().find(|(after, _)| *after < parent);
                 let parent = parent + shift.map_or(0, |(_, shift)| *shift);
                 item.role = Role::MemberOf(parent);
+                // SAFETY: as above.
+                if parent + 1 == items.len() && unsafe { self.are_members_implicit(position) } {
+                    items[parent].kind |= MapType::IMPLICIT;
+                }
                 // On `target`, clang leaves the item that encloses several members unnamed.
                 if !self.names.is_null() && !items[parent].variable.is_known() {
                     // SAFETY: as above.
@@ -78,6 +82,14 @@ impl Clauses {
             shifts.push((position, items.len() - position - 1));
         }
         Ok(())
+    }
+
+    /// Whether the member at `first` and its siblings are all implicit. flang does not mark their structure.
+    unsafe fn are_members_implicit(&self, first: usize) -> bool {
+        // SAFETY: the caller's position is within the arrays.
+        let kinds = unsafe { slice(self.types.add(first), self.count - first) };
+        let mut members = kinds.iter().take_while(|it| parent_of(**it) == parent_of(kinds[0]));
+        members.all(|it| it.contains(MapType::IMPLICIT))
     }
 
     #[inline]

@@ -43,7 +43,6 @@ pub fn analyse(path: &Path) -> Result<Report, Error> {
     let mut report = Report { damaged_events, ..Report::default() };
     for (mut totals, history) in processes.into_values() {
         let mut sites = history.finish(totals.process.ended_in_order);
-        source::name_implicit_arrays(&mut sites, &source::read);
         source::name_data_of_routines(&mut sites, &source::read);
         totals.process.has_doubts = sites.iter().any(findings::is_doubtful);
         report.merge(totals.into_report(remedy::advise(&sites, &source::read)));

@@ -38,9 +38,11 @@ pub fn access(range: Range<usize>, site: HostSite) {
 /// # Safety
 /// `descriptor` is null, or that of a Fortran variable.
 unsafe fn shape_at(descriptor: usize) -> Option<Shape> {
+    if descriptor == 0 || !IS_CHECKING.load(Relaxed) {
+        return None;
+    }
     // SAFETY: the caller's promise.
-    (descriptor != 0 && IS_CHECKING.load(Relaxed))
-        .then(|| unsafe { Shape::read(descriptor..usize::MAX) })?
+    unsafe { Shape::read(descriptor..usize::MAX) }
 }
 
 /// The host is about to touch all elements of an array.

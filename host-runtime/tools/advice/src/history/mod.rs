@@ -111,7 +111,6 @@ impl History {
             (link < MOST_SITES).then(|| Site {
                 place,
                 expression,
-                declared: given(&about.declared),
                 construct,
                 link,
                 ..Site::default()

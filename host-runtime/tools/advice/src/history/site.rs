@@ -12,8 +12,6 @@ pub type SiteId = usize;
 pub struct Site {
     pub place: Place,
     pub expression: Option<String>,
-    /// `file:line:column`, for an array of which only that is known.
-    pub declared: Option<String>,
     pub construct: Construct,
     /// Sites that handle the same data lead to the same site. See [`group_of`].
     pub(super) link: SiteId,

@@ -5,7 +5,6 @@
 
 mod c;
 mod fortran;
-mod implicit;
 mod loops;
 mod outline;
 mod routines;
@@ -17,8 +16,7 @@ use std::fs::File;
 use std::io::Read;
 
 use crate::Place;
-use crate::history::Site;
-pub use implicit::name_implicit_arrays;
+use crate::history::{Construct, Site};
 use outline::Outline;
 pub use routines::name_data_of_routines;
 use uses::HostUse;
@@ -67,6 +65,7 @@ pub fn read(file: &str) -> Option<String> {
 
 /// The files that a process's directives are in, each read when first needed.
 pub struct Sources<'a> {
+    sites: &'a [Site],
     files: BTreeMap<&'a str, OnceCell<Option<Outline>>>,
     read: &'a dyn Fn(&str) -> Option<String>,
 }
@@ -82,11 +81,17 @@ impl<'a> Sources<'a> {
     pub fn new(sites: &'a [Site], read: &'a dyn Fn(&str) -> Option<String>) -> Self {
         let files =
             sites.iter().filter_map(|site| Some((site.place.file.as_deref()?, OnceCell::new())));
-        Self { files: files.collect(), read }
+        Self { sites, files: files.collect(), read }
     }
 
     fn outline(&self, file: &str) -> Option<&Outline> {
-        let parse = |text: String| outline(file, &text);
+        let parse = |text: String| {
+            let mut outline = outline(file, &text);
+            let here = self.sites.iter().filter(|it| it.place.file.as_deref() == Some(file));
+            let launches = here.filter(|it| it.construct == Construct::Target);
+            launches.filter_map(|it| it.place.line).for_each(|it| outline.note_launch(it));
+            outline
+        };
         self.files.get(file)?.get_or_init(|| (self.read)(file).map(parse)).as_ref()
     }
 

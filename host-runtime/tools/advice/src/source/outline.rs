@@ -77,6 +77,15 @@ pub fn text_of(tokens: &[Token]) -> String {
 }
 
 impl Outline {
+    /// Only the run shows whether a `do concurrent` is a kernel, as it has no directive.
+    pub fn note_launch(&mut self, line: u32) {
+        let is_concurrent = |lines: &mut Lines| self.is_fortran && *lines.start() == line;
+        for lines in self.loops.extract_if(.., is_concurrent) {
+            self.directives.push(line..=line);
+            self.kernels.push(lines);
+        }
+    }
+
     pub fn text(&self, position: usize) -> &str {
         self.tokens.get(position).map_or("", |token| &token.text)
     }

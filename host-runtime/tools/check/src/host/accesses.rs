@@ -256,10 +256,9 @@ impl Checker {
             0 => size_of::<u64>(),
             bytes => bytes as usize,
         };
-        // A short access is about to be made, or to crash, anyway.
         let host = |range: Range<usize>| match is_short {
-            // SAFETY: see above.
             true => {
+                // SAFETY: a short access is about to be made, or to crash, anyway.
                 Some(unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) })
             }
             false => readable(ferry_runtime::plugin::HostAddr(range.start), range.len()),

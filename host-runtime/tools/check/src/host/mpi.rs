@@ -51,8 +51,8 @@ impl Message {
                 )
             })
         });
-        // SAFETY: the caller's promise.
         let count = if self.is_fortran {
+            // SAFETY: the caller's promise.
             unsafe { *(self.count as *const c_int) }
         } else {
             self.count as c_int

@@ -76,7 +76,7 @@ pub fn instrument_host(module: &mut Module<'_>, is_optimised: bool) -> Result<()
         }
     }
     HELPERS.iter().filter_map(|it| module.function(it)).for_each(|it| it.make_local());
-    Ok(module.verify()?)
+    module.verify()
 }
 
 struct Instrumenter<'a, 'm> {

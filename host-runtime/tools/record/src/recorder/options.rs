@@ -102,8 +102,10 @@ impl RecordOptions {
 
     /// Whether this thread has come to its launch through a call on one of the lines.
     pub(super) fn selects_caller(&self) -> bool {
-        let frames =
-            (!self.lines.is_empty()).then(|| CallStack::capture().own_frames()).unwrap_or_default();
+        if self.lines.is_empty() {
+            return false;
+        }
+        let frames = CallStack::capture().own_frames();
         let mut calls = frames.iter().skip(1).filter_map(|it| it.path.as_deref().zip(it.line));
         calls
             .any(|(path, number)| self.lines.iter().any(|it| it.number == number && it.is_in(path)))
