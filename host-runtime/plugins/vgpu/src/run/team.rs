@@ -48,6 +48,11 @@ pub struct Team {
     ready_warps: u64,
     polling: VecDeque<u16>,
     random: Option<Rng>,
+    /// It is the same for all threads, and under a seed they still poll in rounds. Otherwise the lanes of a
+    /// wave would drift apart as they spin, and each would have to wait ever longer for the last.
+    turn_length: i32,
+    /// Under a seed, how many at the front of `polling` have yet to run in this round.
+    left_in_round: usize,
 }
 
 impl Team {
@@ -68,6 +73,7 @@ impl Team {
     pub fn begin(&mut self, seed: Option<u64>) {
         (self.started, self.has_waited) = (0, false);
         self.random = seed.map(Rng::with_seed);
+        (self.turn_length, self.left_in_round) = (self.first_turn_length(), 0);
         if let Some(random) = &mut self.random {
             self.order.sort_unstable_by_key(|thread| thread.index);
             random.shuffle(&mut self.order);
@@ -80,7 +86,13 @@ impl Team {
     }
 
     #[inline]
-    pub fn turn_length(&mut self) -> i32 {
+    pub fn turn_length(&self) -> i32 {
+        self.turn_length
+    }
+
+    /// The length of a thread's first turn.
+    #[inline]
+    pub fn first_turn_length(&mut self) -> i32 {
         self.random.as_mut().map_or(TURN_LENGTH, |random| random.i32(0..3))
     }
 
@@ -297,19 +309,25 @@ impl Team {
 
     #[cold]
     fn next_at_random(&mut self) -> Step {
-        let ready_in = |warp: usize| self.warps[warp].ready;
+        let warps = &self.warps;
+        let ready_in = |warp: usize| warps[warp].ready;
         let ready: usize =
             bits(self.ready_warps).map(|it| ready_in(it).count_ones() as usize).sum();
         let not_polling = ready + self.unstarted().len();
-        let candidates = (not_polling + self.polling.len()).max(1);
-        let choice = self.random.as_mut().map_or(0, |random| random.usize(..candidates));
+        // Pollers get at most half of the turns, or the one that they wait for would hardly move.
+        let candidates = not_polling + self.polling.len().min(not_polling);
+        let mut pick = |count: usize| self.random.as_mut().map_or(0, |it| it.usize(..count.max(1)));
+        let choice = pick(candidates);
         let lanes = |warp| bits(ready_in(warp)).map(move |lane| (warp, lane));
         let chosen = bits(self.ready_warps).flat_map(lanes).nth(choice);
         match chosen {
             Some((warp, lane)) => self.resume_ready(warp, lane),
             None if choice < not_polling => Step::Start,
             None => {
-                let thread = self.polling.swap_remove_front(choice - not_polling);
+                let left =
+                    if self.left_in_round == 0 { self.polling.len() } else { self.left_in_round };
+                let thread = self.polling.swap_remove_front(pick(left));
+                self.left_in_round = left.saturating_sub(1);
                 self.resume_polling(thread)
             }
         }

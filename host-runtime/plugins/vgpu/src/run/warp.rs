@@ -4,6 +4,9 @@
 //! that lock-step hardware would run together: once no lane can go on by itself, those that are
 //! earliest in the program, so that lanes which took a branch catch up with the others.
 
+/// Deep recursion makes a path longer than this, and then it is copied only when it is needed.
+const SHORT_PATH: usize = 16;
+
 /// What lanes do with their values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u32)]
@@ -134,13 +137,17 @@ impl Warp {
 
     /// Notes that `lane` has given way at `path`.
     #[inline(always)]
-    pub fn poll(&mut self, lane: usize, path: impl Iterator<Item = u64>) {
+    pub fn poll(&mut self, lane: usize, mut path: impl Iterator<Item = u64>) {
         self.polling |= 1 << lane;
-        // Deep recursion makes a path long. An empty one counts as earliest, so lanes that come to
-        // converge later wait until this one has polled again.
-        self.paths[lane].clear();
+        let kept = &mut self.paths[lane];
+        kept.clear();
+        kept.extend(path.by_ref().take(SHORT_PATH));
         if self.converging != 0 {
-            self.paths[lane].extend(path);
+            kept.extend(path);
+        } else if path.next().is_some() {
+            // An empty path counts as earliest, so lanes that come to converge later wait until this
+            // one has polled again.
+            kept.clear();
         }
     }
 

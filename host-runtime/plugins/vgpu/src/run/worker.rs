@@ -169,7 +169,7 @@ impl Worker {
             (&mut self.processor.registers, self.team.unstarted().as_ptr_range());
         (registers.first_thread, registers.last_thread) =
             (threads.start as usize, threads.end as usize);
-        registers.polls = self.team.turn_length();
+        registers.polls = self.team.first_turn_length();
         registers.iterations = registers.polls;
         self.fresh = true;
     }
