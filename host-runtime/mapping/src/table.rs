@@ -5,7 +5,9 @@
 //! that work on different memory rarely take the same one.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::{array, iter};
 
 use ferry_plugin::{DeviceAddr, HostAddr};
@@ -24,6 +26,9 @@ pub struct Table {
     shards: Box<[Shard; SHARDS]>,
     /// The first address and the base of each mapping whose base lies outside it.
     outlying_bases: Mutex<BTreeMap<HostAddr, HostAddr>>,
+    /// The mappings whose device address the host has been given, and their sizes.
+    lent: Mutex<BTreeMap<DeviceAddr, (usize, Weak<Mapping>)>>,
+    has_lent: AtomicBool,
 }
 
 /// Aligned so that no two locks share a cache line, nor the line prefetched with it.
@@ -68,12 +73,35 @@ impl Default for Table {
     fn default() -> Self {
         Self {
             shards: Box::new(array::from_fn(|_| Shard::default())),
+            lent: Mutex::default(),
+            has_lent: AtomicBool::new(false),
             outlying_bases: Mutex::default(),
         }
     }
 }
 
 impl Table {
+    /// Notes that `use_device_addr` or `use_device_ptr` has given the host the address of `mapping`.
+    pub(crate) fn lend(&self, mapping: &Arc<Mapping>) {
+        self.has_lent.store(true, Relaxed);
+        let mut lent = lock(&self.lent);
+        let entry = (mapping.host.bytes(), Arc::downgrade(mapping));
+        if lent.insert(mapping.device, entry).is_none() && lent.len().is_power_of_two() {
+            lent.retain(|_, it| it.1.strong_count() != 0);
+        }
+    }
+
+    /// Whether `range`, which the program takes for the host's, lies in the device memory of such a mapping.
+    #[inline]
+    pub(crate) fn is_lent(&self, range: HostRange) -> bool {
+        let begin = DeviceAddr::shared(range.begin);
+        self.has_lent.load(Relaxed) && {
+            let lent = lock(&self.lent);
+            let live = lent.range(..=begin).rfind(|(_, (_, mapping))| mapping.strong_count() != 0);
+            live.is_some_and(|(first, (bytes, _))| begin.0 - first.0 < *bytes as u64)
+        }
+    }
+
     #[inline]
     fn listing(&self, shard: usize) -> MutexGuard<'_, Contents> {
         lock(&self.shards[shard].0)

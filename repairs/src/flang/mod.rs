@@ -7,6 +7,7 @@ mod component_bounds;
 mod component_sections;
 mod concurrent;
 mod critical;
+mod device_descriptors;
 pub mod fir;
 mod hidden_regions;
 pub mod ieee_module;
@@ -50,6 +51,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     // After all that read mappings, as they cannot follow new code.
     &common_blocks::REPAIR,
     &component_sections::REPAIR,
+    &device_descriptors::REPAIR,
     // After every kernel has its final mode.
     &workers::REPAIR,
     &hidden_regions::REPAIR,

@@ -61,6 +61,7 @@ needed! {
     odd_reductions: "repairs/odd_reductions::amdgpu-O2",
     simd_arrays: "repairs/simd_arrays::amdgpu-O2",
     implicit_structures: "fortran/implicit_structure::amdgpu-O2",
+    device_descriptors: "fortran/device_addresses::amdgpu-O2",
     allocated_locals: "repairs/allocated_locals::amdgpu-O2",
 }
 

@@ -131,6 +131,10 @@ impl Region<'_> {
             backend.notify(|| MappingEvent::Shared(item));
             return Ok(true);
         }
+        // Inside `use_device_addr`, a kernel that lacks `has_device_addr` would map the device's own memory.
+        if item.kind.contains(MapType::IMPLICIT) && self.table.is_lent(item.range) {
+            return Ok(true);
+        }
         self.allow_absence(item, Clause::Map, None)?;
         if item.range.is_empty() {
             backend.notify(|| MappingEvent::Absent(item));

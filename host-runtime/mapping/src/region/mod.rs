@@ -80,14 +80,18 @@ impl<'t> Region<'t> {
     #[inline]
     pub fn device_base<B: Backend>(&mut self, index: usize, backend: &B) -> DeviceAddr {
         let item = resolved(&self.items[index], backend);
-        if let Some(mapping) = &self.slots[index].mapping {
-            return mapping.translate(item.base);
+        let mapping = match &self.slots[index].mapping {
+            Some(mapping) => mapping,
+            None => match self.find(item.range) {
+                Some(mapping) => self.also_held.push_mut(mapping),
+                None if item.kind.contains(MapType::NULL_IF_ABSENT) => return DeviceAddr::NULL,
+                None => return DeviceAddr::shared(item.base),
+            },
+        };
+        if item.kind.contains(MapType::RETURN_PARAMETER) {
+            self.table.lend(mapping);
         }
-        match self.look_up(item.range) {
-            Some(mapping) => mapping.translate(item.base),
-            None if item.kind.contains(MapType::NULL_IF_ABSENT) => DeviceAddr::NULL,
-            None => DeviceAddr::shared(item.base),
-        }
+        mapping.translate(item.base)
     }
 
     /// The mapping that `range` overlaps or points into, kept until [`Region::finish`].

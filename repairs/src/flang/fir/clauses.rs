@@ -15,6 +15,8 @@ pub enum Clause {
     /// Values that the host works out for a kernel, such as the bounds of its loop.
     HostValues,
     Map,
+    /// `use_device_addr`.
+    DeviceAddress,
     Private,
     Reduction,
     Chunk,
@@ -45,7 +47,7 @@ impl Operation {
             ("map.info", Clause::Bounds) | ("target_update", Clause::Map) => 3,
             ("target_enter_data" | "target_exit_data", Clause::Map) => 3,
             ("target_data", Clause::Map) => 2,
-            ("sections", Clause::Reduction) => 3,
+            ("sections", Clause::Reduction) | ("target_data", Clause::DeviceAddress) => 3,
             ("parallel" | "wsloop", Clause::Private) => 4,
             ("parallel" | "wsloop", Clause::Reduction) | ("target", Clause::HostValues) => 5,
             ("teams" | "simd", Clause::Reduction) | ("wsloop", Clause::Chunk) => 6,
@@ -79,6 +81,7 @@ impl Operation {
         let later: &[Clause] = match clause {
             // Only `has_device_addr` comes before them.
             Clause::HostValues => return self.sizes()[4],
+            Clause::DeviceAddress => return 0,
             Clause::Map => &[Clause::Map, Clause::Private],
             _ => &[clause],
         };
@@ -128,6 +131,24 @@ impl Operation {
             self.regions[0][0].arguments.insert(at, argument);
         }
         self.add_operand(Clause::Map, mapping, ty);
+    }
+
+    /// Puts `value` in the place of `item`. Returns the region's name for it, and the type that the old one had there.
+    pub fn replace_item(
+        &mut self,
+        clause: Clause,
+        item: &Item,
+        value: &str,
+        ty: &str,
+    ) -> (String, String) {
+        let (operand, argument) =
+            (self.range(clause).start + item.index, self.first_argument(clause) + item.index);
+        self.operands[operand] = value.into();
+        self.edit_operand_types(|all| all[operand] = ty.into());
+        let new = (format!("{value}.inside"), format!("{ty} {}", self.location()));
+        let (_, old_type) =
+            std::mem::replace(&mut self.regions[0][0].arguments[argument], new.clone());
+        (new.0, old_type)
     }
 
     /// Takes an operand out of a clause that gives the region no argument.

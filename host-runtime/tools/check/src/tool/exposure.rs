@@ -85,18 +85,10 @@ impl Checker {
 
     fn expose_mapping(&mut self, address: usize) {
         let Some(block) = self.memory.find(address) else { return };
-        let (extent, is_descriptor) =
-            (block.subject.extent.clone(), block.mirrors.iter().any(|it| it.is_descriptor));
         if block.subject.storage != Storage::Mapped {
             return;
         }
-        // The host reads the device's copy of a descriptor, to find the data.
-        if is_descriptor {
-            let targets = block.mirrors.iter().flat_map(|it| &it.attachments);
-            return Vec::from_iter(targets.map(|it| it.target))
-                .into_iter()
-                .for_each(|it| self.expose_mapping(it));
-        }
+        let extent = block.subject.extent.clone();
         if is_mpi_loaded() {
             // It may be about to send or to receive any of it.
             shadow::update(
