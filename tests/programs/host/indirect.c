@@ -14,6 +14,7 @@
 // DEVICES: gpu
 // ARGS: in_data
 // ENV: FERRY_CHECK=1
+// STDERR: \Aferry: the host's own reads and writes were not checked.*\n\z
 #include "support/host.h"
 
 typedef int Function(int);

@@ -58,14 +58,23 @@ fn switch_doacross(is_on: bool) {
     Icvs::update(|icvs| icvs.switch(Icvs::DOACROSS, is_on));
 }
 
+/// To tools, the ordered parts of a loop are as if under one lock. A nested loop, which one thread
+/// runs, orders nothing for the rest of the team.
+#[inline(always)]
+fn mark_turn(mark: Mark) {
+    if Width::current() != Width::ONE {
+        arch::mark(mark, 0);
+    }
+}
+
 // A loop with `ordered` or `ordered(n)` runs its chunks one after another, so each iteration finds
-// all earlier ones finished. To tools, the ordered parts are as if under one lock.
+// all earlier ones finished.
 forward! {
-    fn __kmpc_ordered(_: Location, _: i32) = arch::mark(Mark::Locked, 0);
-    fn __kmpc_end_ordered(_: Location, _: i32) = arch::mark(Mark::Unlocking, 0);
+    fn __kmpc_ordered(_: Location, _: i32) = mark_turn(Mark::Locked);
+    fn __kmpc_end_ordered(_: Location, _: i32) = mark_turn(Mark::Unlocking);
     fn __kmpc_doacross_init(_: Location, _: i32, _dimensions: i32, _bounds: *const i64) =
         switch_doacross(true);
-    fn __kmpc_doacross_wait(_: Location, _: i32, _iteration: *const i64) = arch::mark(Mark::Locked, 0);
-    fn __kmpc_doacross_post(_: Location, _: i32, _iteration: *const i64) = arch::mark(Mark::Unlocking, 0);
+    fn __kmpc_doacross_wait(_: Location, _: i32, _iteration: *const i64) = mark_turn(Mark::Locked);
+    fn __kmpc_doacross_post(_: Location, _: i32, _iteration: *const i64) = mark_turn(Mark::Unlocking);
     fn __kmpc_doacross_fini(_: Location, _: i32) = switch_doacross(false);
 }

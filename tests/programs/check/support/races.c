@@ -169,6 +169,22 @@ static void in_order(int bug) {
   }
 }
 
+// The ordered part of a nested loop orders that loop alone.
+static void in_nested_order(int bug) {
+  int total = 0, a[N] = {0};
+#pragma omp target parallel for map(total, a)
+  for (int i = 0; i < N; i++) {
+#pragma omp parallel for ordered
+    for (int j = 0; j < 2; j++) {
+#pragma omp ordered
+      if (bug)
+        total += j + i; // FINDS[all]: data-race total
+      else
+        a[i] += j;
+    }
+  }
+}
+
 static void between_tasks(int bug) {
   int x[3] = {0}, y[1] = {0};
 #pragma omp target map(x, y)
@@ -309,7 +325,7 @@ static void spin_in_a_wave(int bug) {
 MAIN({"all", missing_reduction}, {"all", missing_private}, {"all", histogram},
      {"all", dependent_iterations}, {"all", neighbouring_bytes}, {"all", missing_barrier},
      {"all", nowait_before_dynamic}, {"all", critical_between_teams}, {"all", handed_over},
-     {"all", in_order}, {"all", between_tasks}, {"all", on_the_heap},
+     {"all", in_order}, {"all", in_nested_order}, {"all", between_tasks}, {"all", on_the_heap},
      {"all", speculated}, {"all", same_value}, {"all", unset_shared}, {"all", unset_local},
      {"all", short_dynamic_loop}, {"all", lock_step}, {"wave", lock_in_a_wave},
      {"wave", diverged_in_a_wave}, {"wave", spin_in_a_wave}, {"wave", atomic_of_one_team})
