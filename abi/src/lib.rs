@@ -7,6 +7,7 @@
 
 pub mod environment;
 pub mod extension;
+pub mod kernel_language;
 pub mod launch;
 pub mod map_type;
 pub mod registration;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use ferry_toolchain::{
     COMPILERS, FLANG, KERNEL_REPLAY, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER, SONAME, llvm,
 };
+use object::{Object, ObjectSymbol};
 
 use crate::{
     BUNDLE_VARIABLE, Fingerprint, Prefix, Profile, Run, Workspace, files, shell_line, status,
@@ -60,11 +61,31 @@ fn link(workspace: &Workspace, profile: Profile, prefix: &Prefix) -> Result<()> 
     let library = prefix.host_library();
     let mut inputs = Fingerprint::default();
     inputs.metadata(&archive)?.content(&version_script)?.text(shell_line(&cc)).text(&library);
-    inputs.refresh(&workspace.target().join("stamps/libomptarget"), &[&library], || {
+    let outputs: [&Path; 2] = [&library, &prefix.cudart_library()];
+    inputs.refresh(&workspace.target().join("stamps/libomptarget"), &outputs, || {
         status("Linking", library.display());
-        files::replace(&library, |draft| cc.arg("-o").arg(draft).run())
+        files::replace(&library, |draft| cc.arg("-o").arg(draft).run())?;
+        link_cudart(workspace, prefix)
     })?;
     files::symlink(Path::new(SONAME), &prefix.lib().join("libomptarget.so"))
+}
+
+/// Links a library in which each function of CUDA and HIP jumps to its export in the host runtime.
+///
+/// It has no `SONAME`, so a program that is linked with its path finds it with no `rpath`.
+fn link_cudart(workspace: &Workspace, prefix: &Prefix) -> Result<()> {
+    const EXPORT: &str = "__ferry_cudart_";
+    let bytes = std::fs::read(prefix.host_library())?;
+    let runtime = object::File::parse(&*bytes)?;
+    let names = runtime.dynamic_symbols().filter_map(|it| it.name().ok()?.strip_prefix(EXPORT));
+    let jump =
+        |name| format!(".globl {name}\n.type {name},@function\n{name}: jmp {EXPORT}{name}@PLT\n");
+    let source = workspace.target().join("stamps/cudart.s");
+    files::write(&source, String::from_iter(names.map(jump)))?;
+    let mut cc = Command::new(llvm::tool("clang")?);
+    cc.args(["-shared", "-nostdlib", "-fuse-ld=lld", "-Wl,-z,defs,-z,noexecstack,-rpath,$ORIGIN"]);
+    cc.arg(source).arg(prefix.host_library());
+    files::replace(&prefix.cudart_library(), |draft| cc.arg("-o").arg(draft).run())
 }
 
 fn link_command(archive: &Path, version_script: &Path, profile: Profile) -> Result<Command> {

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::builder::{PathBufValueParser, TypedValueParser, ValueParser};
 use clap::{Arg, CommandFactory, FromArgMatches, Parser};
-use compile::Language;
+use compile::{Dialect, Language};
 
 /// Compiles OpenMP offload programs, runs them on Ferry, and explains what they do.
 #[derive(Parser)]
@@ -42,6 +42,14 @@ enum Cli {
     /// Compile Fortran with flang and the flags for offloading; usable as FC
     #[command(after_help = compile::help("fortran -O2 solver.f90 -o solver"))]
     Fortran(compile::Options),
+    /// Compile CUDA with clang, given the options of NVIDIA's compiler; usable as NVCC
+    #[command(after_help = "Example:\n  ferry nvcc -O2 -g -arch=sm_90 saxpy.cu -o saxpy")]
+    Nvcc(compile::Options),
+    /// Compile HIP with clang, given the options of AMD's compiler; usable as HIPCC
+    #[command(
+        after_help = "Example:\n  ferry hipcc -O2 -g --offload-arch=gfx90a saxpy.hip -o saxpy"
+    )]
+    Hipcc(compile::Options),
     /// Build a crate of GPU kernels written in Rust
     Rust(compile::rust::Options),
     /// Print the flags that `ferry cc` adds, for build systems that call clang themselves
@@ -85,6 +93,8 @@ fn execute(command: Cli) -> Result<ExitCode> {
         Cli::Cc(options) => compile::compile(Language::C, options),
         Cli::Cxx(options) => compile::compile(Language::Cxx, options),
         Cli::Fortran(options) => compile::compile(Language::Fortran, options),
+        Cli::Nvcc(options) => compile::compile_as_vendor(Dialect::Cuda, options),
+        Cli::Hipcc(options) => compile::compile_as_vendor(Dialect::Hip, options),
         Cli::Rust(options) => compile::rust::build(&options),
         Cli::Flags(options) => compile::print_flags(options),
         Cli::Devices(options) => Ok(devices::list(&options)),

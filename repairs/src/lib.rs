@@ -41,6 +41,8 @@ enum Step {
     Fir(fn(&mut flang::fir::Module) -> Result<(), Refusal>),
     /// Changes a source's device code, before it is optimised.
     Compile(fn(&Module<'_>) -> Result<(), Refusal>),
+    /// The same, for a CUDA or HIP source.
+    Kernels(fn(&Module<'_>)),
     /// Marks a function of the device runtime in which threads wait for each other, so that the
     /// optimiser does not give it one call in each arm of a branch.
     Convergent(&'static str),
@@ -149,6 +151,15 @@ pub fn at_compile(module: &Module<'_>) -> Result<(), Refusal> {
         }
         _ => Ok(()),
     })
+}
+
+/// The same, for a CUDA or HIP source.
+pub fn in_kernels(module: &Module<'_>) {
+    for step in steps_for(Compiler::all_in(module)) {
+        if let Step::Kernels(repair) = step {
+            repair(module);
+        }
+    }
 }
 
 /// Repairs a linked image.

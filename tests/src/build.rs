@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ferry_builder::{Fingerprint, files};
+use ferry_setup::vendor;
 use ferry_toolchain::llvm;
 
 use crate::{Binary, Device, Finish, cache_folder, command, ferry, prefix, programs_folder};
@@ -79,7 +80,20 @@ impl Build {
 
     /// The subcommand of `ferry` that compiles it.
     pub fn compiler(&self) -> &'static str {
-        compiler_for(&self.sources[0]).unwrap_or("cc")
+        self.compiler_of(&self.sources[0])
+    }
+
+    /// A `.cu` file is also built as HIP.
+    fn compiler_of(&self, source: &Path) -> &'static str {
+        match compiler_for(source) {
+            Some("nvcc") if self.device == Device::Amdgpu => "hipcc",
+            other => other.unwrap_or("cc"),
+        }
+    }
+
+    /// Whether it has CUDA or HIP sources, and so needs the vendors' headers.
+    pub fn has_kernel_language(&self) -> bool {
+        self.sources.iter().any(|it| compiler_for(it) == Some("nvcc"))
     }
 
     fn all_flags(&self) -> Vec<String> {
@@ -92,8 +106,20 @@ impl Build {
 
     fn link(&self, sources: &[PathBuf], last_flags: &[&str], output: &Path) -> Result<()> {
         let folder = output.parent().unwrap_or(output);
-        let mut compiler = ferry(compiler_for(&sources[0]).unwrap_or("cc"));
-        compiler.current_dir(folder).args(sources).arg("-I").arg(programs_folder().join("include"));
+        let mut compiler = ferry(self.compiler_of(&sources[0]));
+        compiler.current_dir(folder).arg("-I").arg(programs_folder().join("include"));
+        for source in sources {
+            let is_hip = self.compiler_of(source) == "hipcc";
+            compiler.args(["-x", "hip"].iter().filter(|_| is_hip)).arg(source);
+            compiler.args(["-x", "none"].iter().filter(|_| is_hip));
+        }
+        if self.has_kernel_language() {
+            if self.device == Device::Amdgpu { vendor::hip() } else { vendor::cuda() }?;
+            compiler.arg("-Wl,--wrap=cudaLaunchKernel,--wrap=hipLaunchKernel");
+            // `nvcc` has an option of its own for that.
+            compiler
+                .args((self.compiler() == "nvcc" && self.optimisation == "-O0").then_some("-G"));
+        }
         compiler.args(self.all_flags().iter().filter(|flag| !flag.starts_with("-l")));
         compiler.env("FERRY_SKIP_REPAIRS", &self.skipped_repairs);
         compiler.arg(witness()?).args(["-Wl,--wrap=__tgt_target_kernel", "-Wl,-rpath,$ORIGIN"]);
@@ -107,6 +133,7 @@ pub(crate) fn compiler_for(source: &Path) -> Option<&'static str> {
     match source.extension()?.to_str()? {
         "c" => Some("cc"),
         "cpp" => Some("c++"),
+        "cu" => Some("nvcc"),
         "f90" | "F90" => Some("fortran"),
         _ => None,
     }

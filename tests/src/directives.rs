@@ -49,8 +49,12 @@ fn directive(line: &str) -> Option<(&str, &str)> {
 impl Section {
     fn new(source: &Path) -> Self {
         let build = Build::new(source, Device::Host);
-        // For a CPU, flang calls a device runtime that does not exist.
-        let devices = if build.compiler() == "fortran" { &Device::GPUS[..] } else { &Device::ALL };
+        // For a CPU, flang calls a device runtime that does not exist, and CUDA has no code.
+        let devices = if ["fortran", "nvcc"].contains(&build.compiler()) {
+            &Device::GPUS[..]
+        } else {
+            &Device::ALL
+        };
         Self {
             run: String::new(),
             devices: devices.to_vec(),

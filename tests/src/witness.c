@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-int __real___tgt_target_kernel(void *where, int64_t device, int32_t teams, int32_t threads,
-                               void *key, void *arguments);
+// A program has only those of its own languages.
+__attribute__((weak)) int __real___tgt_target_kernel(void *where, int64_t device, int32_t teams,
+                                                     int32_t threads, void *key, void *arguments);
 
 static void note(char event) {
   static atomic_bool noted[128];
@@ -27,3 +28,21 @@ __wrap___tgt_target_kernel(void *where, int64_t device, int32_t teams, int32_t t
   note(refused ? 'f' : 'r');
   return refused;
 }
+
+typedef struct {
+  unsigned x, y, z;
+} Extents;
+
+#define WRAP(name)                                                                                 \
+  __attribute__((weak)) int __real_##name(void *, Extents, Extents, void **, size_t, void *);      \
+  __attribute__((visibility("hidden"))) int __wrap_##name(                                         \
+      void *key, Extents grid, Extents block, void **arguments, size_t shared, void *stream) {     \
+    note('t');                                                                                     \
+    int status = __real_##name(key, grid, block, arguments, shared, stream);                       \
+    if (status == 0)                                                                               \
+      note('r');                                                                                   \
+    return status;                                                                                 \
+  }
+
+WRAP(cudaLaunchKernel)
+WRAP(hipLaunchKernel)

@@ -22,7 +22,8 @@ const FOR_EVERY_TARGET: [&str; 3] = ["hardware/", "cases/kernels::", "host/bare:
 
 const RUN_AHEAD_OF_TIME: [&str; 1] = ["hardware/"];
 
-const RUN_ON_STAND_IN: [&str; 3] = ["hardware/", "host/deferred::", "host/routines::"];
+const RUN_ON_STAND_IN: [&str; 4] =
+    ["hardware/", "host/deferred::", "host/routines::", "cuda/kernels"];
 
 const HSA: StandIn = StandIn {
     library: "libhsa-runtime64.so.1",

@@ -37,7 +37,9 @@ const RUN_AHEAD_OF_TIME: [&str; 3] =
 
 /// Only a driver runs work asynchronously, hides device memory and shuts down at exit. So these
 /// try paths of the host runtime that no other device does.
-const RUN_ON_STAND_IN: [&str; 6] = [
+const RUN_ON_STAND_IN: [&str; 8] = [
+    "cuda/runtime::",
+    "cuda/with_openmp::",
     "hardware/",
     "host/deferred::",
     "host/lifetime::nvptx-O2::exit-w",

@@ -14,6 +14,12 @@ fn main() -> Result<ExitCode> {
     let mut cases = ferry_tests::cases()?;
     // Those need a driver, and the suite `amd_and_intel` has its stand-in.
     cases.retain(|case| case.build.device != Device::Spirv);
+    for case in cases
+        .iter_mut()
+        .filter(|it| it.build.has_kernel_language() && ferry_tests::lacks_vendor_tools())
+    {
+        case.skip = Some("CUDA's headers need a conda client".into());
+    }
     let seeded = (1..=seeds).flat_map(|seed| cases.iter().filter_map(move |it| it.with_seed(seed)));
     let seeded: Vec<_> = seeded.collect();
     let checks = env::var("FERRY_TEST_CHECKED").is_ok_and(|it| it == "true");

@@ -1,4 +1,4 @@
-//! NVIDIA's toolkit: `ptxas` and `nvlink` for native code, and libdevice for maths.
+//! NVIDIA's toolkit: `ptxas` and `nvlink` for native code, libdevice for maths, and CUDA's headers.
 
 use std::path::{Path, PathBuf};
 
@@ -35,6 +35,14 @@ pub fn toolkit() -> Result<PathBuf, Missing> {
 /// The path of libdevice, the bitcode of NVIDIA's maths functions.
 pub fn libdevice() -> Result<PathBuf, Missing> {
     Ok(root_with(&[LIBDEVICE])?.join(LIBDEVICE))
+}
+
+/// The folder of the headers of CUDA C++.
+pub fn headers() -> Result<PathBuf, Missing> {
+    let files =
+        ["include/cuda_runtime.h", "include/crt/host_config.h", "include/curand_mtgp32_kernel.h"];
+    let folder = root_with(&files)?.join("include");
+    Ok(folder.canonicalize().unwrap_or(folder))
 }
 
 /// The first toolkit that has all `files`. A chosen one is the only one, so versions never mix.

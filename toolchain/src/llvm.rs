@@ -60,6 +60,16 @@ pub fn c_header() -> Result<PathBuf, Missing> {
     find(&["include"], "llvm-c/Core.h", format!("llvm-{MAJOR_VERSION}-dev"))
 }
 
+/// The folder of clang's own headers for CUDA, which stand in for some of the C++ library's.
+pub fn cuda_wrappers() -> Result<PathBuf, Missing> {
+    let folders = ["lib", "lib64"].map(|lib| format!("{lib}/clang/{MAJOR_VERSION}/include"));
+    find(
+        &[&folders[0], &folders[1]],
+        "cuda_wrappers",
+        format!("libclang-common-{MAJOR_VERSION}-dev"),
+    )
+}
+
 /// The path of libomp, the OpenMP runtime for the host's own threads.
 pub fn libomp() -> Result<PathBuf, Missing> {
     find(RUNTIME_FOLDERS, "libomp.so", format!("libomp-{MAJOR_VERSION}-dev"))

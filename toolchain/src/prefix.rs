@@ -1,11 +1,11 @@
 //! The layout of a Ferry installation. It holds no absolute path, so it can be moved.
 //!
 //! ```text
-//! bin/ferry, bin/ferry-cc, bin/ferry-c++, bin/ferry-fortran
+//! bin/ferry, bin/ferry-cc, bin/ferry-c++, bin/ferry-fortran, bin/ferry-nvcc, bin/ferry-hipcc
 //! bin/llvm-omp-kernel-replay
-//! include/ferry.h
+//! include/ferry.h, include/ferry/
 //! lib/cmake/Ferry/, lib/pkgconfig/ferry.pc, lib/ferry/*.rsp
-//! lib/libomptarget.so.22.1, lib/libomptarget.so
+//! lib/libomptarget.so.22.1, lib/libomptarget.so, lib/libferry-cudart.so
 //! lib/libomptarget-nvptx.bc
 //! lib/<triple>/libompdevice.a
 //! libexec/ferry/clang-nvlink-wrapper, ld.lld
@@ -36,7 +36,7 @@ pub const NVIDIA_ASSEMBLER: &str = "ptxas";
 pub const SONAME: &str = "libomptarget.so.22.1";
 
 /// The subcommands that drive a compiler. Each is also installed as `ferry-<name>`.
-pub const COMPILERS: [&str; 3] = ["cc", "c++", "fortran"];
+pub const COMPILERS: [&str; 5] = ["cc", "c++", "fortran", "nvcc", "hipcc"];
 
 /// The name of LLVM's tool, under which `ferry replay` is also installed.
 pub const KERNEL_REPLAY: &str = "llvm-omp-kernel-replay";
@@ -103,6 +103,11 @@ impl Prefix {
     /// The host runtime.
     pub fn host_library(&self) -> PathBuf {
         self.lib().join(SONAME)
+    }
+
+    /// The library with the names of CUDA's and HIP's functions.
+    pub fn cudart_library(&self) -> PathBuf {
+        self.lib().join("libferry-cudart.so")
     }
 
     /// The device runtime for a triple such as `nvptx64-nvidia-cuda`, as the device link takes it.

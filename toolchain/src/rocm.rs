@@ -39,3 +39,19 @@ pub fn device_libraries() -> Result<PathBuf, Missing> {
         .find(|folder| folder.join("ocml.bc").exists())
         .ok_or(Missing)
 }
+
+/// HIP's headers are not installed.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot find `hip/hip_runtime.h`\n\
+     help: install libamdhip64-dev, or set {ROOT_VARIABLE} to ROCm's folder; in Ferry's source tree, \
+     `cargo xtask setup hip` installs it"
+)]
+pub struct MissingHip;
+
+/// The folder that holds `hip/hip_runtime.h`.
+pub fn hip_headers() -> Result<PathBuf, MissingHip> {
+    let system = read_path(ROOT_VARIABLE).is_none().then(|| "/usr".into());
+    let mut folders = [root()].into_iter().chain(system).map(|it: PathBuf| it.join("include"));
+    folders.find(|it| it.join("hip/hip_runtime.h").exists()).ok_or(MissingHip)
+}

@@ -67,6 +67,7 @@ pub struct GeneratedOptions {
 pub fn install_packages() -> Result<()> {
     apt::install(&[setup::BUILD_NEEDS, TEST_NEEDS].concat())?;
     vendor::level_zero()?;
+    vendor::hip()?;
     vendor::rocm_runtime()
 }
 

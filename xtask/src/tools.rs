@@ -7,11 +7,13 @@ use ferry_setup::vendor;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Tools {
-    /// ptxas, nvlink and libdevice
+    /// ptxas, nvlink, libdevice and CUDA's headers
     Cuda,
     /// ROCm's maths library, and the HSA headers
     Rocm,
-    /// Both of those, and the packages that the tests need
+    /// HIP's headers
+    Hip,
+    /// All of those, and the packages that the tests need
     Tests,
 }
 
@@ -20,6 +22,7 @@ impl Tools {
         let folder = match self {
             Self::Cuda => vendor::cuda()?,
             Self::Rocm => vendor::rocm()?,
+            Self::Hip => vendor::hip()?,
             Self::Tests => {
                 crate::checks::install_packages()?;
                 return [Self::Cuda, Self::Rocm].into_iter().try_for_each(Self::install);

@@ -128,12 +128,13 @@ fn group<'a>(
 }
 
 fn occurrences(finding: &Finding) -> Option<String> {
-    let unit = if finding.kind == Kind::DivergentBarrier { "teams" } else { "times" };
-    let count = (finding.count > 1).then(|| format!("{} {unit}", finding.count));
+    let noun = if finding.language.is_some() { "block" } else { "team" };
+    let unit = if finding.kind == Kind::DivergentBarrier { noun } else { "time" };
+    let count = (finding.count > 1).then(|| format!("{} {unit}s", finding.count));
     let thread = finding
         .team
         .zip(finding.thread)
-        .map(|(team, thread)| format!("in team {team}, thread {thread}"));
+        .map(|(team, thread)| format!("in {noun} {team}, thread {thread}"));
     match (count, thread) {
         (Some(count), Some(thread)) => Some(format!("{count}, first seen {thread}")),
         (count, thread) => count.or(thread),

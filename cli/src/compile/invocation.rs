@@ -46,7 +46,7 @@ pub struct Invocation {
     pub links_statically: bool,
     pub records_command_line: bool,
     pub inputs: Inputs,
-    openmp_disabled: bool,
+    pub openmp_disabled: bool,
     /// The place in `passed_on` of the input that stands for stdin.
     stdin: Option<usize>,
 }

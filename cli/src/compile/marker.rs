@@ -63,18 +63,22 @@ impl Choices {
     }
 }
 
-/// The choices of each object in the file at `path`. A file that cannot be read has none, as the
-/// linker is about to complain of it.
+/// The choices of each object in the file at `path`.
 pub fn read_file(path: &Path) -> Vec<Choices> {
+    contents(path).iter().flat_map(|bytes| markers(bytes)).collect()
+}
+
+/// The bytes of a file, or of each member of a thin archive. A file that cannot be read has none, as
+/// the linker is about to complain of it.
+pub fn contents(path: &Path) -> Vec<Mmap> {
     let Some(bytes) = map(path) else { return Vec::new() };
     match ArchiveFile::parse(&*bytes) {
         Ok(archive) if archive.is_thin() => {
             let names = archive.members().map_while(Result::ok).map(|member| member.name());
             let folder = path.parent().unwrap_or(path);
-            let members = names.filter_map(|name| map(&folder.join(OsStr::from_bytes(name))));
-            members.flat_map(|member| Vec::from_iter(markers(&member))).collect()
+            names.filter_map(|name| map(&folder.join(OsStr::from_bytes(name)))).collect()
         }
-        _ => markers(&bytes).collect(),
+        _ => vec![bytes],
     }
 }
 

@@ -3,13 +3,14 @@
 //! [`invocation`] reads the user's command line, [`marker`] carries its choices from each object to
 //! the link, [`reconcile`] makes one set of them there, and [`flags`] turns that into what the driver
 //! needs. [`ccache`], [`host_only`], [`link_log`] and [`probe`] each meet a habit of build systems.
-//! The driver in turn starts Ferry for the steps in [`wrappers`].
+//! The driver in turn starts Ferry for the steps in [`wrappers`]. CUDA and HIP sources go to [`kernels`].
 
 mod ccache;
 mod flags;
 mod host_only;
 mod inputs;
 mod invocation;
+mod kernels;
 mod link_log;
 mod marker;
 mod pipeline;
@@ -25,12 +26,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 use ferry_repairs::{Compiler, FrontEnd};
 use ferry_toolchain::{llvm, shell_words, user_data};
 use flags::Flags;
 use invocation::Invocation;
+pub use kernels::Dialect;
+use kernels::{hipcc, linking, nvcc};
 use marker::Choices;
 use tempfile::TempDir;
 
@@ -104,21 +107,37 @@ Example:
 
 /// Runs the compiler, and ends as it did.
 pub fn compile(language: Language, options: Options) -> Result<ExitCode> {
-    let (expanded, scratch) = (response::expand(&options.arguments)?, scratch_folder()?);
+    drive(language, &options.arguments, |driver, words| driver.build(words, None))
+}
+
+/// The same, for the options of a vendor's compiler.
+pub fn compile_as_vendor(dialect: Dialect, options: Options) -> Result<ExitCode> {
+    drive(Language::Cxx, &options.arguments, |driver, words| {
+        let translated = match dialect {
+            Dialect::Cuda => nvcc::translate(words)?,
+            Dialect::Hip => Some(hipcc::translate(words)?),
+        };
+        let Some(translated) = translated else { return Ok(()) };
+        driver.build([vec!["-fno-openmp".into()], translated].concat(), Some(dialect))
+    })
+}
+
+fn drive(
+    language: Language,
+    arguments: &[OsString],
+    build: impl FnOnce(&Driver<'_>, Vec<OsString>) -> Result<()>,
+) -> Result<ExitCode> {
+    let (expanded, scratch) = (response::expand(arguments)?, scratch_folder()?);
     let driver = Driver {
         language,
         program: llvm::tool(language.driver())?,
         scratch: scratch.path(),
-        uses_response_file: expanded != options.arguments,
+        uses_response_file: expanded != arguments,
     };
-    let invocation = Invocation::parse(expanded)?;
-    let status = match invocation.offloads() {
-        true => driver.offload(invocation)?,
-        false => child::run(&mut driver.command(&invocation.passed_on)?)?,
-    };
+    let outcome = build(&driver, expanded);
     // We may be about to die of the compiler's signal.
     drop(scratch);
-    Ok(child::pass_on(status))
+    wrappers::exit_code(outcome)
 }
 
 fn scratch_folder() -> Result<TempDir> {
@@ -126,7 +145,7 @@ fn scratch_folder() -> Result<TempDir> {
 }
 
 /// The stock compiler.
-struct Driver<'a> {
+pub struct Driver<'a> {
     language: Language,
     program: PathBuf,
     scratch: &'a Path,
@@ -142,6 +161,41 @@ impl Driver<'_> {
             false => command.args(arguments),
         };
         Ok(command)
+    }
+
+    /// `vendor` says whose compiler this stands in for, if any.
+    fn build(&self, mut words: Vec<OsString>, vendor: Option<Dialect>) -> Result<()> {
+        let links_devices = words.extract_if(.., |it| it == nvcc::DEVICE_LINK).count() != 0;
+        let Some(mut words) = kernels::compile_sources(self, words)? else { return Ok(()) };
+        words.splice(..0, vendor.map(Dialect::host_flags).transpose()?.into_iter().flatten());
+        let mut invocation = Invocation::parse(words)?;
+        if links_devices {
+            let named = invocation.passed_on.array_windows().find(|[option, _]| option == "-o");
+            return linking::link_devices(
+                &invocation,
+                named.map_or("a_dlink.o".as_ref(), |it| it[1].as_ref()),
+            );
+        }
+        let links = invocation.links && !invocation.inputs.is_empty();
+        let objects = if links { invocation.inputs.objects() } else { Vec::new() };
+        let needs_runtime = links && vendor.is_some() || linking::has_kernels(&objects);
+        if needs_runtime {
+            linking::prepare(&mut invocation, self.scratch)?;
+        }
+        // A vendor's compiler offloads no OpenMP, but may link what has been.
+        if vendor.is_some() {
+            invocation.openmp_disabled = objects.iter().all(|it| marker::read_file(it).is_empty());
+            invocation.passed_on.retain(|it| invocation.openmp_disabled || it != "-fno-openmp");
+        }
+        let status = match invocation.offloads() {
+            true => self.offload(invocation)?,
+            false => child::run(&mut self.command(&invocation.passed_on)?)?,
+        };
+        if needs_runtime && !status.success() {
+            linking::explain_failure(&objects)?;
+        }
+        ensure!(status.success(), wrappers::ToolFailed(status));
+        Ok(())
     }
 
     fn offload(&self, mut invocation: Invocation) -> Result<ExitStatus> {

@@ -167,6 +167,13 @@ pub fn model(gpu: &str) -> &str {
     gpu.split_once(':').map_or(gpu, |(model, _)| model)
 }
 
+/// Orders one vendor's GPUs from the newest to the oldest.
+pub fn age(gpu: &str) -> impl Ord + use<> {
+    let model = model(gpu);
+    let number = if model.starts_with("sm_") { model.trim_end_matches(['a', 'f']) } else { model };
+    std::cmp::Reverse((number.len(), model.to_owned()))
+}
+
 fn split(list: &str) -> impl Iterator<Item = String> {
     list.split([',', ';', ' ']).filter(|name| !name.is_empty()).map(str::to_ascii_lowercase)
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use ferry_plugin::DeviceInfo;
+use ferry_plugin::{DeviceInfo, DeviceOptions, Limit};
 
 use crate::memory::{Ledger, Pins, Pool};
 use crate::selection::Candidate;
@@ -36,6 +36,7 @@ pub(crate) fn add(candidate: Candidate) -> Result<&'static Device> {
 pub struct Device {
     number: usize,
     candidate: Candidate,
+    options: Mutex<DeviceOptions>,
     started: OnceLock<Result<Started>>,
     pub(crate) ledger: Mutex<Ledger>,
     pub(crate) pins: Mutex<Pins>,
@@ -52,7 +53,8 @@ pub(crate) struct Started {
 impl Device {
     fn new(number: usize, candidate: Candidate) -> Self {
         let (started, ledger, pins) = Default::default();
-        Self { number, candidate, started, ledger, pins }
+        let options = Mutex::new(DeviceOptions { number, ..Config::get().device_options });
+        Self { number, candidate, options, started, ledger, pins }
     }
 
     /// How many devices have a number.
@@ -124,6 +126,29 @@ impl Device {
         matches!(self.started.get(), Some(Ok(_)))
     }
 
+    /// What it has started with, or will.
+    pub fn options(&self) -> DeviceOptions {
+        *lock(&self.options)
+    }
+
+    /// Changes one of its options, while no kernel is running.
+    pub fn set_limit(&'static self, limit: Limit, bytes: u64) -> Result<()> {
+        if self.has_started() {
+            self.driver()?.set_limit(limit, bytes)?;
+        }
+        match limit {
+            Limit::Stack => lock(&self.options).stack_bytes = Some(bytes),
+            Limit::Heap => lock(&self.options).heap_bytes = Some(bytes),
+        }
+        Ok(())
+    }
+
+    /// Tells tools of something that only a language knows.
+    #[inline]
+    pub fn notify<'a>(&'static self, event: impl FnOnce() -> Event<'a>) {
+        tool::notify(&Context::of(self), event);
+    }
+
     pub(crate) fn candidate(&self) -> &Candidate {
         &self.candidate
     }
@@ -144,9 +169,7 @@ impl Device {
     fn start(&'static self) -> Result<Started> {
         let config = Config::get();
         let Candidate { plugin, index, .. } = self.candidate;
-        let options =
-            ferry_plugin::DeviceOptions { number: self.number(), ..config.device_options };
-        let driver = Arc::from(plugin.open(index, &options)?);
+        let driver = Arc::from(plugin.open(index, &self.options())?);
         let interceptor = tool::offer(self, &driver)?;
         Ok(Started {
             pool: Pool::new(Arc::clone(&driver), config.pool_threshold),

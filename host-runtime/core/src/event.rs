@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ferry_device_services::TraceSpan;
 use ferry_plugin::{DeviceAddr, Grid, HostAddr, LaunchId, Timestamp};
-use ferry_symbols::SourceLocation;
+use ferry_symbols::{CallStack, SourceLocation};
 
 use crate::{Allocation, Device, FreeError, Kernel, LoadedImage, Transfer};
 
@@ -18,11 +18,56 @@ pub struct Context {
     pub stream: Option<u32>,
     /// What in the program has asked for the work, if its language says.
     pub origin: Option<Origin>,
+    /// The interface that the program has called, if that has streams. The host then goes on before
+    /// the work has finished, as far as the program knows, until an [`Event::Follows`] says otherwise.
+    pub api: Option<StreamApi>,
+}
+
+/// A runtime interface whose calls put work on streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "these are their names")]
+pub enum StreamApi {
+    Cuda,
+    Hip,
+}
+
+impl StreamApi {
+    /// What the names of its functions start with.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Cuda => "cuda",
+            Self::Hip => "hip",
+        }
+    }
+}
+
+/// Something that work can be ordered after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Timeline {
+    /// The program's own threads.
+    Host,
+    /// All streams of the device with this number.
+    Device(usize),
+    /// A device's number, and that of one of its streams.
+    Stream(usize, u32),
+    /// The program's event with this handle. It stands only for what it followed last.
+    Event(usize),
+}
+
+/// A call that breaks a rule of its interface.
+#[derive(Clone, Debug)]
+pub struct Misuse {
+    /// What is wrong.
+    pub message: String,
+    /// The remedy.
+    pub help: String,
+    /// Where the call was made.
+    pub calls: CallStack,
 }
 
 impl Context {
     pub(crate) fn of(device: &'static Device) -> Self {
-        Self { device, stream: None, origin: None }
+        Self { device, stream: None, origin: None, api: None }
     }
 
     /// The origin's place, if there is one and the compiler gave it.
@@ -74,6 +119,17 @@ pub enum Event<'a> {
     DeviceTrace(&'a [TraceSpan]),
     /// The program freed an address that it did not own. Nothing was freed.
     BadFree(&'a FreeError),
+    /// The program has ordered what comes next on one timeline after all so far on another.
+    Follows {
+        /// The one that waits.
+        later: Timeline,
+        /// The one that is waited for.
+        earlier: Timeline,
+    },
+    /// This thread starts a function of the program's as the next work of a stream, or has ended it.
+    HostFunction(Option<Timeline>),
+    /// The program has broken a rule.
+    Misuse(&'a Misuse),
 }
 
 /// Tells an operation from all others of the process.

@@ -125,7 +125,7 @@ impl LoadedImage {
             image.module(),
             &config.services,
             config.device_debug,
-            config.device_options.heap_bytes.unwrap_or(device.info().default_heap_bytes()),
+            device.options().heap_bytes.unwrap_or(device.info().default_heap_bytes()),
         )?;
         image.find_variables(entries)?;
         language.on_load(&image, stream)?;

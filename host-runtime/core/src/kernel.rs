@@ -1,10 +1,13 @@
 //! A kernel of a loaded image.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
+use std::ops::Range;
 use std::sync::Arc;
 
 use ferry_abi::environment::ExecutionMode;
+use ferry_abi::kernel_language::PARAMETERS_SUFFIX;
 use ferry_plugin::{KernelHandle, KernelLimits};
+use ferry_symbols::{SourceLocation, Variable};
 
 use crate::{Error, LoadedImage, Result};
 
@@ -15,6 +18,29 @@ pub struct Kernel {
     pub(crate) handle: KernelHandle,
     mode: ExecutionMode,
     limits: KernelLimits,
+    parameters: Option<Vec<Parameter>>,
+}
+
+/// One parameter of a kernel.
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    /// Its bytes among all the arguments.
+    pub bytes: Range<usize>,
+    /// Its name, which may be unknown.
+    pub variable: &'static Variable,
+}
+
+impl Parameter {
+    fn parse(line: &str) -> Option<Self> {
+        let mut words = line.split(' ');
+        let [offset, bytes] = [(); 2].map(|()| words.next()?.parse::<u16>().ok().map(usize::from));
+        let name = words.next().filter(|it| !it.is_empty());
+        let intern = |name| Variable::intern(name, SourceLocation::UNKNOWN);
+        Some(Self {
+            bytes: offset?..offset? + bytes?,
+            variable: name.map_or(Variable::UNKNOWN, intern),
+        })
+    }
 }
 
 impl Kernel {
@@ -24,7 +50,11 @@ impl Kernel {
         let ferry_plugin::Kernel { handle, limits } =
             image.module().kernel(symbol)?.ok_or_else(missing)?;
         let name = symbol.to_string_lossy().into_owned();
-        Ok(Self { name, image, handle, mode: ExecutionMode::empty(), limits })
+        let description = CString::new(name.clone() + PARAMETERS_SUFFIX).unwrap_or_default();
+        let parameters = image.read_constant(&description)?.map(|text| {
+            String::from_utf8_lossy(&text).lines().filter_map(Parameter::parse).collect()
+        });
+        Ok(Self { name, image, handle, mode: ExecutionMode::empty(), limits, parameters })
     }
 
     /// The same kernel, for a language that starts its threads in a `mode` and may narrow its limits.
@@ -35,6 +65,11 @@ impl Kernel {
     /// Its symbol.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its parameters, if it is written in CUDA or HIP.
+    pub fn parameters(&self) -> Option<&[Parameter]> {
+        self.parameters.as_deref()
     }
 
     /// The image that it is in.

@@ -31,15 +31,18 @@ pub use config::Config;
 pub use device::{Device, MAX_DEVICES};
 pub use entry::{Entry, EntryKind};
 pub use error::{Error, KernelFailure, LaunchLimit, Result};
-pub use event::{Context, Event, GridRequest, KernelLaunch, Operation, OperationId, Origin};
+pub use event::{
+    Context, Event, GridRequest, KernelLaunch, Misuse, Operation, OperationId, Origin, StreamApi,
+    Timeline,
+};
 pub use ferry_device_services::TraceSpan;
 pub use image::{DeviceGlobal, LoadedImage};
-pub use kernel::Kernel;
+pub use kernel::{Kernel, Parameter};
 pub use library::{ImageBytes, Library};
 pub use memory::{Address, Allocation, FreeError, Purpose, Transfer, copy_runs};
 pub use plugins::{PluginKind, PluginSurvey, survey};
 pub use registry::{
-    Language, find_kernel, generation, libraries, load_kernel, register, retire, unload,
+    Language, find_kernel, generation, libraries, load_kernel, register, reset, retire, unload,
 };
 pub use stream::{Launch, Lease, Staging, Stream, StreamEvent};
 pub use tool::{Interceptor, Tool, attach, shut_down, time_operations};

@@ -131,8 +131,13 @@ impl Library {
         load.get_or_init(|| first_load().map(Arc::new)).clone()
     }
 
+    /// Forgets its image on `device`, and returns that if it was loaded.
+    pub(crate) fn take_image(&self, device: &Device) -> Option<Arc<LoadedImage>> {
+        std::mem::take(lock(&self.loads).get_mut(device.number())?).get()?.clone().ok()
+    }
+
     /// The images that have been loaded so far.
-    pub(crate) fn loaded_images(&self) -> Vec<Arc<LoadedImage>> {
+    pub fn loaded_images(&self) -> Vec<Arc<LoadedImage>> {
         lock(&self.loads).iter().filter_map(|load| load.get()?.as_ref().ok().cloned()).collect()
     }
 }

@@ -65,6 +65,16 @@ pub fn unload(library: &Arc<Library>) {
     library.loaded_images().iter().for_each(|image| unsafe { image.unload() });
 }
 
+/// Unloads a library's image from `device`, so that its variables start afresh at its next use.
+///
+/// # Safety
+/// None of its kernels is running there.
+pub unsafe fn reset(library: &Library, device: &Device) {
+    GENERATION.fetch_add(1, Ordering::Release);
+    // SAFETY: the same contract, and the new generation makes callers look their kernels up again.
+    library.take_image(device).inspect(|image| unsafe { image.unload() });
+}
+
 /// The registered libraries.
 pub fn libraries() -> Vec<Arc<Library>> {
     lock(&LIBRARIES).clone()

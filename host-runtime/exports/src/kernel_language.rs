@@ -17,13 +17,15 @@ use crate::{devices, fatal, gate, interop};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Dim3([u32; 3]);
+pub struct Dim3(pub [u32; 3]);
 
-struct Configuration {
-    teams: Dim3,
-    threads: Dim3,
-    shared_bytes: usize,
-    stream: *mut c_void,
+/// What stands between `<<<` and `>>>`.
+#[repr(C)]
+pub struct Configuration {
+    pub teams: Dim3,
+    pub threads: Dim3,
+    pub shared_bytes: usize,
+    pub stream: usize,
 }
 
 thread_local! {
@@ -31,15 +33,23 @@ thread_local! {
     static CONFIGURATIONS: RefCell<Vec<Configuration>> = const { RefCell::new(Vec::new()) };
 }
 
+/// It fails only while the thread is ending.
+pub fn push(configuration: Configuration) -> bool {
+    CONFIGURATIONS.try_with(|stack| stack.borrow_mut().push(configuration)).is_ok()
+}
+
+pub fn pop() -> Option<Configuration> {
+    CONFIGURATIONS.try_with(|stack| stack.borrow_mut().pop()).ok()?
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn __llvmPushCallConfiguration(
     teams: Dim3,
     threads: Dim3,
     shared_bytes: usize,
-    stream: *mut c_void,
+    stream: usize,
 ) -> c_uint {
-    let configuration = Configuration { teams, threads, shared_bytes, stream };
-    CONFIGURATIONS.try_with(|stack| stack.borrow_mut().push(configuration)).is_err().into()
+    (!push(Configuration { teams, threads, shared_bytes, stream })).into()
 }
 
 #[unsafe(no_mangle)]
@@ -47,11 +57,9 @@ unsafe extern "C" fn __llvmPopCallConfiguration(
     teams: *mut Dim3,
     threads: *mut Dim3,
     shared_bytes: *mut usize,
-    stream: *mut *mut c_void,
+    stream: *mut usize,
 ) -> c_uint {
-    let Ok(Some(last)) = CONFIGURATIONS.try_with(|stack| stack.borrow_mut().pop()) else {
-        return 1;
-    };
+    let Some(last) = pop() else { return 1 };
     // SAFETY: the compiler passes its own variables.
     unsafe {
         (*teams, *threads, *shared_bytes, *stream) =
@@ -102,7 +110,7 @@ unsafe extern "C" fn llvmLaunchKernel(
     })
 }
 
-fn find_kernel(key: HostAddr, stream: &mut Stream) -> Result<Arc<Kernel>> {
+pub fn find_kernel(key: HostAddr, stream: &mut Stream) -> ferry_core::Result<Arc<Kernel>> {
     type Kernels = BTreeMap<(usize, HostAddr), Arc<Kernel>>;
     /// By device and key, with the set of libraries that they came from.
     static KERNELS: Mutex<(u64, Kernels)> = Mutex::new((0, BTreeMap::new()));

@@ -12,6 +12,7 @@
 mod compiler;
 mod constants;
 mod copy;
+mod cudart;
 mod data;
 mod devices;
 mod directive;

@@ -17,7 +17,7 @@ const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
 static STARTED: Once = Once::new();
 
 /// Prepares the process for its first library or directive.
-fn start() {
+pub fn start() {
     STARTED.call_once(|| {
         libomp::policy();
         fork::guard();

@@ -35,7 +35,7 @@ values! {
     AttributeReturnIndex = 0, AttributeFunctionIndex = u32::MAX,
 
     IntEQ = 32, IntNE = 33, IntULT = 36, IntULE = 37, IntSLT = 40, IntSLE = 41,
-    AtomicOrderingNotAtomic = 0, AtomicOrderingAcquire = 4, AtomicOrderingRelease = 5,
+    AtomicOrderingNotAtomic = 0, AtomicOrderingMonotonic = 2, AtomicOrderingAcquire = 4, AtomicOrderingRelease = 5,
     AtomicOrderingAcquireRelease = 6, AtomicOrderingSequentiallyConsistent = 7,
     AtomicRMWBinOpXchg = 0, AtomicRMWBinOpAdd = 1, AtomicRMWBinOpAnd = 3, AtomicRMWBinOpOr = 5,
     AtomicRMWBinOpXor = 6, AtomicRMWBinOpMax = 7, AtomicRMWBinOpMin = 8, AtomicRMWBinOpFAdd = 11,

@@ -166,6 +166,7 @@ functions! {
     GetAggregateElement(Ref, c_uint) -> Ref;
     GetMDString(Ref, *mut c_uint) -> Text;
     GetInlineAsmAsmString(Ref, *mut usize) -> Text;
+    GetInlineAsmConstraintString(Ref, *mut usize) -> Text;
     GetGEPSourceElementType(Ref) -> Ref;
     GetAlignment(Ref) -> c_uint;
     SetAlignment(Ref, c_uint);
@@ -232,6 +233,10 @@ functions! {
     SetVolatile(Ref, Bool);
     GetOrdering(Ref) -> c_uint;
     SetOrdering(Ref, c_uint);
+    SetCmpXchgSuccessOrdering(Ref, c_uint);
+    SetCmpXchgFailureOrdering(Ref, c_uint);
+    GetVisibility(Ref) -> c_uint;
+    PrintTypeToString(Ref) -> *mut c_char;
     IsUndef(Ref) -> Bool;
     GetCmpXchgSuccessOrdering(Ref) -> c_uint;
     GetSyncScopeID(Ref, Text, usize) -> c_uint;

@@ -7,7 +7,8 @@ use ferry_mapping::{Item, MappingEvent, SourceLocation};
 use ferry_plugin::{DeviceAddr, Timestamp};
 
 use crate::{
-    Allocation, Device, FreeError, KernelLaunch, LoadedImage, OperationId, TraceSpan, Transfer,
+    Allocation, Device, FreeError, KernelLaunch, LoadedImage, Misuse, OperationId, StreamApi,
+    Timeline, TraceSpan, Transfer,
 };
 
 /// Where an event happens.
@@ -20,11 +21,13 @@ pub struct Context {
     pub queue: Option<u32>,
     /// The directive being carried out. API calls and image loads have none.
     pub construct: Option<ConstructInfo>,
+    /// Set for the work of CUDA and HIP calls, which only an [`Event::Follows`] orders with the host.
+    pub api: Option<StreamApi>,
 }
 
 impl Context {
     pub(crate) fn of(device: &'static Device) -> Self {
-        Self { device, queue: None, construct: None }
+        Self { device, queue: None, construct: None, api: None }
     }
 
     /// The directive's place, if there is one and the compiler gave it.
@@ -36,7 +39,7 @@ impl Context {
 impl From<&ferry_core::Context> for Context {
     fn from(core: &ferry_core::Context) -> Self {
         let construct = core.origin.map(ConstructInfo::of);
-        Self { device: Device::of(core.device), queue: core.stream, construct }
+        Self { device: Device::of(core.device), queue: core.stream, construct, api: core.api }
     }
 }
 
@@ -119,6 +122,17 @@ pub enum Event<'a> {
     AddressTaken(DeviceAddr),
     /// The program freed an address that it did not own. Nothing was freed.
     BadFree(&'a FreeError),
+    /// The program has ordered what comes next on one timeline after all so far on another.
+    Follows {
+        /// The one that waits.
+        later: Timeline,
+        /// The one that is waited for.
+        earlier: Timeline,
+    },
+    /// This thread starts a function of the program's as the next work of a stream, or has ended it.
+    HostFunction(Option<Timeline>),
+    /// A CUDA or HIP call has broken a rule.
+    Misuse(&'a Misuse),
 }
 
 impl Event<'_> {
@@ -138,6 +152,9 @@ impl Event<'_> {
             }
             Core::DeviceTrace(spans) => tell(&Event::DeviceTrace(spans)),
             Core::BadFree(error) => tell(&Event::BadFree(error)),
+            Core::Follows { later, earlier } => tell(&Event::Follows { later, earlier }),
+            Core::HostFunction(stream) => tell(&Event::HostFunction(stream)),
+            Core::Misuse(misuse) => tell(&Event::Misuse(misuse)),
         }
     }
 }

@@ -33,8 +33,8 @@ pub use error::{Error, Result};
 pub use event::{ConstructInfo, ConstructKind, Context, Event, Operation};
 pub use ferry_core::{
     Allocation, DeviceGlobal, Entry, EntryKind, FreeError, GridRequest, ImageBytes, Kernel,
-    KernelFailure, KernelLaunch, Library, LoadedImage, OperationId, PluginKind, PluginSurvey,
-    Purpose, TraceSpan, Transfer, survey,
+    KernelFailure, KernelLaunch, Library, LoadedImage, Misuse, OperationId, PluginKind,
+    PluginSurvey, Purpose, StreamApi, Timeline, TraceSpan, Transfer, survey,
 };
 pub use info::{InfoFlags, describe_mappings, log_info, set_info_flags};
 pub use kernel::split_kernel_name;

@@ -66,6 +66,33 @@ pub struct DeviceOptions {
     pub heap_bytes: Option<u64>,
 }
 
+/// One of the sizes in [`DeviceOptions`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// [`DeviceOptions::stack_bytes`].
+    Stack,
+    /// [`DeviceOptions::heap_bytes`].
+    Heap,
+}
+
+impl Limit {
+    /// The environment variable that sets it.
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::Stack => "LIBOMPTARGET_STACK_SIZE",
+            Self::Heap => "LIBOMPTARGET_HEAP_SIZE",
+        }
+    }
+
+    /// The error of a device that cannot change it.
+    pub fn fixed(self) -> crate::Error {
+        crate::Error::Unsupported(format!(
+            "this device cannot change a limit once it is in use\nhelp: set {}",
+            self.variable()
+        ))
+    }
+}
+
 /// Where an allocation lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
@@ -103,6 +130,11 @@ pub trait Device: Send + Sync {
     /// 1. `address` came from [`Device::allocate`] with these `bytes` and `kind`, and is still live.
     /// 2. No unfinished work uses it.
     unsafe fn free(&self, address: DeviceAddr, bytes: usize, kind: MemoryKind) -> Result<()>;
+
+    /// Changes a limit for the kernels that start from now on. No kernel is running.
+    fn set_limit(&self, limit: Limit, _bytes: u64) -> Result<()> {
+        Err(limit.fixed())
+    }
 
     /// Makes a queue, independent of all others.
     fn create_queue(&self) -> Result<Box<dyn Queue>>;

@@ -53,6 +53,20 @@ const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
 const EM_INTELGT: u16 = 205;
 
 impl<'a> Image<'a> {
+    /// Where Ferry's own device link puts images. clang's link would take those in its section for inputs.
+    pub const LINKED_SECTION: &'static str = ".ferry.images";
+
+    /// An offload container of version 1 that ends with `payload`, and says nothing about it.
+    pub fn container_of(payload: &[u8]) -> Vec<u8> {
+        const HEADER_BYTES: usize = 32;
+        const ENTRY_BYTES: usize = 40;
+        let start = HEADER_BYTES + ENTRY_BYTES;
+        let words =
+            [start + payload.len(), HEADER_BYTES, ENTRY_BYTES, 0, start, 0, start, payload.len()];
+        let words = words.map(|it| (it as u64).to_le_bytes());
+        [CONTAINER_MAGIC, &1u32.to_le_bytes(), words.as_flattened(), payload].concat()
+    }
+
     /// Tells what `bytes` hold, looking inside an offload container if they are one.
     pub fn identify(bytes: &'a [u8]) -> Result<Self> {
         let bytes = if bytes.starts_with(CONTAINER_MAGIC) {
@@ -81,9 +95,10 @@ impl<'a> Image<'a> {
     /// The images that the linker embedded in `binary`, a program or a shared library.
     pub fn embedded_in(binary: &'a [u8]) -> Vec<Self> {
         let file = object::File::parse(binary).ok();
-        let section = file.and_then(|file| file.section_by_name(".llvm.offloading")?.data().ok());
-        let section = section.unwrap_or_default();
-        let places = (0..section.len()).step_by(size_of::<u64>()).map(|at| &section[at..]);
+        let data = |name| file.as_ref()?.section_by_name(name)?.data().ok();
+        let sections = [".llvm.offloading", Self::LINKED_SECTION].into_iter().filter_map(data);
+        let places =
+            sections.flat_map(|it| (0..it.len()).step_by(size_of::<u64>()).map(|at| &it[at..]));
         let containers = places.filter(|bytes| bytes.starts_with(CONTAINER_MAGIC));
         containers.filter_map(|bytes| Self::identify(bytes).ok()).collect()
     }

@@ -19,8 +19,8 @@ mod range;
 pub use address::{DeviceAddr, HostAddr};
 pub use clock::Timestamp;
 pub use device::{
-    ALLOCATION_ALIGNMENT, Device, DeviceInfo, DeviceOptions, Event, Global, MemoryKind, Module,
-    NativeHandles, Plugin, Queue, Reservation,
+    ALLOCATION_ALIGNMENT, Device, DeviceInfo, DeviceOptions, Event, Global, Limit, MemoryKind,
+    Module, NativeHandles, Plugin, Queue, Reservation,
 };
 pub use error::{Error, Fault, Result};
 pub use image::{Architecture, Image, ImageFormat};

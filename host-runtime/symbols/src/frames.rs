@@ -33,7 +33,7 @@ impl Frame {
 
 /// Whether a source file is no header of the system's, or of a library that wraps kernels or data.
 pub fn is_programs_own(path: &std::path::Path) -> bool {
-    const HEADERS: [&str; 15] = [
+    const HEADERS: [&str; 19] = [
         "/usr/include/",
         "/usr/local/include/",
         "/opt/spack/",
@@ -46,6 +46,10 @@ pub fn is_programs_own(path: &std::path::Path) -> bool {
         "/include/desul/",
         "/include/RAJA/",
         "/include/alpaka/",
+        "/include/ferry/",
+        "/include/hip/",
+        "-linux/include/",
+        "/cub/",
         "/thrust/",
         "/Eigen/src/",
         "/include/boost/",

@@ -16,6 +16,9 @@ pub(crate) fn readable(function: &str) -> String {
 
 /// A function's or variable's name in the source.
 pub fn demangle(symbol: &str) -> String {
+    // clang adds a hash of the source to a `static` kernel or variable of CUDA or HIP.
+    let suffixes = ["__intern__", "__static__", ".intern.", ".static."];
+    let symbol = suffixes.iter().find_map(|it| symbol.rsplit_once(it)).map_or(symbol, |it| it.0);
     if symbol == "_QQmain" {
         return "main".to_owned();
     }

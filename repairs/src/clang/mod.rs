@@ -1,6 +1,7 @@
 //! The faults of clang.
 
 mod allocated_locals;
+mod atomic_ordering;
 mod chunk_reductions;
 mod copyprivate_sizes;
 mod debug_aliasing;
@@ -17,6 +18,7 @@ mod spirv_calls;
 mod spmd_heap;
 mod spmd_team_variables;
 mod stack_captures;
+mod static_variables;
 mod task_regions;
 mod thread_forwarding;
 
@@ -46,6 +48,8 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &odd_reductions::REPAIR,
     &simd_arrays::REPAIR,
     &thread_forwarding::REPAIR,
+    &atomic_ordering::REPAIR,
+    &static_variables::REPAIR,
     &crate::flang::mismatched_calls::COMPLEX_RESULTS,
 ];
 

@@ -67,6 +67,9 @@ impl<'a> Bundle<'a> {
             let path = self.add_program(&build.compile()?, &folder.join("jit"))?;
             return Ok(vec![Program { contender: Contender::Jit, path, compiled: None }]);
         }
+        if build.has_kernel_language() {
+            return Ok(Vec::from_iter(self.add_bitcode(build, &folder.join("jit"))?));
+        }
         let native = build.for_gpus(&self.gpus.join(",")).flags(["--aot"]).compile()?;
         let path = self.add_program(&native, &folder.join("aot"))?;
         let native = Program { contender: Contender::Aot, path, compiled: None };

@@ -7,7 +7,8 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result};
 use ferry_plugin::DeviceOptions;
-use ferry_tests::{Binary, Case, Finish, command};
+use ferry_tests::{Binary, Case, Finish, Launches, command};
+use ferry_toolchain::find_program;
 
 use crate::plan::{self, Benchmark, Contender, Program};
 
@@ -89,7 +90,27 @@ impl Machine {
         Ok(outcome.stdout + &outcome.stderr)
     }
 
+    /// Whether NVIDIA's own compiler and runtime can show that `case` asks for the right thing.
+    pub fn has_oracle(&self, case: &Case) -> bool {
+        self.plugin == "cuda" && case.build.compiler() == "nvcc" && find_program("nvcc").is_some()
+    }
+
+    fn test_with_nvcc(&self, case: &Case, limit: Duration) -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let (path, mut nvcc) = (folder.path().join("program"), command("nvcc"));
+        nvcc.args(["-arch=native", "-std=c++17", "--extended-lambda", "-I"])
+            .arg(self.root.join("sources/include"));
+        nvcc.args(case.build.flags.iter().filter(|it| *it == "-fgpu-rdc").map(|_| "-rdc=true"));
+        nvcc.args(&case.build.sources).arg("-o").arg(&path).finish_within(limit)?.success()?;
+        let mut execution = case.execution(&Binary { path, device: case.build.device })?;
+        // It has no witness, and no way to run a kernel on the host.
+        case.check(execution.launches(Launches::None).finish_within(limit)?)
+    }
+
     pub fn test(&self, case: &Case, program: &Program, limit: Duration) -> Result<()> {
+        if program.contender == Contender::Cuda {
+            return self.test_with_nvcc(case, limit);
+        }
         let binary = Binary { path: self.root.join(&program.path), device: case.build.device };
         let mut execution = case.execution(&binary)?;
         for (name, value) in self.variables(program)? {

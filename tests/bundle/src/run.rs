@@ -102,7 +102,11 @@ fn find_cases(machine: &Machine, tests: &[Test]) -> Result<Vec<(Case, Program)>>
         let case = case.with_context(|| format!("the source of {} is missing", test.case))?;
         Ok((case.clone(), test.program.clone()))
     };
-    tests.iter().map(find).collect()
+    let mut found = tests.iter().map(find).collect::<Result<Vec<_>>>()?;
+    let oracle = Program { contender: Contender::Cuda, path: PathBuf::new(), compiled: None };
+    let twins = found.iter().filter(|it| machine.has_oracle(&it.0));
+    found.extend(Vec::from_iter(twins.map(|it| (it.0.clone(), oracle.clone()))));
+    Ok(found)
 }
 
 fn is_unified(case: &Case) -> bool {

@@ -3,7 +3,9 @@
 #ifndef CHECK_H
 #define CHECK_H
 
+#ifdef _OPENMP
 #include <omp.h>
+#endif
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,9 +27,11 @@ static inline void check_equal(long long got, long long want, const char *text, 
 // What `main` returns.
 static inline int check_status(void) { return check_failures != 0; }
 
+#ifdef _OPENMP
 static inline int is_present(const void *address) {
   return omp_target_is_present(address, omp_get_default_device());
 }
+#endif
 
 // Whether the first argument is `name`, for programs with several runs.
 static inline int run_is(int argc, char **argv, const char *name) {

@@ -63,10 +63,13 @@ needed! {
     implicit_structures: "fortran/implicit_structure::amdgpu-O2",
     device_descriptors: "fortran/device_addresses::amdgpu-O2",
     allocated_locals: "repairs/allocated_locals::amdgpu-O2",
+    static_variables: "cuda/runtime::amdgpu-O2::symbols",
 }
 
-/// The suite `amd_and_intel` shows the first, with Intel's compiler, and `compiler` the others.
-const SHOWN_ELSEWHERE: &[&str] = &["spirv_calls", "section_step", "last_indices"];
+/// The suite `amd_and_intel` shows the first, with Intel's compiler, `check` the second, and
+/// `compiler` the others.
+const SHOWN_ELSEWHERE: &[&str] =
+    &["spirv_calls", "atomic_ordering", "section_step", "last_indices"];
 
 fn fails_without(repair: &str, name: &str) -> Result<()> {
     let found = ferry_tests::cases()?.into_iter().find(|case| case.name == name);

@@ -9,17 +9,21 @@ use ferry_toolchain::{cuda, rocm};
 
 use crate::apt;
 
-/// Installs the parts of the CUDA toolkit that clang needs, with `cuobjdump` and `nvdisasm`, and
-/// returns the folder for `--cuda-path`.
+/// Installs the parts of the CUDA toolkit that clang needs, with `cuobjdump`, `nvdisasm` and the headers
+/// of CUDA C++, and returns the folder for `--cuda-path`.
 ///
 /// Native code from CUDA 12 runs on drivers from 525 on, whereas that from 13 needs 580.
 pub fn cuda() -> Result<PathBuf> {
     let packages = [
+        "cuda-cccl_linux-64=12.9",
+        "cuda-crt-dev_linux-64=12.9",
         "cuda-cudart-dev_linux-64=12.9",
         "cuda-cuobjdump=12.9",
         "cuda-nvcc-tools=12.9",
         "cuda-nvdisasm=12.9",
         "cuda-nvvm-tools=12.9",
+        // clang's own header for CUDA includes one of this.
+        "libcurand-dev=10.3",
     ];
     let root = setup::conda(cuda::USER_TOOL, &packages)?;
     // clang reads the version from `include/cuda.h`.
@@ -31,6 +35,12 @@ pub fn cuda() -> Result<PathBuf> {
 /// their folder.
 pub fn rocm() -> Result<PathBuf> {
     setup::conda(rocm::USER_TOOL, &["rocm-device-libs=6.4", "rocr-runtime=6.3"])
+}
+
+/// Installs Debian's headers of HIP, and returns their folder.
+pub fn hip() -> Result<PathBuf> {
+    apt::install(&[Need::File("/usr/include/hip/hip_runtime.h", "libamdhip64-dev")])?;
+    Ok("/usr/include/hip".into())
 }
 
 /// Installs Debian's build of ROCm's runtime, where the system's loader finds it.

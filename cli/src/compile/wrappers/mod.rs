@@ -6,7 +6,7 @@
 mod flang;
 pub mod host_code;
 mod intrinsic_modules;
-mod job;
+pub mod job;
 pub mod linker;
 pub mod packager;
 mod source;
@@ -28,7 +28,7 @@ type Wrapper = fn(Vec<OsString>, &Path) -> Result<()>;
 /// A stock tool that failed, and has said why.
 #[derive(Debug, thiserror::Error)]
 #[error("a tool failed with {0}")]
-struct ToolFailed(ExitStatus);
+pub struct ToolFailed(pub ExitStatus);
 
 /// Does a tool's work, if we were started under its name.
 pub fn run_if_asked() -> Option<Result<ExitCode>> {
@@ -43,8 +43,13 @@ pub fn run_if_asked() -> Option<Result<ExitCode>> {
     };
     let arguments = super::response::expand(&Vec::from_iter(words));
     let outcome = scratch_folder().and_then(|scratch| wrapper(arguments?, scratch.path()));
-    Some(match outcome {
+    Some(exit_code(outcome))
+}
+
+/// Ends as the tool that has failed did, if one has.
+pub fn exit_code(outcome: Result<()>) -> Result<ExitCode> {
+    match outcome {
         Ok(()) => Ok(ExitCode::SUCCESS),
         Err(error) => error.downcast().map(|ToolFailed(status)| child::pass_on(status)),
-    })
+    }
 }

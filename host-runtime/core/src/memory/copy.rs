@@ -20,7 +20,8 @@ pub enum Address {
 }
 
 impl Address {
-    fn offset(self, bytes: usize) -> Self {
+    /// The address `bytes` further on.
+    pub fn offset(self, bytes: usize) -> Self {
         match self {
             Self::Host(address) => Self::Host(address + bytes),
             Self::Device(device, address) => Self::Device(device, address + bytes),

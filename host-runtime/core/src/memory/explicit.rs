@@ -1,19 +1,38 @@
 //! Memory that the program allocates, frees and page-locks itself.
 
 use ferry_plugin::{DeviceAddr, HostAddr, HostRange, MemoryKind};
+use ferry_symbols::Variable;
 
 use super::ledger::FreeMistake;
 use crate::{
-    Allocation, Context, Device, Error, Event, FreeError, Lease, Purpose, Result, lock, tool,
+    Allocation, Context, Device, Error, Event, FreeError, Lease, Purpose, Result, Stream, lock,
+    tool,
 };
+
+impl Stream {
+    /// As [`Device::allocate`], for a caller that has a stream of the device.
+    pub fn allocate_explicit(
+        &mut self,
+        bytes: usize,
+        kind: MemoryKind,
+        variable: &'static Variable,
+    ) -> Result<DeviceAddr> {
+        let nameless = Allocation::new(bytes.max(1), Purpose::Explicit);
+        let block = self.allocate(Allocation { kind, variable, ..nameless })?;
+        lock(&self.device().ledger).add(block);
+        Ok(block.address)
+    }
+}
 
 impl Device {
     /// Allocates `bytes`, which is not zero, for the program to manage.
     pub fn allocate(&'static self, bytes: usize, kind: MemoryKind) -> Result<DeviceAddr> {
-        let request = Allocation { kind, ..Allocation::new(bytes.max(1), Purpose::Explicit) };
-        let block = Lease::take(self)?.allocate(request)?;
-        lock(&self.ledger).add(block);
-        Ok(block.address)
+        Lease::take(self)?.allocate_explicit(bytes, kind, Variable::UNKNOWN)
+    }
+
+    /// The live result of [`Device::allocate`] that holds `address`.
+    pub fn block_holding(&self, address: DeviceAddr) -> Option<Allocation> {
+        lock(&self.ledger).holding(address).copied()
     }
 
     /// Whether `address` starts a live result of [`Device::allocate`].
@@ -40,8 +59,7 @@ impl Device {
 
     /// Refuses, as a bad free, a live block that is not of the `kind` that the program has named.
     pub fn expect_kind(&'static self, address: DeviceAddr, kind: MemoryKind) -> Result<()> {
-        let block = lock(&self.ledger).holding(address).copied();
-        match block.filter(|it| it.address == address && it.kind != kind) {
+        match self.block_holding(address).filter(|it| it.address == address && it.kind != kind) {
             Some(block) => Err(self.refuse_free(address, FreeMistake::OtherKind(block))),
             None => Ok(()),
         }

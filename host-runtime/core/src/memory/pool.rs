@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use ferry_plugin::{Device, DeviceAddr, Error, MemoryKind, Result};
+use ferry_plugin::{ALLOCATION_ALIGNMENT, Device, DeviceAddr, Error, MemoryKind, Result};
 
-use crate::{Allocation, lock};
+use crate::{Allocation, Purpose, lock};
 
 const SMALLEST_BLOCK: usize = 64;
 const CLASSES: usize = 8;
@@ -50,16 +50,12 @@ impl Pool {
     }
 
     #[inline]
-    pub fn allocate(
-        &self,
-        cache: &mut BlockCache,
-        bytes: usize,
-        kind: MemoryKind,
-    ) -> Result<DeviceAddr> {
+    pub fn allocate(&self, cache: &mut BlockCache, request: &Allocation) -> Result<DeviceAddr> {
+        let Allocation { bytes, kind, .. } = *request;
         if !self.keeps(bytes, kind) {
             return self.ask_driver(bytes, kind);
         }
-        let Some(class) = class_of(bytes) else { return self.allocate_large(bytes) };
+        let Some(class) = class_of(request) else { return self.allocate_large(bytes) };
         loop {
             match cache.0[class].pop() {
                 Some(block) => return Ok(block),
@@ -77,7 +73,7 @@ impl Pool {
             // SAFETY: such a block came straight from the driver.
             return unsafe { self.driver.free(address, bytes, kind) };
         }
-        let Some(class) = class_of(bytes) else { return self.keep_large(address, bytes) };
+        let Some(class) = class_of(block) else { return self.keep_large(address, bytes) };
         let blocks = &mut cache.0[class];
         blocks.push(address);
         if blocks.len() > 2 * BATCH {
@@ -145,8 +141,10 @@ impl Pool {
     }
 }
 
+/// A block is aligned to its size, and programs count on the driver's alignment for their own.
 #[inline]
-fn class_of(bytes: usize) -> Option<usize> {
+fn class_of(&Allocation { bytes, purpose, .. }: &Allocation) -> Option<usize> {
+    let least = if purpose == Purpose::Explicit { ALLOCATION_ALIGNMENT } else { SMALLEST_BLOCK };
     (bytes <= LARGEST_BLOCK)
-        .then(|| (bytes.max(SMALLEST_BLOCK).next_power_of_two() / SMALLEST_BLOCK).ilog2() as usize)
+        .then(|| (bytes.max(least).next_power_of_two() / SMALLEST_BLOCK).ilog2() as usize)
 }

@@ -18,7 +18,7 @@ use crate::device::Started;
 use crate::memory::BlockCache;
 use crate::{
     Allocation, Context, Device, Error, Event, Kernel, MAX_DEVICES, Operation, OperationId, Result,
-    tool,
+    Timeline, tool,
 };
 
 /// Work for one device, which runs in the order in which it was submitted. A failure may surface at any
@@ -179,6 +179,20 @@ impl Stream {
         self.conclude_kernels(outcome.map_err(Error::from))
     }
 
+    /// As [`Stream::wait`], where the program itself waits. This includes work that foreign code has
+    /// put on the queue.
+    pub fn synchronize(&mut self) -> Result<()> {
+        self.queue();
+        let (later, earlier) = (Timeline::Host, self.timeline());
+        self.device().notify(|| Event::Follows { later, earlier });
+        self.wait()
+    }
+
+    /// How tools know it.
+    pub fn timeline(&self) -> Timeline {
+        Timeline::Stream(self.device().number(), self.context.stream.unwrap_or_default())
+    }
+
     /// Marks the point after the work so far; `None` if all of it has finished.
     #[inline]
     pub fn fence(&mut self) -> Result<Option<Arc<dyn ferry_plugin::Event>>> {
@@ -215,7 +229,7 @@ impl Stream {
     fn take_memory(&mut self, request: &Allocation) -> Result<DeviceAddr> {
         let outcome = match &self.started.interceptor {
             Some(interceptor) => interceptor.allocate(request),
-            None => self.started.pool.allocate(&mut self.blocks, request.bytes, request.kind),
+            None => self.started.pool.allocate(&mut self.blocks, request),
         };
         outcome.map_err(|error| match error {
             ferry_plugin::Error::OutOfMemory => Error::OutOfMemory {

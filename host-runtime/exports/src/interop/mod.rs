@@ -23,10 +23,10 @@ pub struct Interop {
     callbacks: Mutex<Vec<(Callback, *mut c_void)>>,
 }
 
-/// The streams of interop objects, by their handles.
+/// The streams of interop objects and of CUDA and HIP, by their handles.
 static STREAMS: Mutex<Vec<(usize, Weak<Mutex<Stream>>)>> = Mutex::new(Vec::new());
 
-fn publish(mut stream: Stream) -> (Arc<Mutex<Stream>>, usize) {
+pub fn publish(mut stream: Stream) -> (Arc<Mutex<Stream>>, usize) {
     let (native, stream) = (stream.queue().native_handle(), Arc::new(Mutex::new(stream)));
     // Where the driver has no object for a queue, the address of our own stands for it.
     let handle = if native == 0 { Arc::as_ptr(&stream).addr() } else { native };
@@ -39,6 +39,10 @@ fn publish(mut stream: Stream) -> (Arc<Mutex<Stream>>, usize) {
 /// The stream that a live interop object has given out as `handle`.
 pub fn find_stream(handle: usize) -> Option<Arc<Mutex<Stream>>> {
     lock(&STREAMS).iter().filter(|(it, _)| *it == handle).find_map(|(_, it)| it.upgrade())
+}
+
+pub fn streams() -> Vec<Arc<Mutex<Stream>>> {
+    lock(&STREAMS).iter().filter_map(|(_, it)| it.upgrade()).collect()
 }
 
 type Callback = unsafe extern "C" fn(&Interop, *mut c_void);
@@ -70,7 +74,7 @@ impl Interop {
     /// Waits for what foreign code has put on the queue, then runs the completion callbacks.
     fn complete(&self) -> Result<()> {
         if let Some((stream, _)) = &self.stream {
-            lock(stream).queue().wait()?;
+            lock(stream).synchronize()?;
         }
         let callbacks = std::mem::take(&mut *lock(&self.callbacks));
         // SAFETY: the program gave each function with its argument.

@@ -6,6 +6,8 @@ use super::{Function, Layout, Linkage, Symbol, Type, Value, Variable, Visibility
 use crate::Module;
 use crate::sys::c_string;
 
+const LIST: &str = "llvm.compiler.used";
+
 impl Module<'_> {
     /// The file that it was compiled from, as the compiler was given it.
     pub fn source_name(&self) -> String {
@@ -71,9 +73,18 @@ impl Module<'_> {
         Variable::new(variable)
     }
 
+    /// Keeps the optimiser from removing `variable`, in a module for the host.
+    pub fn keep<'m>(&'m self, variable: Variable<'m>) {
+        let list = self.variable(LIST);
+        let mut kept =
+            list.and_then(Variable::initialiser).map(Value::operands).unwrap_or_default();
+        kept.push(variable.value());
+        list.into_iter().for_each(Variable::erase);
+        self.add_kept_list(0, LIST, &kept);
+    }
+
     /// Deletes a variable that only the list `llvm.compiler.used` refers to.
     pub fn erase_kept_variable<'m>(&'m self, variable: Variable<'m>) {
-        const LIST: &str = "llvm.compiler.used";
         if let Some(list) = self.variable(LIST) {
             let mut kept = list.initialiser().map(Value::operands).unwrap_or_default();
             kept.retain(|&it| it != variable.address_as(it.ty()));

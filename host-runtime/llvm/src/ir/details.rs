@@ -35,6 +35,17 @@ impl<'m> Instruction<'m> {
         })
     }
 
+    /// Lets an `atomicrmw` or `cmpxchg` order no other access.
+    pub fn relax(self) {
+        let relaxed = enums::AtomicOrderingMonotonic;
+        if self.is(Opcode::ATOMIC_RMW) {
+            llvm!(SetOrdering(self.raw(), relaxed));
+        } else if self.is(Opcode::CMPXCHG) {
+            llvm!(SetCmpXchgSuccessOrdering(self.raw(), relaxed));
+            llvm!(SetCmpXchgFailureOrdering(self.raw(), relaxed));
+        }
+    }
+
     /// Whether its `!annotation` lists `text`.
     pub fn has_annotation(self, text: &str) -> bool {
         let node = non_null(llvm!(GetMetadata(self.raw(), self.metadata_kind("annotation"))));

@@ -63,6 +63,11 @@ impl<'m> Symbol<'m> {
         llvm!(GetLinkage(self.raw())) == enums::PrivateLinkage
     }
 
+    /// Whether only the modules that are linked with this one can name it.
+    pub fn is_hidden(self) -> bool {
+        llvm!(GetVisibility(self.raw())) == enums::HiddenVisibility
+    }
+
     /// Changes its linkage and visibility.
     pub fn set_linkage(self, linkage: Linkage, visibility: Visibility) {
         llvm!(SetLinkage(self.raw(), linkage as u32));

@@ -57,6 +57,13 @@ impl<'m> Type<'m> {
         parts.into_iter().map(Self::new).collect()
     }
 
+    /// As IR writes it.
+    pub fn text(self) -> String {
+        let text = llvm!(PrintTypeToString(self.0));
+        // SAFETY: the message is ours to free.
+        unsafe { crate::sys::take_message(text) }
+    }
+
     /// An array of this type.
     pub fn array(self, length: u64) -> Self {
         Self::new(llvm!(ArrayType2(self.0, length)))

@@ -181,4 +181,11 @@ impl<'m> Value<'m> {
         (self.kind() == enums::InlineAsmValueKind)
             .then(|| text(llvm!(GetInlineAsmAsmString(self.0, &raw mut length)), length))
     }
+
+    /// The constraints of inline assembly, such as `=r,r,0`.
+    pub fn assembly_constraints(self) -> Option<String> {
+        let mut length = 0;
+        (self.kind() == enums::InlineAsmValueKind)
+            .then(|| text(llvm!(GetInlineAsmConstraintString(self.0, &raw mut length)), length))
+    }
 }

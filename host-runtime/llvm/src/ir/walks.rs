@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Block, Function, Instruction, Layout, Opcode, Type, TypeKind, Value};
+use super::{AttributeIndex, Block, Function, Instruction, Layout, Opcode, Type, TypeKind, Value};
 use crate::Module;
 use crate::enums;
 
@@ -78,6 +78,31 @@ impl Layout {
             TypeKind::Structure => (parts[index], self.offset(whole, index)),
             _ => (parts[0], index as u64 * self.size(parts[0])),
         }
+    }
+
+    /// The type and alignment of a structure that `kernel` takes in place of a pointer parameter.
+    pub fn passed_in_memory<'m>(
+        &self,
+        kernel: Function<'m>,
+        index: usize,
+    ) -> Option<(Type<'m>, u64)> {
+        let place = AttributeIndex::Parameter(index);
+        let ty = kernel.type_attribute(place, "byval").or(kernel.type_attribute(place, "byref"))?;
+        Some((ty, kernel.number_attribute(place, "align").unwrap_or(self.alignment(ty))))
+    }
+
+    /// Where each parameter of `kernel` lies among the arguments of a launch.
+    pub fn parameters(&self, kernel: Function<'_>) -> Vec<std::ops::Range<u64>> {
+        let mut end = 0u64;
+        let place = |(index, parameter): (usize, Value<'_>)| {
+            let in_memory = self.passed_in_memory(kernel, index).map(|it| (self.size(it.0), it.1));
+            let (bytes, alignment) =
+                in_memory.unwrap_or((self.size(parameter.ty()), self.alignment(parameter.ty())));
+            let start = end.next_multiple_of(alignment);
+            end = start + bytes;
+            start..end
+        };
+        kernel.parameters().into_iter().enumerate().map(place).collect()
     }
 
     /// What each index adds to the address, if `element` is a `getelementptr`.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ferry_plugin::{
-    DeviceAddr, Event, HostAddr, Image, Launch, MemoryKind, Module, NativeHandles, Reservation,
-    Result,
+    DeviceAddr, Event, HostAddr, Image, Launch, Limit, MemoryKind, Module, NativeHandles,
+    Reservation, Result,
 };
 
 use crate::Process;
@@ -48,6 +48,11 @@ pub trait Backend: Send + Sync + Sized + 'static {
     /// Loads an image. The module takes its kernels' handles from a
     /// [`KernelTable`](crate::KernelTable) of [`Stream::Kernel`].
     fn load(self: &Arc<Self>, image: &Image<'_>) -> Result<Box<dyn Module>>;
+
+    /// As [`Device::set_limit`](ferry_plugin::Device::set_limit).
+    fn set_limit(&self, limit: Limit, _bytes: u64) -> Result<()> {
+        Err(limit.fixed())
+    }
 
     /// Allocates memory.
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<DeviceAddr>;

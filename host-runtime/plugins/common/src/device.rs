@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ferry_plugin::{
-    Device, DeviceAddr, HostAddr, Image, MemoryKind, Module, NativeHandles, Queue, Reservation,
-    Result,
+    Device, DeviceAddr, HostAddr, Image, Limit, MemoryKind, Module, NativeHandles, Queue,
+    Reservation, Result,
 };
 
 use crate::Backend;
@@ -29,6 +29,10 @@ impl<B: Backend> GpuDevice<B> {
 impl<B: Backend> Device for GpuDevice<B> {
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>> {
         self.explained(self.0.backend.load(image))
+    }
+
+    fn set_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
+        self.0.backend.set_limit(limit, bytes)
     }
 
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<DeviceAddr> {

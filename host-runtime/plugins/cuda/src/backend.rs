@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferry_plugin::{
-    DeviceAddr, HostAddr, Image, MemoryKind, Module, NativeHandles, Reservation, Result,
+    DeviceAddr, HostAddr, Image, Limit, MemoryKind, Module, NativeHandles, Reservation, Result,
 };
 use ferry_plugin_common::{Backend, Direction, Process, Reserved};
 
@@ -22,6 +22,10 @@ impl Backend for Gpu {
 
     fn process(&self) -> &Process {
         &self.context.driver.process
+    }
+
+    fn set_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
+        crate::gpu::set_limit(&self.context, limit, bytes)
     }
 
     fn load(self: &Arc<Self>, image: &Image<'_>) -> Result<Box<dyn Module>> {

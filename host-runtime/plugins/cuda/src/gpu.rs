@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use ferry_plugin::{DeviceOptions, Error, Result};
+use ferry_plugin::{DeviceOptions, Error, Limit, Result};
 use ferry_plugin_common::{Calls, lock};
 
 use crate::api::*;
@@ -30,20 +30,10 @@ impl Gpu {
     ) -> Result<Self> {
         let card = cards[index];
         let context = Arc::new(Context::retain(driver, card.handle)?);
-        let limits = [
-            (CUlimit::CU_LIMIT_STACK_SIZE, options.stack_bytes, "LIBOMPTARGET_STACK_SIZE"),
-            (CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, options.heap_bytes, "LIBOMPTARGET_HEAP_SIZE"),
-        ];
-        for (limit, bytes, variable) in limits {
-            let Some(bytes) = bytes else { continue };
-            // SAFETY: the driver checks the value.
-            let set = context.call(|cuda| unsafe { cuda.cuCtxSetLimit(limit, bytes as usize) });
-            set.map_err(|cause| {
-                Error::Driver(format!(
-                    "the driver refuses {bytes} bytes for {variable}: {cause}\n\
-                         help: lower or unset that variable"
-                ))
-            })?;
+        for (limit, bytes) in
+            [(Limit::Stack, options.stack_bytes), (Limit::Heap, options.heap_bytes)]
+        {
+            bytes.map_or(Ok(()), |bytes| set_limit(&context, limit, bytes))?;
         }
         if options.heap_bytes.is_none() {
             raise_heap(&context, card.default_heap_bytes as usize)?;
@@ -93,4 +83,20 @@ fn raise_heap(context: &Context, bytes: usize) -> Result<()> {
         context.attempt(&harmless, |cuda| unsafe { cuda.cuCtxSetLimit(limit, bytes) })?;
     }
     Ok(())
+}
+
+pub fn set_limit(context: &Context, limit: Limit, bytes: u64) -> Result<()> {
+    let variable = limit.variable();
+    let limit = match limit {
+        Limit::Stack => CUlimit::CU_LIMIT_STACK_SIZE,
+        Limit::Heap => CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE,
+    };
+    // SAFETY: the driver checks the value.
+    let set = context.call(|cuda| unsafe { cuda.cuCtxSetLimit(limit, bytes as usize) });
+    set.map_err(|cause| {
+        Error::Driver(format!(
+            "the driver refuses {bytes} bytes for {variable}: {cause}\n\
+             help: lower or unset that variable"
+        ))
+    })
 }

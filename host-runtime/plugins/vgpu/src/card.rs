@@ -4,17 +4,22 @@ use serde::{Deserialize, Serialize};
 
 pub const MAX_THREADS: u32 = 1024;
 
+/// Who makes a card.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "these are their names")]
 pub enum Vendor {
     Nvidia,
     Amd,
 }
 
+/// A model of GPU, with the limits that its vendor publishes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Card {
+    /// Who makes it.
     pub vendor: Vendor,
     /// Such as `sm_90` or `gfx90a`; empty if the image does not say.
     pub processor: String,
+    /// The threads of a warp.
     pub warp_size: u32,
 }
 
@@ -85,6 +90,23 @@ impl Card {
         }
     }
 
+    /// Most threads and teams that one multiprocessor keeps resident.
+    pub fn residents(&self) -> (u32, u32) {
+        match (self.vendor, self.generation()) {
+            (Vendor::Nvidia, ..50) => (2048, 16),
+            (Vendor::Nvidia, 75) => (1024, 16),
+            (Vendor::Nvidia, 86..=88) => (1536, 16),
+            (Vendor::Nvidia, 89 | 110..) => (1536, 24),
+            _ => (2048, 32),
+        }
+    }
+
+    /// The shared memory that the driver takes for itself from each resident team.
+    pub fn reserved_shared_bytes(&self) -> u64 {
+        if self.vendor == Vendor::Nvidia && self.generation() >= 80 { 1 << 10 } else { 0 }
+    }
+
+    /// Its processor, or else its vendor, for messages.
     pub fn name(&self) -> &str {
         match (self.processor.as_str(), self.vendor) {
             ("", Vendor::Nvidia) => "an NVIDIA GPU",

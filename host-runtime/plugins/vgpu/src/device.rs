@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ferry_plugin::{
-    Architecture, DeviceInfo, DeviceOptions, Error, HostAddr, Image, ImageFormat, Launch, Module,
-    Result,
+    Architecture, DeviceInfo, DeviceOptions, Error, HostAddr, Image, ImageFormat, Launch, Limit,
+    Module, Result,
 };
 use ferry_plugin_common::cpu::Executor;
 
@@ -26,6 +26,11 @@ impl Executor for VirtualGpu {
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>> {
         check_image(image)?;
         Ok(Box::new(LoadedImage::load(&self.0, image)?))
+    }
+
+    fn set_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
+        self.0.set_limit(limit, bytes);
+        Ok(())
     }
 
     unsafe fn run(&self, launch: &Launch<'_>) -> Result<()> {

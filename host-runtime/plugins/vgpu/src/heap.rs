@@ -13,22 +13,27 @@ const ALIGNMENT: usize = 16;
 pub struct Heap(Mutex<Books>);
 
 struct Books {
-    room: u64,
+    capacity: u64,
+    used: u64,
     blocks: HashMap<usize, Layout>,
 }
 
 impl Heap {
     pub fn new(bytes: u64) -> Self {
-        Self(Mutex::new(Books { room: bytes, blocks: HashMap::new() }))
+        Self(Mutex::new(Books { capacity: bytes, used: 0, blocks: HashMap::new() }))
+    }
+
+    pub fn resize(&self, bytes: u64) {
+        lock(&self.0).capacity = bytes;
     }
 
     pub fn allocate(&self, bytes: usize) -> Option<usize> {
         let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?.pad_to_align();
         let mut books = lock(&self.0);
-        let room = books.room.checked_sub(layout.size() as u64)?;
+        let used = Some(books.used + layout.size() as u64).filter(|&it| it <= books.capacity)?;
         // SAFETY: the layout is not empty.
         let block = Some(unsafe { alloc::alloc(layout) } as usize).filter(|&it| it != 0)?;
-        books.room = room;
+        books.used = used;
         books.blocks.insert(block, layout);
         Some(block)
     }
@@ -37,7 +42,7 @@ impl Heap {
     pub fn release(&self, block: usize) -> bool {
         let mut books = lock(&self.0);
         let Some(layout) = books.blocks.remove(&block) else { return false };
-        books.room += layout.size() as u64;
+        books.used -= layout.size() as u64;
         // SAFETY: the books held this block with this layout.
         unsafe { alloc::dealloc(block as *mut u8, layout) };
         true

@@ -29,5 +29,6 @@ mod run;
 mod services;
 mod settings;
 
+pub use card::{Card, Vendor};
 pub use compile::undefined_symbols;
 pub use plugin::discover;

@@ -44,6 +44,8 @@ pub fn attach_from_environment() -> bool {
     // These take the loader's lock, which must not be waited for under ours.
     host::is_mpi_loaded();
     host::allocations::follow();
+    // The first of these notes where the heap ends.
+    memory::pages::Readable::default();
     checker::checker().log.settings = settings;
     hooks::IS_CHECKING.store(true, std::sync::atomic::Ordering::Relaxed);
     ferry_runtime::attach(Box::leak(Box::new(tool::Checking(Box::leak(Box::new(kernels))))));

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::guard::Guard;
 use crate::host::Stamp;
-use crate::memory::Subject;
+use crate::memory::{Row, Subject};
 use crate::position::{KernelName, Position};
 use crate::race::{LaunchTimes, Record, TeamLog};
 
@@ -158,6 +158,8 @@ pub struct Launch {
     pub items: Vec<Item>,
     /// The blocks that it was given, and those that they point to.
     pub blocks: Vec<usize>,
+    /// The same, of those that it has passed as rows.
+    pub rows: Vec<Row>,
     pub observations: Mutex<Observations>,
     /// Its place among the host's operations, if another could race with it.
     pub stamp: Option<Stamp>,
@@ -182,6 +184,7 @@ impl Launch {
             is_short_loop: false,
             items,
             blocks,
+            rows: Vec::new(),
             observations,
             stamp: None,
             times,
@@ -211,6 +214,7 @@ impl Launch {
     pub fn unannounced() -> Self {
         let symbol = "the constructors and destructors of variables".to_owned();
         let kernel = KernelName {
+            api: None,
             symbol,
             location: SourceLocation::UNKNOWN,
             main_thread: None,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, path};
 
 use ferry_plugin_vgpu::events::{Backtrace, SourceLine};
+use ferry_runtime::StreamApi;
 use ferry_runtime::mapping::SourceLocation;
 use ferry_symbols::{CallStack, Frame, frames, is_programs_own};
 use rustc_hash::FxBuildHasher;
@@ -21,12 +22,17 @@ pub struct KernelName {
     /// The thread that runs the sequential code of a generic kernel.
     pub main_thread: Option<u32>,
     pub calls: CallStack,
+    /// Its language, unless that is OpenMP or Rust.
+    pub api: Option<StreamApi>,
 }
 
 impl KernelName {
     /// Where it was launched.
     pub fn position(&self) -> Position {
-        Position::construct(self.location, &self.calls)
+        match self.api {
+            Some(_) => Position::Host(self.calls.clone()),
+            None => Position::construct(self.location, &self.calls),
+        }
     }
 
     /// The number by which OpenMP knows the hardware's `thread`.

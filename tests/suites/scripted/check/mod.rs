@@ -125,6 +125,7 @@ programs! {
     races: "races.c" ["all"];
     fortran_races: "races.f90" ["all"];
     operations: "operations.c" ["all"];
+    streams: "streams.cu" ["all"];
 }
 
 #[test]
@@ -134,6 +135,19 @@ fn lanes_that_wait_for_one_lock_are_a_hazard_only_in_lock_step() -> Result<()> {
     }
     let (outcome, _) = check(&build("races.c", Device::Nvptx, "-O2", &[])?, &[], ["wave", "bug"])?;
     outcome.ended(Status::Code(0)).map(drop)
+}
+
+#[test]
+fn clangs_own_atomics_would_hide_a_missing_fence() -> Result<()> {
+    let build = Build {
+        skipped_repairs: "atomic-ordering".into(),
+        ..settings("streams.cu", Device::Nvptx, "-O2", &[])
+    };
+    let (outcome, report) = check(&build.compile()?, &[], ["all", "bug"])?;
+    let mut expected = promised("streams.cu", "FINDS", "all")?;
+    expected.retain(|(.., variable)| variable != "message");
+    compare(&summarise(&report["findings"]), &expected, &outcome)?;
+    outcome.stderr_has(&[r"thread \d+ of block \d+ writes", r"`produce\(int\*\)` failed"]).map(drop)
 }
 
 #[test]

@@ -7,14 +7,19 @@ mod memory;
 use std::sync::Arc;
 
 use ferry_plugin::{
-    Device, DeviceAddr, Event, HostAddr, Image, Launch, MemoryKind, Module, Queue, Reservation,
-    Result, Timestamp,
+    Device, DeviceAddr, Event, HostAddr, Image, Launch, Limit, MemoryKind, Module, Queue,
+    Reservation, Result, Timestamp,
 };
 
 /// The part of such a device that differs between plugins.
 pub trait Executor: Send + Sync + 'static {
     /// As [`Device::load`].
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>>;
+
+    /// As [`Device::set_limit`].
+    fn set_limit(&self, limit: Limit, _bytes: u64) -> Result<()> {
+        Err(limit.fixed())
+    }
 
     /// Runs a kernel to its end.
     ///
@@ -42,6 +47,10 @@ impl<E: Executor> CpuDevice<E> {
 impl<E: Executor> Device for CpuDevice<E> {
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>> {
         self.0.load(image)
+    }
+
+    fn set_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
+        self.0.set_limit(limit, bytes)
     }
 
     fn allocate(&self, bytes: usize, _kind: MemoryKind) -> Result<DeviceAddr> {

@@ -7,8 +7,7 @@ use std::ops::Range;
 
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{
-    AttributeIndex, Builder, Comparison, Function, Instruction, Layout, Opcode, Type, TypeKind,
-    Value,
+    AttributeIndex, Builder, Comparison, Function, Instruction, Layout, Opcode, TypeKind, Value,
 };
 
 use super::call_graph::CallGraph;
@@ -43,17 +42,6 @@ pub fn add_all(
     kernels.iter().map(add).collect()
 }
 
-/// The type and alignment of a structure that a kernel takes in place of a pointer parameter.
-fn passed_in_memory<'m>(
-    kernel: Function<'m>,
-    index: usize,
-    layout: &Layout,
-) -> Option<(Type<'m>, u64)> {
-    let place = AttributeIndex::Parameter(index);
-    let ty = kernel.type_attribute(place, "byval").or(kernel.type_attribute(place, "byref"))?;
-    Some((ty, kernel.number_attribute(place, "align").unwrap_or(layout.alignment(ty))))
-}
-
 /// Returns the entry point, and the bytes of arguments that it reads.
 fn add_entry_point<'m>(
     module: &'m Module<'m>,
@@ -64,18 +52,13 @@ fn add_entry_point<'m>(
     let ty = module.void_type().function(&[module.pointer_type(0)]);
     let (entry, b) = emit::helper(module, &format!("entry.{}", kernel.name()), ty);
     retarget::prepare_for_host(entry);
-    let mut end = 0u64;
+    let places = layout.parameters(kernel);
     let unpack = |(index, parameter): (usize, Value<'m>)| {
-        let in_memory = passed_in_memory(kernel, index, layout);
-        let (ty, alignment) =
-            in_memory.unwrap_or((parameter.ty(), layout.alignment(parameter.ty())));
-        let start = end.next_multiple_of(alignment);
-        end = start + layout.size(ty);
-        let address = b.offset(entry.parameters()[0], b.i64(start));
-        if in_memory.is_some() {
+        let address = b.offset(entry.parameters()[0], b.i64(places[index].start));
+        if layout.passed_in_memory(kernel, index).is_some() {
             return b.resize(address, parameter.ty());
         }
-        let value = b.load(ty, address);
+        let value = b.load(parameter.ty(), address);
         value.set_alignment(1);
         value.value()
     };
@@ -83,7 +66,7 @@ fn add_entry_point<'m>(
     emit::write(&b, register!(kernel_id), b.i32(id));
     b.call(kernel, &arguments);
     b.ret(None);
-    (entry, end)
+    (entry, places.last().map_or(0, |it| it.end))
 }
 
 fn loop_over_threads<'m>(
@@ -185,7 +168,7 @@ fn separate_arguments<'m>(
 ) -> Vec<(Value<'m>, Value<'m>, u64)> {
     let separate = |(index, parameter): (usize, Value<'m>)| {
         let place = AttributeIndex::Parameter(index);
-        let in_memory = passed_in_memory(kernel, index, layout);
+        let in_memory = layout.passed_in_memory(kernel, index);
         let is_copy = kernel.has_attribute(place, "byval");
         // What held for one thread need not hold across them.
         for name in ["byval", "byref", "noalias", "inreg", "writeonly", "readnone", "initializes"] {

@@ -9,10 +9,12 @@ mod flow;
 mod host;
 mod kernels;
 mod locations;
+mod lock_step;
 mod pointers;
 mod polling;
 mod positions;
 mod probes;
+mod ptx;
 mod retarget;
 mod shared;
 mod sites;
@@ -82,6 +84,10 @@ fn lower(
     subscribers: &[&dyn Subscriber],
 ) -> Result<()> {
     let card = kernels::card(module, vendor);
+    if vendor == Vendor::Nvidia {
+        ptx::translate(module)?;
+    }
+    lock_step::insert(module, vendor);
     let mut kernels = kernels::find(module);
     let statics = exports::statics(module);
     ferry_repairs::at_load(module);

@@ -66,7 +66,8 @@ pub fn classify<'m>(instruction: Instruction<'m>, layout: &Layout) -> Found<'m> 
         _ => {
             let Some(callee) = instruction.callee() else { return Vec::new() };
             match callee.as_assembly() {
-                Some(text) => of_assembly(&text),
+                Some(text) => (text.trim_start().starts_with("s_barrier"))
+                    .then_some(SiteKind::Barrier { is_aligned: false }),
                 None => return of_call(instruction, callee, layout),
             }
         }
@@ -100,17 +101,6 @@ fn ptx_atomicity(words: &[&str], is_fence: bool) -> Atomicity {
         releases: is_fence && !has("acquire"),
         scope,
     }
-}
-
-fn of_assembly(text: &str) -> Option<SiteKind> {
-    let words = Vec::from_iter(text.split([' ', '\t', ';']).find(|it| !it.is_empty())?.split('.'));
-    Some(match words[..] {
-        ["bar", "warp", ..] => SiteKind::Warp { orders_memory: true },
-        ["bar" | "barrier" | "s_barrier", ..] => SiteKind::Barrier { is_aligned: false },
-        ["membar" | "fence", ..] => SiteKind::Fence(ptx_atomicity(&words, true)),
-        ["exit"] => SiteKind::ThreadEnd,
-        _ => return None,
-    })
 }
 
 fn of_call<'m>(call: Instruction<'m>, callee: Value<'m>, layout: &Layout) -> Found<'m> {

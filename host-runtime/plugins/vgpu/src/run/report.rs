@@ -36,7 +36,7 @@ pub(super) fn describe(failure: Failure, worker: &Worker, job: &Job) -> Error {
             return Error::Driver(format!(
                 "cannot make a stack of {} bytes for each thread: {cause}\n\
                  help: lower LIBOMPTARGET_STACK_SIZE or FERRY_VGPU_CORES, or use smaller teams",
-                job.kernel.machine.stack_bytes
+                job.kernel.machine.stack_bytes()
             ));
         }
         Failure::Cancelled => "was cancelled".clone_into(&mut fault.what),
@@ -74,7 +74,7 @@ fn explain_crash(crash: Crash, processor: &Processor, job: &Job, fault: &mut Fau
         (_, None) => "used a misaligned or impossible address".to_owned(),
         (_, Some(address)) if below_stack.contains(&address) => {
             help = Some("look for endless recursion, or raise LIBOMPTARGET_STACK_SIZE");
-            format!("overflowed its stack of {} bytes", job.kernel.machine.stack_bytes)
+            format!("overflowed its stack of {} bytes", job.kernel.machine.stack_bytes())
         }
         (_, Some(address)) => {
             fault.address = Some(DeviceAddr(address as u64));
@@ -84,7 +84,7 @@ fn explain_crash(crash: Crash, processor: &Processor, job: &Job, fault: &mut Fau
                 format!("{verb} memory outside its team's shared memory")
             } else {
                 if address < 4096 {
-                    help = Some("the pointer is null; was its data mapped?");
+                    help = Some("the pointer is null; was its data mapped or allocated?");
                 }
                 format!("{verb} invalid memory")
             }

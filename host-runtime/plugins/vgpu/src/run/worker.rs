@@ -86,7 +86,7 @@ impl Worker {
             ..Registers::default()
         };
         processor.registers.describe_launch(job.grid, kernel.about.shared_bytes as u32, dynamic);
-        processor.stacks.reset(kernel.machine.stack_bytes + SERVICE_STACK_BYTES);
+        processor.stacks.reset(kernel.machine.stack_bytes() + SERVICE_STACK_BYTES);
         processor.library = Some(Arc::clone(&kernel.library));
         processor.argument_bytes = kernel.about.argument_bytes;
         self.team.configure(job.grid.threads, manifest.card.warp_size);

@@ -97,7 +97,10 @@ fn foreign_stack(mut entry: Entry, verb: &str) -> Entry {
 fn unset_local(mut entry: Entry, subject: &Subject) -> Entry {
     let is_named = !subject.extent.is_empty();
     let name = if is_named { entry.about(subject) } else { "a local variable".to_owned() };
-    let help = "give it a value first; `private` makes a copy with no value, unlike `firstprivate` and `reduction`";
+    let help = entry.choose(
+        "give it a value first; `private` makes a copy with no value, unlike `firstprivate` and `reduction`",
+        "give it a value first",
+    );
     let label = if is_named { "reads it here" } else { "its value is used here" };
     entry.says(format!("a kernel reads {name} before anything sets it"), label, help)
 }
@@ -231,14 +234,19 @@ fn unset(
     let item = entry.clause_item();
     let help = match subject.storage {
         Storage::Shared | Storage::DynamicShared | Storage::Local => {
-            "it starts with no value in each team; set all that is read, and add a barrier before the first read".to_owned()
+            let (team, barrier) = (entry.team(), entry.choose("a barrier", "`__syncthreads()`"));
+            format!(
+                "it starts with no value in each {team}; set all that is read, and add {barrier} before the first read"
+            )
         }
         Storage::Explicit | Storage::Heap => {
             entry.relate(&subject.created, "allocated here, with no contents");
-            let how = if subject.storage == Storage::Heap {
-                "use `calloc`"
-            } else {
-                "fill it with `omp_target_memcpy`"
+            let how = match (subject.storage, entry.api_function("Memset")) {
+                (Storage::Heap, None) => "use `calloc`".to_owned(),
+                (Storage::Heap, _) => "clear it with `memset`".to_owned(),
+                (_, fill) => {
+                    format!("fill it with {}", fill.as_deref().unwrap_or("`omp_target_memcpy`"))
+                }
             };
             format!("write each byte before reading it, or {how}")
         }
@@ -275,11 +283,19 @@ pub fn divergence(divergence: &Divergence, kernel: &KernelName) -> Entry {
                 &Position::Kernel(other.backtrace.clone()),
                 format!("but thread {} waits here", other.thread),
             );
-            "the threads of a team wait at different barriers"
+            entry.choose(
+                "the threads of a team wait at different barriers",
+                "the threads of a block wait at different `__syncthreads()`",
+            )
         }
         None => {
             label += &format!(", but thread {absent} has gone on without it");
-            "only some threads of a team reach a barrier"
+            // Such a kernel runs on every card, which counts the threads that have ended as arrived.
+            entry.is_note = kernel.api.is_some();
+            entry.choose(
+                "only some threads of a team reach a barrier",
+                "some threads of a block end without reaching a `__syncthreads()`",
+            )
         }
     };
     let help = "every thread must reach the same barrier: move it out of the branch or loop that \

@@ -56,7 +56,11 @@ pub fn outside(
             "correct the index, or allocate more; sizes are in bytes".to_owned()
         }
         Storage::DynamicShared => {
-            format!("it has {size}: correct the index, or ask for more with `ompx_dyn_cgroup_mem`")
+            let how = entry.choose(
+                "with `ompx_dyn_cgroup_mem`",
+                "in the third argument of `<<<...>>>`, which counts bytes",
+            );
+            format!("it has {size}: correct the index, or ask for more {how}")
         }
         _ => format!("it has {size}: correct the index, or make it larger"),
     };

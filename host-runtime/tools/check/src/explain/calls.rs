@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use ferry_runtime::Misuse;
+
 use super::blocks::{freed, freed_twice, outside};
 use crate::memory::Subject;
 use crate::position::Position;
@@ -45,4 +47,23 @@ pub fn invalid_free(complaint: &str, place: &Position) -> Entry {
     let mut entry = Entry::new(Kind::InvalidFree, place.locate());
     entry.caused_by(place);
     entry.says(message, "freed here", help)
+}
+
+pub fn misuse(misuse: &Misuse, place: &Position) -> Entry {
+    let mut entry = Entry::new(Kind::ApiError, place.locate());
+    entry.caused_by(place);
+    entry.says(&misuse.message, "called here", &misuse.help)
+}
+
+pub fn leak(subject: &Subject) -> Entry {
+    let mut entry = Entry::new(Kind::MemoryLeak, subject.created.locate());
+    let name = entry.about(subject);
+    entry.caused_by(&subject.created);
+    entry.is_note = true;
+    let label = format!("this allocates {} bytes", subject.extent.len());
+    entry.says(
+        format!("{name} is never freed"),
+        label,
+        "free it after its last use; in a loop, this exhausts a card",
+    )
 }

@@ -51,11 +51,10 @@ pub fn host_access(subject: &Subject, address: usize, writes: bool, place: &Posi
     let (name, verb) = (entry.about(subject), if writes { "writes" } else { "reads" });
     let label =
         format!("{verb} {}", entry.at_offsets(&subject.offsets(&(address..address + 1)), 0));
+    let copy = entry.api_function("Memcpy").unwrap_or("`omp_target_memcpy`".to_owned());
+    let by_copy = format!("copy it with {copy}, or touch it only in kernels");
     let (made, help) = match subject.storage {
-        Storage::Explicit => (
-            "allocated on the device here",
-            "copy it with `omp_target_memcpy`, or touch it only in kernels",
-        ),
+        Storage::Explicit => ("allocated on the device here", &*by_copy),
         _ => (
             "mapped here",
             "give its device address only to kernels and to GPU libraries; the host's copy needs `target update`",

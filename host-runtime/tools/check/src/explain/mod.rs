@@ -13,20 +13,21 @@ mod updates;
 
 use std::ops::Range;
 
+use ferry_runtime::StreamApi;
 use ferry_runtime::mapping::{SourceLocation, Variable};
 
 use crate::memory::{Storage, Subject};
 use crate::position::{KernelName, Position};
 use crate::report::{Entry, Finding, Kind, Location, Related, Span};
 pub use accesses::{access, divergence};
-pub use calls::{Direction, bad_copy, double_free, invalid_free};
+pub use calls::{Direction, bad_copy, double_free, invalid_free, leak, misuse};
 pub use directives::{
     LiveMapping, clobbered_by_stale, clobbered_by_unset, excuse_evolving_input, last_writer,
     lost_result, skipped_update, still_mapped,
 };
 pub use host::{failure, host_access, host_race, lost_scalar, past_host_memory, stale_host_read};
 pub use names::variable_named;
-pub use operations::{Party, unordered_operations};
+pub use operations::{Party, unfinished_work, unordered_operations};
 pub use races::{lock_in_lock_step, race};
 
 impl Entry {
@@ -35,6 +36,7 @@ impl Entry {
             kind,
             variable: None,
             expression: None,
+            language: None,
             location,
             message: String::new(),
             label: String::new(),
@@ -53,6 +55,25 @@ impl Entry {
             in_baseline: false,
         };
         Self { finding, is_note: false, cause: String::new(), is_withdrawn: false, shape: None }
+    }
+
+    fn speak(&mut self, api: Option<StreamApi>) {
+        self.finding.language =
+            self.finding.language.take().or(api.map(|it| it.prefix().to_owned()));
+    }
+
+    /// The name of a function such as `Memcpy`, if it is in the words of CUDA or HIP.
+    fn api_function(&self, name: &str) -> Option<String> {
+        Some(format!("`{}{name}`", self.finding.language.as_ref()?))
+    }
+
+    /// The first words for OpenMP, and the second for CUDA and HIP.
+    fn choose<T>(&self, openmp: T, cuda: T) -> T {
+        if self.finding.language.is_some() { cuda } else { openmp }
+    }
+
+    fn team(&self) -> &'static str {
+        self.choose("team", "block")
     }
 
     fn name_after(&mut self, variable: &Variable) {
@@ -74,12 +95,14 @@ impl Entry {
     /// Says that it is about `subject`, and returns the words for that.
     fn about(&mut self, subject: &Subject) -> String {
         self.name_after(subject.variable);
+        self.speak(subject.api);
         self.shape.clone_from(&subject.shape);
         if subject.storage == Storage::Global && self.finding.location.is_fortran() {
             self.name_common_block(subject.variable.expression);
         }
         let created = subject.created.locate();
         if subject.storage == Storage::Explicit
+            && subject.api.is_none()
             && let Some(outer) = names::outside_wrappers(&created, &subject.created.callers())
         {
             (self.finding.variable, self.finding.expression) = (Some(outer), None);
@@ -88,8 +111,8 @@ impl Entry {
         if self.finding.variable.is_none()
             && !matches!(subject.storage, Storage::Mapped | Storage::Private)
         {
-            let assigned =
-                (subject.storage != Storage::Local).then(|| names::assigned_at(&created)).flatten();
+            let is_assigned = subject.storage != Storage::Local && subject.api.is_none();
+            let assigned = is_assigned.then(|| names::assigned_at(&created)).flatten();
             let is_access = self.finding.kernel.is_some() && self.finding.kind != Kind::DoubleFree;
             self.finding.variable = assigned
                 .or_else(|| names::accessed_at(&self.finding.location).filter(|_| is_access));
@@ -102,6 +125,9 @@ impl Entry {
             (Some(name), _) => format!("`{name}`"),
             (None, Storage::Mapped | Storage::Global) => {
                 format!("a mapped variable of {bytes} bytes")
+            }
+            (None, Storage::Explicit) if subject.api.is_some() => {
+                format!("an allocation of {bytes} bytes")
             }
             (None, Storage::Explicit) => {
                 format!("a block of {bytes} bytes from `omp_target_alloc`")
@@ -154,6 +180,7 @@ impl Entry {
     }
 
     fn in_kernel(&mut self, kernel: &KernelName, team: u64, thread: u32) {
+        self.speak(kernel.api);
         let finding = &mut self.finding;
         (finding.kernel, finding.team, finding.thread) =
             (Some(kernel.symbol.clone()), Some(team), Some(kernel.label(thread)));
@@ -221,6 +248,7 @@ fn locate_in(kernel: &KernelName, places: &[Position]) -> Location {
         || {
             // Even without `-g`, a kernel is named after its function and line.
             let (function, line) = ferry_symbols::origin_of_kernel(&kernel.symbol).unzip();
+            let function = function.or(kernel.api.map(|_| ferry_symbols::demangle(&kernel.symbol)));
             Location { function, line, ..Location::default() }
         },
     )

@@ -37,7 +37,10 @@ pub(super) fn unmapped(
         // Two members of one null structure are one mistake, and two null pointers are two.
         entry.cause = written.iter().flat_map(|it| it.split(['.', '-', '%']).next()).collect();
         entry.finding.variable = written;
-        let help = "give the pointer a value on the device, as mapping what it points to does";
+        let help = entry.choose(
+            "give the pointer a value on the device, as mapping what it points to does",
+            "allocate its memory before the launch",
+        );
         return entry.says(format!("a kernel {verb} through a null pointer{name}"), label, help);
     }
     let (what, help) = match find_holder(candidate, launch, memory) {
@@ -54,6 +57,9 @@ pub(super) fn unmapped(
             never_mapped(&mut entry, candidate, launch)
         }
     };
+    let allocate =
+        |it| format!("a kernel can use only memory from {it}, or memory that is managed or pinned");
+    let help = entry.api_function("Malloc").map_or(help, allocate);
     entry.says(format!("a kernel {verb} through {what}"), label, help)
 }
 
@@ -111,6 +117,10 @@ pub(super) fn host_function(
         "add `declare target to({name}) indirect` after its definition, so that its pointer works in kernels; \
          clang refuses that for a `static` function"
     );
+    let help = entry.choose(
+        help,
+        "make it a `__device__` function, and take its address in device code".to_owned(),
+    );
     entry.says(
         format!("a kernel calls the host's `{function}` through a pointer{pointer}"),
         "calls it here",
@@ -135,7 +145,10 @@ fn held_in(
     let name = entry.about(subject);
     let offset = at.wrapping_sub(subject.origin) as isize;
     let label = format!("this copies the pointer at byte {offset}, but not what it points to");
-    entry.relate(&subject.created, label);
+    entry.relate(
+        &subject.created,
+        entry.choose(label, format!("byte {offset} of this holds the pointer")),
+    );
     let holder = entry.finding.variable.as_deref().unwrap_or_default();
     let is_member =
         |it: &String| it.strip_prefix(holder).is_some_and(|it| it.starts_with(['.', '-', '%']));
@@ -154,7 +167,10 @@ fn held_in(
 /// The same for a pointer that is in no mapped memory.
 fn never_mapped(entry: &mut Entry, candidate: &Candidate, launch: &Launch) -> (String, String) {
     let name = entry.finding.variable.clone();
-    entry.relate(&launch.kernel.position(), "nothing here maps what it points to");
+    entry.relate(
+        &launch.kernel.position(),
+        entry.choose("nothing here maps what it points to", "launched here"),
+    );
     entry.cause = format!("{name:?} {:?}", name.is_none().then_some(candidate.base));
     let mut help =
         format!("map its target, as in `{}`", clause_for(entry, name.as_deref().unwrap_or("p")));

@@ -69,11 +69,12 @@ impl<'a> Located<'a> {
     }
 
     fn deed(&self, side: &Side, kernel: &KernelName, part: &str) -> String {
+        let noun = if kernel.api.is_some() { "block" } else { "team" };
         let who = match side.who {
             Some(_) if self.is_between_tasks => "a task".to_owned(),
-            Some((team, thread)) => format!("thread {} of team {team}", kernel.label(thread)),
+            Some((team, thread)) => format!("thread {} of {noun} {team}", kernel.label(thread)),
             None if self.is_between_tasks => "another task".to_owned(),
-            None if side.access.has(Record::MANY_TEAMS) => "another team".to_owned(),
+            None if side.access.has(Record::MANY_TEAMS) => format!("another {noun}"),
             None => "another thread".to_owned(),
         };
         format!("{who} {} {part}", verb(side.access))
@@ -152,7 +153,10 @@ pub fn race(group: &[&Race], launch: &Launch, observations: &Observations) -> Op
             .all(|it| in_one_warp(it) && is_volatile(it.later) && is_volatile(it.earlier))
     {
         entry.finding.kind = Kind::HardwareHazard;
-        let help = "lanes may drift apart on NVIDIA GPUs, and `volatile` orders nothing; add a barrier between the steps";
+        let barrier = entry.choose("a barrier", "`__syncwarp()` or `__syncthreads()`");
+        let help = format!(
+            "lanes may drift apart on NVIDIA GPUs, and `volatile` orders nothing; add {barrier} between the steps"
+        );
         return Some(entry.says(
             format!("the lanes of a warp count on lock step for {name}"),
             label,
@@ -161,10 +165,11 @@ pub fn race(group: &[&Race], launch: &Launch, observations: &Observations) -> Op
     }
     let who = match (main.who, other.who) {
         _ if first.is_between_tasks => "tasks",
-        (Some((one, _)), Some((another, _))) if one != another => "teams",
+        (Some((one, _)), Some((another, _))) if one != another => entry.choose("teams", "blocks"),
         _ => "threads",
     };
     let help = match entry.is_note {
+        true if kernel.api.is_some() => "that is harmless on today's GPUs; to make it valid, let one thread store it, or use `atomicExch`".to_owned(),
         true => format!(
             "that is harmless on today's GPUs; to make it valid, use `atomic write` or a `reduction`, or `private({})` for a temporary",
             bare_name(&entry)
@@ -208,6 +213,19 @@ fn help(all: &[Located<'_>], name: &str, is_spread: bool, launch: &Launch) -> St
         matches!(first.subject.storage, Storage::Shared | Storage::DynamicShared | Storage::Local);
     let is_one_statement =
         all.iter().all(|it| it.sides[0].location.has_line_of(&it.sides[1].location));
+    if launch.kernel.api.is_some() {
+        let is_flagged = races().any(|it| it.has_polled) && !is_one_statement;
+        return match update {
+            _ if atomics == [true; 2] => "an atomic with the scope of a block does not exclude other blocks; use the one without `_block`",
+            _ if is_flagged => "if an atomic flag or lock is meant to order these, put a `__threadfence()` before each release and after each acquire, and give all of them the device's scope between blocks",
+            _ if atomics.contains(&true) => "make both accesses atomic, or order them with `__syncthreads()` or a second kernel",
+            Some(_) => "make the update atomic, as with `atomicAdd`, or reduce within each block first",
+            None if is_between_teams => "no barrier joins blocks; give each thread its own element, write to a second array, or split the work into two kernels",
+            None if both_write && is_one_statement => "several threads write one element; give each its own, or let only one write",
+            None => "add `__syncthreads()` between the two accesses",
+        }
+        .to_owned();
+    }
     let locked = "`critical` and locks order only the threads of one team, and any iteration may run in another; ";
     let locked =
         if first.holds_lock && (is_between_teams || launch.is_short_loop) { locked } else { "" };
@@ -249,11 +267,15 @@ pub fn lock_in_lock_step(hazard: &Hazard, kernel: &KernelName) -> Entry {
     let [thread, other] = hazard.threads;
     entry.in_kernel(kernel, hazard.team, thread);
     entry.cause = entry.finding.location.to_string();
+    let help = entry.choose(
+        "use `critical` or `atomic`, or poll with `omp_test_lock` and do the work inside that loop",
+        "do the work and release the lock inside the loop that tries to take it",
+    );
     entry.says(
         "lanes of one wave wait for one lock, which hangs an AMD GPU",
         format!(
             "threads {other} and {thread} take it here, and neither can go on without the other"
         ),
-        "use `critical` or `atomic`, or poll with `omp_test_lock` and do the work inside that loop",
+        help,
     )
 }

@@ -246,6 +246,9 @@ impl Checker {
                 filter::add(&mirror.on_host(&run), STALE)
             });
         }
+        for row in launch.rows.iter().filter(|it| shadow::some(it.extent()) & NEWER != 0) {
+            filter::add(&(row.host..row.host + row.extent().len()), STALE);
+        }
     }
 
     fn check_host_access(&mut self, site: HostSite, range: &Range<usize>) {

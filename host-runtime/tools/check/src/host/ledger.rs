@@ -28,6 +28,13 @@ impl Ledger {
         self.blocks.get(&(device.number(), address))
     }
 
+    /// What CUDA and HIP calls have allocated, and not freed.
+    pub fn leaks(&self) -> impl Iterator<Item = &Subject> {
+        self.blocks
+            .values()
+            .filter(|it| it.api.is_some() && it.freed.is_none() && it.extent.start != 0)
+    }
+
     pub fn mapping_at(
         &self,
         device: &Device,
@@ -64,7 +71,8 @@ impl Ledger {
         }
     }
 
-    fn allocate(&mut self, device: usize, block: &Allocation) {
+    fn allocate(&mut self, context: &Context, block: &Allocation) {
+        let device = context.device.number();
         if !block.address.is_null() {
             let first =
                 self.holding(device, block.address).map(|it| DeviceAddr(it.extent.start as u64));
@@ -78,7 +86,7 @@ impl Ledger {
                 Variable::UNKNOWN,
                 extent(block.address, block.bytes),
             );
-            subject.created = Position::caller();
+            (subject.created, subject.api) = (Position::caller(), context.api);
             self.blocks.insert((device, block.address), subject);
         }
     }
@@ -87,7 +95,7 @@ impl Ledger {
         let device = context.device.number();
         let is_kernel = context.construct.is_some_and(|it| it.kind == ConstructKind::Target);
         match *event {
-            Event::Submitted(_, Operation::Allocate(block)) => self.allocate(device, block),
+            Event::Submitted(_, Operation::Allocate(block)) => self.allocate(context, block),
             Event::Submitting(_, Operation::Free(block)) if block.purpose == Purpose::Explicit => {
                 let place = Position::caller();
                 self.blocks.entry((device, block.address)).and_modify(|it| it.freed = Some(place));
@@ -107,6 +115,12 @@ impl Ledger {
             }
             Event::Mapping(MappingEvent::Removed(mapping)) => {
                 _ = self.mappings.remove(&(device, mapping.host.begin))
+            }
+            Event::Misuse(misuse) => {
+                let place = Position::Host(misuse.calls.clone());
+                log.add((Kind::ApiError, place.identity()), 1, || {
+                    Some(explain::misuse(misuse, &place))
+                });
             }
             Event::BadFree(error) => {
                 let (place, freed) =

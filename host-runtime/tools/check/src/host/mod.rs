@@ -8,6 +8,7 @@ mod footprint;
 mod ledger;
 mod mpi;
 mod ompt;
+mod streams;
 mod tasks;
 
 use std::collections::VecDeque;
@@ -44,6 +45,9 @@ pub struct HostState {
     pub precision: FxHashMap<String, Arc<AtomicUsize>>,
     /// Of the latest operations that another could race with, oldest first.
     pub footprints: VecDeque<Footprint>,
+    pub streams: streams::Streams,
+    /// The pinned and managed bytes that unfinished work closes to the host.
+    pub in_flight: Vec<std::ops::Range<usize>>,
     /// Whether the host has no data of its own.
     pub is_replay: bool,
     pub ledger: ledger::Ledger,

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use ferry_os::lock;
+use ferry_runtime::StreamApi;
 use rustc_hash::FxHashMap;
 
 use super::accesses::HostSite;
@@ -28,6 +29,14 @@ impl Known {
         self.0
             .get(self.0.partition_point(|it| it.end <= number))
             .is_some_and(|it| it.start <= number)
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.join(&other.0);
+    }
+
+    pub fn insert(&mut self, number: u64) {
+        self.join(std::slice::from_ref(&(number..number + 1)));
     }
 
     fn join(&mut self, other: &[Range<u64>]) {
@@ -68,6 +77,8 @@ pub struct Stamp {
     /// The task whose code has the directive.
     pub owner: Id,
     pub thread: ThreadId,
+    /// Whose call it is, unless it is OpenMP's.
+    pub api: Option<StreamApi>,
 }
 
 #[derive(Clone, Copy)]
@@ -209,7 +220,7 @@ impl Graph {
     fn number(&mut self, id: Id) -> Option<u64> {
         let (task, number) = (self.tasks.get_mut(&id)?, self.operations);
         self.operations += 1;
-        task.known.join(std::slice::from_ref(&(number..number + 1)));
+        task.known.insert(number);
         Some(number)
     }
 
@@ -312,6 +323,7 @@ impl Graph {
             root: task.root,
             owner,
             thread: thread::current().id(),
+            api: None,
         };
         Some((stamp, self.pending.get(&task.root).is_some_and(|&it| it != 0)))
     }

@@ -58,6 +58,7 @@ pub fn conclude(launch: &Launch, failed: bool) {
             block.mirrors.iter_mut().for_each(|mirror| mirror.is_explained = true);
         }
     }
+    checker.memory.note_rows(&launch.blocks);
     if hooks::has_instrumented_code() {
         checker.watch_results(launch);
     }

@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use ferry_runtime::plugin::ALLOCATION_ALIGNMENT;
 use rustc_hash::FxHashMap;
 
 use super::{pages, shadow};
@@ -39,12 +40,19 @@ pub fn is_roomy(slot: &Range<usize>) -> bool {
 }
 
 impl Arena {
-    /// A slot for `bytes`, and the block's address. A `roomy` one costs at least a page.
-    pub fn take(&mut self, bytes: usize, roomy: bool) -> Option<(Range<usize>, usize)> {
+    /// A slot for `bytes`, and the block's address. A `roomy` one costs at least a page. It is aligned as
+    /// a card's allocations are if it `is_explicit`, which CUDA promises.
+    pub fn take(
+        &mut self,
+        bytes: usize,
+        roomy: bool,
+        is_explicit: bool,
+    ) -> Option<(Range<usize>, usize)> {
+        let before = if is_explicit { ALLOCATION_ALIGNMENT } else { MARGIN_BYTES };
         let wanted = if roomy {
             bytes.checked_mul(4)?.max(SMALLEST_ROOMY_BYTES)
         } else {
-            bytes + 2 * MARGIN_BYTES
+            before + bytes + MARGIN_BYTES
         };
         let size = wanted.checked_next_power_of_two()?;
         let class = self.classes.entry(size).or_default();
@@ -59,7 +67,7 @@ impl Arena {
         self.taken += 1;
         let page = ferry_os::page_bytes();
         let middle = (size - bytes) / 2 / page * page + self.taken * 5 % 8 * 256;
-        Some((start..start + size, start + if roomy { middle } else { MARGIN_BYTES }))
+        Some((start..start + size, start + if roomy { middle } else { before }))
     }
 
     pub fn give_back(&mut self, slot: &Range<usize>) {

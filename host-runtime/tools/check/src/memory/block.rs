@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferry_plugin_vgpu::events::Backtrace;
+use ferry_runtime::StreamApi;
 use ferry_runtime::mapping::Variable;
 use rustc_hash::FxBuildHasher;
 
@@ -25,7 +26,7 @@ pub enum Storage {
     Mapped,
     /// A `declare target` variable.
     Global,
-    /// `omp_target_alloc`.
+    /// `omp_target_alloc`, `cudaMalloc` and their kin.
     Explicit,
     /// The copy for a `firstprivate` clause.
     Private,
@@ -55,6 +56,10 @@ pub struct Subject {
     pub ordinal: usize,
     /// Of a Fortran array, whose first element is at `origin`.
     pub shape: Option<Arc<Shape>>,
+    /// Whose call has allocated it, unless that is OpenMP's.
+    pub api: Option<StreamApi>,
+    /// Whether it is pinned or managed.
+    pub is_host_visible: bool,
 }
 
 impl Subject {
@@ -68,6 +73,8 @@ impl Subject {
             freed: None,
             ordinal: 0,
             shape: None,
+            api: None,
+            is_host_visible: false,
         }
     }
 

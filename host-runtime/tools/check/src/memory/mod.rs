@@ -8,6 +8,7 @@ mod mirror;
 pub mod pages;
 pub mod protection;
 mod ranges;
+mod rows;
 pub mod shadow;
 mod shape;
 pub mod state;
@@ -24,6 +25,7 @@ use arena::Arena;
 pub use block::{Block, Storage, Subject, Writer};
 pub use mirror::{Attachment, Mirror, readable};
 pub use ranges::{extent, overlap};
+pub use rows::Row;
 pub use shape::Shape;
 
 /// A block this large always has a roomy slot, and so do this many smaller ones.
@@ -44,12 +46,20 @@ const SMALL_MAPPING_BYTES: usize = 16 << 10;
 /// What a block stands for: its host address and size.
 pub type HostKey = (usize, usize);
 
+/// Whether its pages can be closed.
+pub fn has_own_pages(block: &Block) -> bool {
+    let is_arenas = matches!(block.subject.storage, Storage::Mapped | Storage::Explicit);
+    block.is_live() && is_arenas && arena::is_roomy(&block.reach)
+}
+
 #[derive(Default)]
 pub struct Memory {
     /// By their keys, which are the starts of their reach. A freed block stays until its addresses are used again.
     blocks: FxHashMap<usize, Box<Block>>,
     keys: BTreeSet<usize>,
     searches: u64,
+    /// By their blocks' keys. A block leaves as soon as anything may change it.
+    rows: FxHashMap<usize, Row>,
     /// For each device, the keys of the blocks with mirrors that last, by where those start on the host.
     by_host: Vec<BTreeMap<usize, usize>>,
     /// The blocks with mirrors that last, and those of them that any kernel can name.
@@ -85,6 +95,7 @@ impl Memory {
     }
 
     pub fn get_mut(&mut self, key: usize) -> Option<&mut Block> {
+        self.rows.remove(&key);
         self.blocks.get_mut(&key).map(Box::as_mut)
     }
 
@@ -154,7 +165,9 @@ impl Memory {
         let is_kernels = matches!(storage, Storage::Heap | Storage::Local);
         let roomy = bytes >= LARGE_BYTES
             || !is_kernels && self.small_roomy_blocks < MOST_SMALL_ROOMY_BLOCKS;
-        self.arena.take(bytes, roomy).inspect(|_| self.resident_bytes += bytes)
+        self.arena
+            .take(bytes, roomy, storage == Storage::Explicit)
+            .inspect(|_| self.resident_bytes += bytes)
     }
 
     /// Frees the block at `start`, which came from [`Memory::allocate`] for `bytes`.
@@ -164,7 +177,7 @@ impl Memory {
         let mirrors = std::mem::take(&mut block.mirrors);
         (block.writers, block.kernel) = Default::default();
         let slot = block.reach.clone();
-        if block.is_exposed {
+        if block.is_exposed || block.subject.is_host_visible {
             protection::remove(&slot);
         }
         mirrors.iter().for_each(|it| self.forget_mirror(it));
@@ -247,25 +260,34 @@ impl Memory {
     /// Notes that the host has the address of the block at `address`. If `protects`, it cannot touch that.
     pub fn expose(&mut self, address: usize, protects: bool) -> Option<&mut Block> {
         let block = self.find_mut(address).filter(|it| it.is_live())?;
-        let is_arenas = matches!(block.subject.storage, Storage::Mapped | Storage::Explicit);
-        if protects && is_arenas && arena::is_roomy(&block.reach) {
-            protection::add(&block.subject.extent);
+        if protects && has_own_pages(block) {
+            protection::add(&block.subject.extent, false);
         }
         block.is_exposed = true;
         Some(block)
     }
 
     /// Shows `visit` the blocks that a kernel can get to from the addresses in `roots`, and returns their keys.
+    /// If it `passes_rows`, unchanged rows are returned instead.
     pub fn reachable(
         &mut self,
         roots: impl IntoIterator<Item = usize>,
+        passes_rows: bool,
         mut visit: impl FnMut(usize, &mut Block),
-    ) -> Vec<usize> {
+    ) -> (Vec<usize>, Vec<Row>) {
         let keys = roots.into_iter().filter_map(|it| Some(self.find(it)?.reach.start));
-        let (mut pending, mut found) =
-            (Vec::from_iter(self.globals.iter().copied().chain(keys)), Vec::new());
+        let mut pending = Vec::from_iter(self.globals.iter().copied().chain(keys));
+        let (mut found, mut rows) = (Vec::new(), Vec::new());
+        let mut readable = pages::Readable::default();
         self.searches += 1;
         while let Some(key) = pending.pop() {
+            let row =
+                self.rows.get(&key).filter(|it| passes_rows && it.is_unchanged(&mut readable));
+            if let Some(&row) = row {
+                rows.push(row);
+                continue;
+            }
+            self.rows.remove(&key);
             let Some(block) = self.blocks.get_mut(&key) else { continue };
             if block.is_live()
                 && std::mem::replace(&mut block.visit, self.searches) != self.searches
@@ -277,12 +299,21 @@ impl Memory {
                 }
             }
         }
-        found
+        (found, rows)
+    }
+
+    /// Lets later launches pass those blocks of `keys` that are rows, if there are many mappings.
+    pub fn note_rows(&mut self, keys: &[usize]) {
+        for &key in keys.iter().take_while(|_| self.lasting.len() > FEW_MAPPINGS) {
+            let row = self.blocks.get(&key).and_then(|it| Row::of(it));
+            self.rows.extend(row.map(|row| (key, row)));
+        }
     }
 
     /// Shows `visit` the small blocks with mirrors that the latest search did not reach, if there are few.
     pub fn visit_other_small_blocks(&mut self, mut visit: impl FnMut(&mut Block)) {
         for key in self.lasting.iter().take_while(|_| self.lasting.len() <= FEW_MAPPINGS) {
+            self.rows.remove(key);
             let block = self.blocks.get_mut(key).filter(|it| it.visit != self.searches);
             let small = block.filter(|it| it.subject.extent.len() <= SMALL_MAPPING_BYTES);
             small.into_iter().for_each(|it| visit(it));

@@ -42,7 +42,7 @@ pub fn remedy() -> &'static str {
 }
 
 /// The part of `range` that whole units cover.
-fn inner(range: &Range<usize>, unit: usize) -> Range<usize> {
+pub fn inner(range: &Range<usize>, unit: usize) -> Range<usize> {
     let start = range.start.next_multiple_of(unit).min(range.end);
     start..(range.end / unit * unit).max(start)
 }
@@ -93,20 +93,35 @@ pub fn is_readable(range: &Range<usize>) -> bool {
 }
 
 /// Asks [`is_readable`] of many small ranges that lie side by side, with a call for only some of them.
-#[derive(Default)]
-pub struct Readable(Range<usize>);
+pub struct Readable {
+    heap: Range<usize>,
+    latest: Range<usize>,
+}
+
+impl Default for Readable {
+    /// What the heap has gained since the first of these needs no asking.
+    fn default() -> Self {
+        // SAFETY: with an increment of zero, the call only answers.
+        static FIRST_END: LazyLock<usize> = LazyLock::new(|| unsafe { libc::sbrk(0) }.addr());
+        // SAFETY: as above.
+        Self { heap: *FIRST_END..unsafe { libc::sbrk(0) }.addr(), latest: 0..0 }
+    }
+}
 
 impl Readable {
     const WINDOW_BYTES: usize = 64 << 10;
 
     pub fn has(&mut self, range: &Range<usize>) -> bool {
-        if self.0.start <= range.start && range.end <= self.0.end {
+        if [&self.heap, &self.latest]
+            .iter()
+            .any(|it| it.start <= range.start && range.end <= it.end)
+        {
             return true;
         }
         let unit = Self::WINDOW_BYTES;
         let window = range.start / unit * unit..range.end.saturating_add(unit - 1) / unit * unit;
-        let is_second = !self.0.is_empty() && range.len() < unit;
+        let is_second = !self.latest.is_empty() && range.len() < unit;
         let mut candidates = is_second.then_some(window).into_iter().chain([around(range)]);
-        candidates.find(is_readable).map(|known| self.0 = known).is_some()
+        candidates.find(is_readable).map(|known| self.latest = known).is_some()
     }
 }

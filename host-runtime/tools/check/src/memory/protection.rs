@@ -14,8 +14,8 @@ use super::pages;
 
 #[derive(Default)]
 struct Protected {
-    /// The ends of their pages, and whether they are open, by their starts.
-    blocks: BTreeMap<usize, (usize, bool)>,
+    /// By their starts: the ends of their pages, whether they are open, and what is allowed when they are not.
+    blocks: BTreeMap<usize, (usize, bool, c_int)>,
     opened: Vec<usize>,
 }
 
@@ -30,18 +30,18 @@ fn allow(pages: Range<usize>, access: c_int) {
 }
 
 /// Protects `extent`, which has pages to itself, from the next [`close_all`] on.
-pub fn add(extent: &Range<usize>) {
+pub fn add(extent: &Range<usize>, may_be_read: bool) {
     let (pages, protected) = (pages::around(extent), &mut *lock(&PROTECTED));
     protected.blocks.entry(pages.start).or_insert_with(|| {
         protected.opened.push(pages.start);
-        (pages.end, true)
+        (pages.end, true, if may_be_read { libc::PROT_READ } else { libc::PROT_NONE })
     });
     ferry_plugin_vgpu::events::catch_faults();
 }
 
 /// Ends the protection of all that lies in `slot`.
 pub fn remove(slot: &Range<usize>) {
-    for (start, (end, _)) in lock(&PROTECTED).blocks.extract_if(slot.clone(), |_, _| true) {
+    for (start, (end, ..)) in lock(&PROTECTED).blocks.extract_if(slot.clone(), |_, _| true) {
         allow(start..end, OPEN);
     }
 }
@@ -50,7 +50,7 @@ pub fn remove(slot: &Range<usize>) {
 pub fn open(address: usize) -> bool {
     let protected = &mut *lock(&PROTECTED);
     let found = protected.blocks.range_mut(..=address).next_back();
-    let Some((&start, (end, is_open))) = found.filter(|(_, it)| address < it.0) else {
+    let Some((&start, (end, is_open, _))) = found.filter(|(_, it)| address < it.0) else {
         return false;
     };
     if !std::mem::replace(is_open, true) {
@@ -63,8 +63,8 @@ pub fn open(address: usize) -> bool {
 pub fn close_all() {
     let protected = &mut *lock(&PROTECTED);
     for start in protected.opened.drain(..) {
-        if let Some((end, is_open)) = protected.blocks.get_mut(&start) {
-            allow(start..*end, libc::PROT_NONE);
+        if let Some((end, is_open, access)) = protected.blocks.get_mut(&start) {
+            allow(start..*end, *access);
             *is_open = false;
         }
     }

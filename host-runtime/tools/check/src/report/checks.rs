@@ -23,7 +23,17 @@ const GROUPS: [(&str, &[Kind]); 6] = {
         ),
         (
             "memory",
-            &[OutOfBounds, UseAfterFree, DoubleFree, InvalidFree, PrivateAccess, HostAccess, Fault],
+            &[
+                OutOfBounds,
+                UseAfterFree,
+                DoubleFree,
+                InvalidFree,
+                PrivateAccess,
+                HostAccess,
+                Fault,
+                ApiError,
+                MemoryLeak,
+            ],
         ),
         ("uninitialized", &[UninitializedRead]),
         ("races", &[DataRace]),

@@ -90,6 +90,9 @@ pub struct Finding {
     /// The access, or else the directive or call.
     #[serde(flatten)]
     pub location: Location,
+    /// `cuda` or `hip`, if it concerns a kernel or memory of that language.
+    #[serde(default)]
+    pub language: Option<String>,
     /// What happened, in one line.
     pub message: String,
     /// What happened at `location`.

@@ -47,6 +47,10 @@ pub enum Kind {
     MappingError,
     /// A kernel or a device fails, which ends the program.
     Fault,
+    /// A call breaks a rule of CUDA or HIP, or a launch fails unnoticed.
+    ApiError,
+    /// What a CUDA or HIP call has allocated is never freed. This is always a note.
+    MemoryLeak,
 }
 
 impl Kind {
@@ -71,6 +75,8 @@ impl Kind {
         Self::HostAccess,
         Self::MappingError,
         Self::Fault,
+        Self::ApiError,
+        Self::MemoryLeak,
     ];
 
     /// Its name in reports and suppressions.
@@ -95,6 +101,8 @@ impl Kind {
             Self::HostAccess => "host-access",
             Self::MappingError => "mapping-error",
             Self::Fault => "fault",
+            Self::ApiError => "api-error",
+            Self::MemoryLeak => "memory-leak",
         }
     }
 
@@ -108,7 +116,12 @@ impl Kind {
         !self.is_fatal()
             && !matches!(
                 self,
-                Self::DoubleFree | Self::InvalidFree | Self::SkippedUpdate | Self::StillMapped
+                Self::DoubleFree
+                    | Self::InvalidFree
+                    | Self::SkippedUpdate
+                    | Self::StillMapped
+                    | Self::ApiError
+                    | Self::MemoryLeak
             )
     }
 }

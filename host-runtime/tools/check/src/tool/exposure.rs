@@ -4,7 +4,7 @@ use ferry_plugin_vgpu::events::PageFault;
 use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::mapping::MappingEvent;
 use ferry_runtime::plugin::MemoryKind;
-use ferry_runtime::{Context, Event, Operation, Purpose, Runtime};
+use ferry_runtime::{Context, Event, Operation, Purpose, Runtime, Timeline};
 use ferry_symbols::CallStack;
 
 use crate::checker::{Checker, checker};
@@ -22,7 +22,9 @@ pub fn mend(fault: &PageFault) -> bool {
     }
     let calls = (!fault.is_in_kernel).then(|| CallStack::of_fault(fault.instruction));
     if let Some(calls) = calls.filter(|it| !it.starts_in_ferry()) {
-        checker().report_device_access(fault.address, fault.is_write, || Position::Host(calls));
+        let (place, checker) = (Position::Host(calls), &mut *checker());
+        checker.report_in_flight(fault.address, fault.is_write, &place);
+        checker.report_device_access(fault.address, fault.is_write, || place);
     }
     true
 }
@@ -65,6 +67,7 @@ impl Checker {
                 }
             }
             Event::AddressTaken(address) => self.expose_mapping(address.on_host().0),
+            Event::Follows { later: Timeline::Host, .. } | Event::HostFunction(_) => {}
             _ => return,
         }
         if self.host.busy == 0 {

@@ -4,8 +4,8 @@ use std::slice;
 use std::sync::Arc;
 
 use ferry_runtime::abi::environment::ExecutionMode;
-use ferry_runtime::mapping::Item;
-use ferry_runtime::{Context, KernelLaunch};
+use ferry_runtime::mapping::Variable;
+use ferry_runtime::{Context, KernelLaunch, StreamApi};
 use ferry_symbols::CallStack;
 
 use crate::checker::Checker;
@@ -16,36 +16,57 @@ use crate::observations::Launch;
 use crate::position::KernelName;
 use crate::report::{Kind, Skipped};
 
-/// A private copy up to this size is searched for pointers, as a descriptor or a lambda has.
+/// So much of a private copy, or of CUDA's memory, is searched for pointers, as a descriptor or a lambda has.
 const SEARCHED_PRIVATE_BYTES: usize = 1024;
 
 impl Checker {
     pub(super) fn before_launch(&mut self, context: &Context, launch: &KernelLaunch) {
         let (mode, warp_size) = (launch.kernel.mode(), launch.kernel.limits().warp_size);
         let main_thread = launch.grid.threads[0].saturating_sub(1) & !(warp_size - 1);
+        let on_stream = context.api.and_then(|_| self.stamp(context));
         let (construct, memory) = (self.host.construct(context), &mut self.memory);
+        construct.stamp = on_stream.or(construct.stamp.take());
+        let parameters = launch.kernel.parameters();
         let kernel = Arc::new(KernelName {
             symbol: launch.kernel.name().to_owned(),
             location: context.location(),
             main_thread: (mode == ExecutionMode::GENERIC).then_some(main_thread),
             calls: context.construct.map_or_else(CallStack::capture, |_| construct.calls.clone()),
+            // A record does not say which of the two it is.
+            api: context.api.or(parameters.map(|_| StreamApi::Cuda)),
         });
-        name_explicit_blocks(memory, &construct.items);
+        let pointers = parameters.unwrap_or_default().iter().filter_map(|it| {
+            Some((
+                usize::from_ne_bytes(launch.arguments.get(it.bytes.clone())?.try_into().ok()?),
+                it.variable,
+            ))
+        });
+        name_explicit_blocks(
+            memory,
+            construct.items.iter().map(|it| (it.base.0, it.variable)).chain(pointers),
+        );
         let in_private_copies =
             construct.roots.iter().flat_map(|&root| private_words(memory, root));
         let roots = construct.roots.iter().copied().chain(in_private_copies);
-        let roots = Vec::from_iter(roots.chain(words(&launch.arguments)));
+        let mut roots = Vec::from_iter(roots.chain(words(&launch.arguments)));
+        if parameters.is_some() {
+            roots.extend(launch.kernel.image().globals().iter().map(|it| it.device.on_host().0));
+            roots
+                .extend(Vec::from_iter(roots.iter().flat_map(|&root| private_words(memory, root))));
+        }
         let (device, mut readable) = (context.device.number(), Readable::default());
-        let blocks = memory.reachable(roots, |ordinal, block| {
-            if block.is_exposed {
-                protection::open(block.subject.extent.start);
-            }
-            mark_host_changes(block, device, &mut readable);
-            (block.kernel, block.subject.ordinal) = (Some(Arc::clone(&kernel)), ordinal);
-            block.running_kernels += 1;
-        });
+        let (blocks, rows) =
+            memory.reachable(roots, construct.stamp.is_none(), |ordinal, block| {
+                if block.is_exposed {
+                    protection::open(block.subject.extent.start);
+                }
+                mark_host_changes(block, device, &mut readable);
+                (block.kernel, block.subject.ordinal) = (Some(Arc::clone(&kernel)), ordinal);
+                block.running_kernels += 1;
+            });
         memory.visit_other_small_blocks(|block| mark_host_changes(block, device, &mut readable));
-        if !hooks::has_instrumented_code() {
+        // Only mappings leave the host with a copy that can be stale.
+        if !hooks::has_instrumented_code() && parameters.is_none() {
             self.log.skip(Skipped::HOST_CODE, |it| it == Kind::StaleHostRead);
         }
         let described = Launch {
@@ -55,6 +76,7 @@ impl Checker {
                 && launch.request.teams[0] != 1
                 && (2..=launch.kernel.limits().max_threads.into())
                     .contains(&launch.request.trip_count),
+            rows,
             stamp: construct.stamp.take(),
             is_deferred: context.construct.is_some_and(|it| it.nowait),
             ..Launch::new(kernel, mode.is_empty(), construct.items.clone(), blocks)
@@ -75,12 +97,15 @@ fn mark_host_changes(block: &mut Block, device: usize, readable: &mut Readable) 
 }
 
 /// The only name that memory from `omp_target_alloc` ever gets is a kernel's.
-fn name_explicit_blocks(memory: &mut Memory, items: &[Item]) {
-    for item in items {
-        if let Some(block) = memory.find_mut(item.base.0)
+fn name_explicit_blocks(
+    memory: &mut Memory,
+    pointers: impl Iterator<Item = (usize, &'static Variable)>,
+) {
+    for (pointer, variable) in pointers {
+        if let Some(block) = memory.find_mut(pointer)
             && block.subject.storage == Storage::Explicit
         {
-            block.subject.adopt_name(item.variable);
+            block.subject.adopt_name(variable);
         }
     }
 }
@@ -89,13 +114,17 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = usize> {
     bytes.as_chunks().0.iter().map(|&word| usize::from_ne_bytes(word))
 }
 
-/// What could be pointers in the block at `address`, if that is a private copy.
+/// What could be pointers in the block at `address`, if no clause could say what those point to.
 fn private_words(memory: &Memory, address: usize) -> impl Iterator<Item = usize> {
-    let block =
-        memory.find(address).filter(|it| it.subject.storage == Storage::Private && it.is_live());
+    let is_searched = |it: &Block| match it.subject.storage {
+        Storage::Global => it.mirrors.is_empty(),
+        other => other == Storage::Private || it.subject.api.is_some(),
+    };
+    let block = memory.find(address).filter(|it| is_searched(it) && it.is_live());
     words(block.map_or(&[][..], |block| {
         let extent = &block.subject.extent;
-        // SAFETY: the block is live, and the one kernel that uses it has yet to start.
+        protection::open(extent.start);
+        // SAFETY: the block is live. A word that another kernel is changing counts as old or as new.
         unsafe {
             slice::from_raw_parts(
                 extent.start as *const u8,

@@ -4,6 +4,7 @@
 mod allocator;
 mod exposure;
 mod host_side;
+mod in_flight;
 mod launches;
 mod mappings;
 mod ordering;
@@ -85,6 +86,12 @@ impl Tool for Checking {
         let checker = &mut *checker();
         if !failed {
             checker.note_leftovers(&live);
+            for leak in checker.host.ledger.leaks() {
+                let named = checker.memory.find(leak.extent.start).map_or(leak, |it| &it.subject);
+                checker.log.add((Kind::MemoryLeak, leak.created.identity()), 1, || {
+                    Some(explain::leak(named))
+                });
+            }
         }
         checker.host.accesses.flush(&mut checker.log);
         checker.log.close(failed);
@@ -157,6 +164,8 @@ impl Checker {
         if allocation.purpose == Purpose::Explicit {
             let known = self.host.ledger.block(context.device, allocation.address);
             block.subject.created = known.map_or(Position::Unknown, |it| it.created.clone());
+            block.subject.api = context.api;
+            block.subject.is_host_visible = allocation.kind != plugin::MemoryKind::Device;
         } else {
             let construct = self.host.construct(context);
             block.subject.created = Position::construct(context.location(), &construct.calls);

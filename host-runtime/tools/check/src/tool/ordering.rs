@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ferry_runtime::abi::map_type::MapType;
 use ferry_runtime::mapping::{Counts, HostRange, Item, Mapping, MappingEvent};
 use ferry_runtime::plugin::HostAddr;
-use ferry_runtime::{ConstructKind, Context, Event, Operation, Purpose};
+use ferry_runtime::{ConstructKind, Context, Event, Operation, Purpose, Timeline, Transfer};
 use rustc_hash::FxBuildHasher;
 
 use crate::checker::Checker;
@@ -38,8 +38,9 @@ fn untouched(block: &Block, role: Role) -> Option<Touched> {
     let mapping = mirror.map(|it| (it.born_in, None));
     let touched =
         Touched { role, subject: block.subject.clone(), shift, mapping, runs: Default::default() };
-    (block.is_live() && (mirror.is_some() || block.subject.storage == Storage::Explicit))
-        .then_some(touched)
+    let is_shared =
+        mirror.is_some() || matches!(block.subject.storage, Storage::Explicit | Storage::Global);
+    (block.is_live() && is_shared).then_some(touched)
 }
 
 /// Whichever of two operations comes first, they are one finding.
@@ -56,7 +57,7 @@ impl Checker {
     pub(super) fn follow_order(&mut self, context: &Context, event: &Event<'_>) {
         match *event {
             Event::ConstructBegin(_) => {
-                let stamp = self.stamp(context.construct.is_some_and(|it| it.nowait));
+                let stamp = self.stamp(context);
                 let construct = self.host.construct(context);
                 (construct.operation, construct.stamp) =
                     (stamp.as_ref().map(|it| it.number), stamp);
@@ -68,12 +69,38 @@ impl Checker {
             Event::Submitting(_, operation) if context.construct.is_none() => {
                 self.note_call(context, operation)
             }
+            Event::Follows { later, earlier } => {
+                let host = &mut self.host;
+                host.streams.follow(later, earlier);
+                if later == Timeline::Host {
+                    host.footprints.retain(|it| {
+                        !it.stamp.is_of_streams() || host.streams.is_pending(&it.stamp)
+                    });
+                    self.guard_in_flight();
+                }
+            }
+            Event::HostFunction(stream) => self.host.streams.note_host_function(stream),
             _ => {}
         }
     }
 
     /// `None` if everything before the operation is ordered with it, and everything after it will be.
-    fn stamp(&mut self, has_nowait: bool) -> Option<Stamp> {
+    pub(super) fn stamp(&mut self, context: &Context) -> Option<Stamp> {
+        if context.api.is_some() {
+            let stream =
+                Timeline::Stream(context.device.number(), context.queue.unwrap_or_default());
+            return Some(self.host.streams.stamp(stream, context.api));
+        }
+        // OpenMP's own work waits for no stream of CUDA's or HIP's.
+        self.stamp_among_tasks(context.construct.is_some_and(|it| it.nowait)).or_else(|| {
+            let host = &mut self.host;
+            let is_any_pending =
+                host.footprints.iter().any(|it| host.streams.is_pending(&it.stamp));
+            is_any_pending.then(|| host.streams.stamp(Timeline::Host, None))
+        })
+    }
+
+    fn stamp_among_tasks(&mut self, has_nowait: bool) -> Option<Stamp> {
         let (stamp, is_exposed) = host::stamp(has_nowait)?;
         let footprints = &mut self.host.footprints;
         if !is_exposed {
@@ -156,12 +183,14 @@ impl Checker {
     }
 
     fn note_call(&mut self, context: &Context, operation: &Operation) {
+        // The host's side counts where it is a block too, as pinned memory is.
+        let on_host = |it: Transfer| it.host.0..it.host.0.saturating_add(it.bytes);
         let uses = match *operation {
             Operation::CopyToDevice(it) if it.purpose == Purpose::Explicit => {
-                vec![(Use::Write, extent(it.device, it.bytes))]
+                vec![(Use::Write, extent(it.device, it.bytes)), (Use::Read, on_host(it))]
             }
             Operation::CopyToHost(it) if it.purpose == Purpose::Explicit => {
-                vec![(Use::Read, extent(it.device, it.bytes))]
+                vec![(Use::Read, extent(it.device, it.bytes)), (Use::Write, on_host(it))]
             }
             Operation::Fill { to, bytes, .. } => vec![(Use::Write, extent(to, bytes))],
             Operation::CopyBetween { from, to, bytes, .. } => {
@@ -180,7 +209,7 @@ impl Checker {
             }
             _ => return,
         };
-        let Some(stamp) = self.stamp(false) else { return };
+        let Some(stamp) = self.stamp(context) else { return };
         let touch = |(how, range): (Use, Range<usize>)| {
             let mut touched = untouched(self.memory.find(range.start)?, Role::Copy)?;
             touched.add(how, &overlap(&range, &touched.subject.extent), Position::caller);
@@ -274,6 +303,7 @@ impl Checker {
                         &own.subject,
                         &offsets,
                         is_one_owner,
+                        new.stamp.api.or(old.stamp.api),
                     ))
                 });
             }
@@ -284,7 +314,12 @@ impl Checker {
         if footprints.len() == MOST_FOOTPRINTS {
             footprints.pop_front();
         }
+        let is_in_flight =
+            new.stamp.api.is_some() && new.touched.iter().any(|it| it.subject.is_host_visible);
         footprints.push_back(new);
+        if is_in_flight {
+            self.guard_in_flight();
+        }
     }
 
     /// Two kernels that ran at the same time have raced, whichever threads of the host launched them.
@@ -297,8 +332,15 @@ impl Checker {
             position: &positions[it],
         });
         let offsets = race.subject.offsets(&race.bytes);
-        let explain =
-            || Some(explain::unordered_operations(parties, &race.subject, &offsets, true));
+        let explain = || {
+            Some(explain::unordered_operations(
+                parties,
+                &race.subject,
+                &offsets,
+                true,
+                kernels[0].api,
+            ))
+        };
         self.log.add(key(&race.subject, kernels.map(identity)), 1, explain);
     }
 }

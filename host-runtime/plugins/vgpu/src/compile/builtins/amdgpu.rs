@@ -35,6 +35,28 @@ pub fn lower<'m>(b: &Body<'m>, name: &str) -> Option<Value<'m>> {
         ["s", "barrier", "signal"] => b.nothing(),
         ["wave", "barrier"] => b.members(None),
         ["ballot", _] => b.combine(None, Operation::Ballot, b.argument(0)?),
+        ["icmp", ..] => {
+            use Comparison::{Below, BelowOrEqual, Equal, Less, LessOrEqual, NotEqual};
+            let [x, y, test] = b.exactly()?;
+            // In the order of LLVM's numbers for them, from 32 on.
+            let tests = [
+                (Equal, x, y),
+                (NotEqual, x, y),
+                (Below, y, x),
+                (BelowOrEqual, y, x),
+                (Below, x, y),
+                (BelowOrEqual, x, y),
+                (Less, y, x),
+                (LessOrEqual, y, x),
+                (Less, x, y),
+                (LessOrEqual, x, y),
+            ];
+            let choose = |other, ((how, x, y), number)| {
+                b.select(b.compare(Equal, test, b.i32(number)), b.compare(how, x, y), other)
+            };
+            let vote = tests.into_iter().zip(32..).fold(b.is_clear(test), choose);
+            b.combine(None, Operation::Ballot, vote)
+        }
         ["inverse", "ballot", _] => {
             b.is_set(b.binary(Opcode::AND, b.int(b.argument(0)?, 64), b.lane_bit()))
         }

@@ -1,4 +1,4 @@
-//! Inline assembly. Single instructions that have an intrinsic's meaning are understood.
+//! The inline assembly that `ptx` has left: empty statements, and AMD's instructions that only wait.
 
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Builder, TypeKind, Value};
@@ -32,50 +32,14 @@ pub fn replace(module: &Module<'_>, card: &Card) -> Vec<String> {
 
 fn lower<'m>(b: &Body<'m>, text: &str) -> Option<Value<'m>> {
     let text = text.trim().trim_end_matches(';');
-    if text.contains([';', '\n']) {
-        return None;
-    }
-    let mut words = text.split([' ', '\t', ',']).filter(|word| !word.is_empty());
-    let has_result = b.result.kind() != TypeKind::Void;
-    let Some(instruction) = words.next() else {
+    match text.split_whitespace().next().filter(|_| !text.contains([';', '\n'])) {
+        Some("s_trap") => b.lower("llvm.trap"),
+        Some(name @ ("s_waitcnt" | "s_nop" | "s_barrier" | "s_sleep")) => {
+            b.lower(&format!("llvm.amdgcn.{}", name.replace('_', ".")))
+        }
+        _ if !text.is_empty() => None,
         // Programs use empty assembly to stop the optimiser, and pass a value through it.
-        return if has_result {
-            b.argument(0).filter(|it| it.ty() == b.result)
-        } else {
-            Some(b.nothing())
-        };
-    };
-    let operands: Vec<_> = words.skip(has_result.into()).collect();
-    let parts: Vec<_> =
-        instruction.split('.').filter(|&it| it != "aligned" && it != "cta").collect();
-    let intrinsic = match (&parts[..], &operands[..]) {
-        (["mov", _], [register]) => {
-            format!(
-                "nvvm.read.ptx.sreg.{}",
-                register.strip_prefix('%')?.replace("lanemask_", "lanemask.")
-            )
-        }
-        (["bar" | "barrier", kind], [_]) => format!("nvvm.barrier.cta.{kind}.all"),
-        (["bar" | "barrier", kind], [_, _]) => format!("nvvm.barrier.cta.{kind}.count"),
-        (["bar", "warp", "sync"] | ["membar" | "fence", ..] | ["exit"], _) => {
-            format!("nvvm.{instruction}")
-        }
-        ([name @ ("nanosleep" | "activemask"), _], _) => format!("nvvm.{name}"),
-        (["trap" | "brkpt" | "s_trap"], _) => "trap".to_owned(),
-        ([name @ ("s_waitcnt" | "s_nop" | "s_barrier" | "s_sleep")], _) => {
-            return b.lower(&format!("llvm.amdgcn.{}", name.replace('_', ".")));
-        }
-        _ => return None,
-    };
-    let operand = |text: &&str| match text.strip_prefix('$') {
-        Some(number) => b.argument(number.parse::<usize>().ok()?.checked_sub(has_result.into())?),
-        None => Some(b.i32(ferry_settings::parse_integer(&text.to_lowercase())? as u32)),
-    };
-    let values = operands.iter().filter(|it| !it.starts_with('%'));
-    let arguments = values.map(operand).collect::<Option<_>>()?;
-    let (builder, card) = (Builder::at_end(b.module, b.block()), b.card.clone());
-    let inner = Body { b: builder, arguments, result: b.result, card };
-    let value = inner.lower(&format!("llvm.{intrinsic}"));
-    b.move_to_end(inner.block());
-    value
+        _ if b.result.kind() != TypeKind::Void => b.argument(0).filter(|it| it.ty() == b.result),
+        _ => Some(b.nothing()),
+    }
 }

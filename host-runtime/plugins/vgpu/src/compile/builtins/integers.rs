@@ -1,6 +1,6 @@
 //! The integer and bit functions of NVIDIA's library, by their names without `__nv_`.
 
-use ferry_jit::llvm::ir::{Opcode, TypeKind, Value};
+use ferry_jit::llvm::ir::{Comparison, Opcode, TypeKind, Value};
 
 use super::Body;
 
@@ -86,4 +86,26 @@ pub fn extract_bits<'m>(b: &Body<'m>, is_signed: bool) -> Option<Value<'m>> {
     let field =
         b.binary(shift, b.binary(Opcode::SHL, b.binary(shift, value, offset), spare), spare);
     Some(b.select(b.is_set(width), field, width))
+}
+
+/// The position of the n-th bit that is set in a mask, counting up or down from a base. It is -1 if there is none.
+pub fn find_set_bit<'m>(b: &Body<'m>) -> Option<Value<'m>> {
+    let [mask, base, offset] = b.exactly()?;
+    let is_down = b.compare(Comparison::Less, offset, b.i32(0));
+    let wanted = b.llvm("umax", &[b.llvm("abs", &[offset, b.is_set(b.i32(0))]), b.i32(1)]);
+    let step = |(found, seen), distance: u32| {
+        let [down, up] = [Opcode::SUB, Opcode::ADD].map(|it| b.binary(it, base, b.i32(distance)));
+        let position = b.select(is_down, down, up);
+        // An offset of zero asks only about the base.
+        let is_near = if distance == 0 { b.is_clear(b.i32(0)) } else { b.is_set(offset) };
+        let is_valid =
+            b.binary(Opcode::AND, is_near, b.compare(Comparison::Below, position, b.i32(32)));
+        let shifted = b.binary(Opcode::LSHR, mask, b.with_constant(Opcode::AND, position, 31));
+        let bit = b.binary(Opcode::AND, shifted, b.int(is_valid, 32));
+        let seen = b.binary(Opcode::ADD, seen, bit);
+        let is_it =
+            b.binary(Opcode::AND, b.is_set(bit), b.compare(Comparison::Equal, seen, wanted));
+        (b.select(is_it, position, found), seen)
+    };
+    Some((0..32).fold((b.i32(!0), b.i32(0)), step).0)
 }

@@ -187,6 +187,7 @@ fn arithmetic<'m>(b: &Body<'m>, words: &[&str]) -> Option<Value<'m>> {
         ["mul24", _] => "umul24",
         ["sad", "i" | "s" | "ll"] => "sad",
         ["sad", _] => "usad",
+        ["fns"] => return integers::find_set_bit(b),
         ["prmt"] => return integers::permute_bytes(b, true),
         ["d2i", "hi"] => "double2hiint",
         ["d2i", "lo"] => "double2loint",

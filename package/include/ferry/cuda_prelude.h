@@ -1,0 +1,8 @@
+/* What `ferry nvcc` includes before each CUDA source. */
+#pragma once
+
+#include <__clang_cuda_runtime_wrapper.h>
+
+/* clang ignores the attribute in CUDA. Ferry finds such variables by their section. */
+#undef __managed__
+#define __managed__ __attribute__((device, section("ferry_managed")))
