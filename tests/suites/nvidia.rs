@@ -95,7 +95,8 @@ fn trial(name: String, check: impl FnOnce() -> Result<()> + Send + 'static) -> T
 fn assemble(build: &Build) -> Result<()> {
     let (tools, folder) = (vendor::cuda()?.join("bin"), tempfile::tempdir()?);
     for_each_image(build, |image| {
-        for gpu in GPUS {
+        // CUDA's headers choose instructions that only the GPU of the build has.
+        for gpu in GPUS.into_iter().skip(build.has_kernel_language().into()) {
             let target = PtxTarget::new(gpu, CudaVersion { major: 12, minor: 0 });
             fs::write(folder.path().join("a.ptx"), target.compile_ahead(image.bytes)?)?;
             for (tool, files) in [("ptxas", "-c a.ptx -o a.o"), ("nvlink", "a.o -o a.cubin")] {

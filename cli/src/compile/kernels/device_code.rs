@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Linkage, Opcode, Value, Visibility};
+use ferry_jit::llvm::ir::{Builder, Linkage, Opcode, Value, Variable, Visibility};
 use ferry_runtime::abi::kernel_language::{COOPERATIVE_SYMBOL, PARAMETERS_SUFFIX};
 
 use super::managed;
@@ -16,6 +16,7 @@ pub fn amend(module: &mut Module<'_>) -> Result<()> {
     ferry_repairs::in_kernels(module);
     managed::reach_through_pointers(module, Linkage::Weak);
     describe_parameters(module);
+    define_coordinates(module);
     leave_to_device_runtime(module);
     supply_grid_workspace(module)
 }
@@ -46,6 +47,16 @@ fn describe_parameters(module: &Module<'_>) {
             module.add_variable_in(GLOBAL_MEMORY, &name, module.c_string(text.as_bytes()));
         variable.set_linkage(Linkage::Weak, Visibility::Protected);
         variable.set_constant(true);
+    }
+}
+
+/// Nothing defines these empty structures, but unoptimised code takes their addresses.
+fn define_coordinates(module: &Module<'_>) {
+    let names = ["threadIdx", "blockIdx", "blockDim", "gridDim"];
+    let is_one = |it: &Variable<'_>| it.is_declaration() && names.contains(&&*it.name());
+    for variable in module.variables().into_iter().filter(is_one) {
+        variable.set_initialiser(variable.content_type().zero());
+        variable.make_local();
     }
 }
 

@@ -156,6 +156,12 @@ impl<'m> Instruction<'m> {
         self.is_load_or_store() && llvm!(GetOrdering(self.raw())) != enums::AtomicOrderingNotAtomic
     }
 
+    /// Makes a load or store a relaxed atomic one.
+    pub fn make_relaxed(self) {
+        assert!(self.is_load_or_store());
+        llvm!(SetOrdering(self.raw(), enums::AtomicOrderingMonotonic));
+    }
+
     /// Gives this load or store the alignment, volatility and ordering of `other`.
     pub fn access_like(self, other: Self) {
         assert!(self.is_load_or_store() && other.is_load_or_store());

@@ -69,9 +69,39 @@ __global__ void hand_over(int *message, int *flag, int *copy, int bug) {
   }
 }
 
+// A volatile access needs no fence after a flag, and a volatile flag is as good as an atomic one.
+__global__ void pass_on(volatile int *note, volatile int *flag, int *copy, int bug) {
+  if (blockIdx.x == 0) {
+    *note = 1; // FINDS[all]: data-race note
+    if (bug)
+      __threadfence_block();
+    else
+      __threadfence();
+    *flag = 1;
+  } else {
+    while (!*flag) {
+    }
+    *copy = *note;
+  }
+}
+
+// The first block to take the lock may be the only one that lacks its first fence.
+__global__ void guard(int *guarded, int *lock, int *turn, int bug) {
+  while (atomicAdd(turn, 0) != blockIdx.x || atomicCAS(lock, 0, 1) != 0) {
+  }
+  atomicExch(turn, 1);
+  if (!bug || blockIdx.x == 1)
+    __threadfence();
+  *guarded = blockIdx.x; // FINDS[all]: data-race guarded HELP `__threadfence()`
+  __threadfence();
+  atomicExch(lock, 0);
+}
+
 static void missing_fence(int bug) {
-  Managed<int> message, flag, copy;
-  hand_over<<<2, 1>>>(message, flag, copy, bug);
+  Managed<int> message, note, guarded, copy, flags(4);
+  hand_over<<<2, 1>>>(message, flags.data, copy, bug);
+  pass_on<<<2, 1>>>(note, flags.data + 1, copy, bug);
+  guard<<<2, 1>>>(guarded, flags.data + 2, flags.data + 3, bug);
   finish();
 }
 

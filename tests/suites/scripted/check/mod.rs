@@ -145,7 +145,7 @@ fn clangs_own_atomics_would_hide_a_missing_fence() -> Result<()> {
     };
     let (outcome, report) = check(&build.compile()?, &[], ["all", "bug"])?;
     let mut expected = promised("streams.cu", "FINDS", "all")?;
-    expected.retain(|(.., variable)| variable != "message");
+    expected.retain(|(.., variable)| !["message", "guarded"].contains(&&**variable));
     compare(&summarise(&report["findings"]), &expected, &outcome)?;
     outcome.stderr_has(&[r"thread \d+ of block \d+ writes", r"`produce\(int\*\)` failed"]).map(drop)
 }

@@ -9,7 +9,6 @@ mod flow;
 mod host;
 mod kernels;
 mod locations;
-mod lock_step;
 mod pointers;
 mod polling;
 mod positions;
@@ -20,6 +19,7 @@ mod shared;
 mod sites;
 mod subscribers;
 mod turns;
+mod volatile;
 
 use ferry_jit::llvm::{Context, FileKind, Module, OptLevel, TargetMachine};
 use ferry_jit::{Compiled, Options};
@@ -87,7 +87,7 @@ fn lower(
     if vendor == Vendor::Nvidia {
         ptx::translate(module)?;
     }
-    lock_step::insert(module, vendor);
+    volatile::interpret(module, vendor);
     let mut kernels = kernels::find(module);
     let statics = exports::statics(module);
     ferry_repairs::at_load(module);

@@ -1,7 +1,9 @@
 //! Makes an image tell its subscribers of events, and lets them add code of their own.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{AttributeIndex, Builder, Instruction, Opcode, Symbol, Type, Value};
+use ferry_jit::llvm::ir::{
+    AttributeIndex, Builder, Comparison, Instruction, Opcode, Symbol, Type, Value,
+};
 use ferry_plugin::Result;
 
 use super::emit::{self, register};
@@ -63,7 +65,14 @@ fn announce<'m>(probes: &Probes<'m>, probe: &Probe<'m>) {
     let arguments = [b.i32(id), resize(address, pointer), resize(number, word)];
     call(&b, services::EVENT, &arguments);
     if matches!(probe.site.kind, SiteKind::Access(it) if it.atomicity.is_some()) {
-        call(&Builder::after(module, instruction), services::ATOMIC_DONE, &arguments);
+        let after = Builder::after(module, instruction);
+        let locks = instruction.is(Opcode::CMPXCHG).then(|| {
+            let was_zero = b.compare(Comparison::Equal, operands[1], operands[1].ty().zero());
+            let has_replaced = after.extract(instruction.value(), 1);
+            after.resize(after.binary(Opcode::AND, was_zero, has_replaced), word)
+        });
+        let [id, address, bytes] = arguments;
+        call(&after, services::ATOMIC_DONE, &[id, address, bytes, locks.unwrap_or(word.zero())]);
     }
 }
 
@@ -72,7 +81,9 @@ pub fn end_of(atomic: Instruction<'_>) -> Instruction<'_> {
     let is_done = |it: &Instruction<'_>| {
         it.callee().is_some_and(|it| it.name().ends_with(services::ATOMIC_DONE))
     };
-    atomic.next().filter(is_done).unwrap_or(atomic)
+    // Three instructions tell whether a compare-exchange has taken a lock.
+    let distance = if atomic.is(Opcode::CMPXCHG) { 4 } else { 1 };
+    (0..distance).try_fold(atomic, |it, _| it.next()).filter(is_done).unwrap_or(atomic)
 }
 
 /// Turns the symbols that subscribers supply, and the calls above, into imports.

@@ -41,8 +41,9 @@ pub enum Event<'a> {
     TeamEnd,
     /// The running thread is about to touch this memory.
     Access(SiteId, Range<usize>),
-    /// It has just made an atomic access there.
-    AtomicDone(SiteId, Range<usize>),
+    /// It has just made an atomic access there. The flag is set if that was a compare-exchange which
+    /// replaced a zero, as one does to take a lock.
+    AtomicDone(SiteId, Range<usize>, bool),
     /// It passes a fence.
     Fence(SiteId),
     /// It branches on this value.

@@ -19,8 +19,11 @@ pub unsafe extern "C" fn event(id: SiteId, address: usize, number: u64) {
     core.tell(site.subscribers, &event);
 }
 
-pub unsafe extern "C" fn atomic_done(id: SiteId, address: usize, bytes: usize) {
+pub unsafe extern "C" fn atomic_done(id: SiteId, address: usize, bytes: usize, locks: u64) {
     // SAFETY: see the parent module.
     let core = unsafe { Core::current() };
-    core.tell(core.site(id).subscribers, &Event::AtomicDone(id, address..address + bytes));
+    core.tell(
+        core.site(id).subscribers,
+        &Event::AtomicDone(id, address..address + bytes, locks != 0),
+    );
 }

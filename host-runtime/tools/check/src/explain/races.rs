@@ -214,7 +214,8 @@ fn help(all: &[Located<'_>], name: &str, is_spread: bool, launch: &Launch) -> St
     let is_one_statement =
         all.iter().all(|it| it.sides[0].location.has_line_of(&it.sides[1].location));
     if launch.kernel.api.is_some() {
-        let is_flagged = races().any(|it| it.has_polled) && !is_one_statement;
+        let may_have_flag = races().any(|it| it.has_polled) && !is_one_statement && !is_teams_own;
+        let is_flagged = first.holds_lock || may_have_flag;
         return match update {
             _ if atomics == [true; 2] => "an atomic with the scope of a block does not exclude other blocks; use the one without `_block`",
             _ if is_flagged => "if an atomic flag or lock is meant to order these, put a `__threadfence()` before each release and after each acquire, and give all of them the device's scope between blocks",

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::Duration;
 use std::{slice, thread};
 
-use ferry_plugin_vgpu::events::SiteId;
+use ferry_plugin_vgpu::events::{SiteId, SiteKind};
 use ferry_runtime::Runtime;
 use ferry_runtime::abi::extension::marks::SHARED_STACK_BYTES;
 use ferry_runtime::mapping::Variable;
@@ -67,6 +67,11 @@ impl Thread<'_> {
             if self.state.synchronisation.in_runtime.contains(&by.1) {
                 break;
             }
+            if self.passes_caches(site)
+                && self.state.detector.order.is_before_uncached(conflict.earlier, by.1)
+            {
+                continue;
+            }
             let value = details.has_value.then_some(value);
             if let Some(index) = self
                 .note_race(&conflict, &range, site, value, details)
@@ -76,6 +81,13 @@ impl Thread<'_> {
             }
         }
         label
+    }
+
+    /// Whether it is a volatile or atomic access in CUDA or HIP.
+    fn passes_caches(&self, access: Record) -> bool {
+        let kind = access.site().map(|it| self.core.site(it).kind);
+        self.state.launch.kernel.api.is_some()
+            && matches!(kind, Some(SiteKind::Access(it)) if it.is_volatile || it.atomicity.is_some())
     }
 
     /// The runtime has set `range`, which may be a variable of the program's.

@@ -30,7 +30,7 @@ type Wait = (SiteId, usize, Option<u64>);
 pub struct Synchronisation {
     /// The threads whose barriers and accesses are the runtime's own just now.
     pub in_runtime: FxHashSet<u32>,
-    /// How many locks each thread holds.
+    /// How many locks each thread holds. One that is made of atomics counts until its team ends.
     locks_held: FxHashMap<u32, u32>,
     /// The threads whose next task waits for all others.
     depend_on_all: FxHashSet<u32>,
@@ -91,7 +91,7 @@ impl Thread<'_> {
                     order.fence(thread, reach(it), it.acquires, it.releases);
                 }
             }
-            Event::Access(site, ref range) | Event::AtomicDone(site, ref range) => {
+            Event::Access(site, ref range) | Event::AtomicDone(site, ref range, _) => {
                 let is_marked =
                     *synchronisation.is_marked.get_or_insert_with(|| !core.has_variable(UNMARKED));
                 let SiteKind::Access(access) = core.site(site).kind else { return };
@@ -102,13 +102,20 @@ impl Thread<'_> {
                 } else {
                     reach(atomicity)
                 };
-                if let Event::AtomicDone(..) = event {
+                if let Event::AtomicDone(.., takes_lock) = *event {
                     let earlier = synchronisation.latest_read.take();
                     synchronisation.has_polled |=
                         earlier.is_some_and(|it| !access.writes || it != range.start);
-                    synchronisation.latest_read = (!access.writes).then_some(range.start);
+                    // CUDA has no atomic load, so programs wait with an update.
+                    let is_kernel_language = self.state.launch.kernel.api.is_some();
+                    let may_wait = !access.writes || is_kernel_language && reach == Reach::Device;
+                    synchronisation.latest_read = may_wait.then_some(range.start);
                     if access.reads {
                         order.load(thread, range.start, reach, atomicity.acquires);
+                    }
+                    if takes_lock && !atomicity.acquires && is_kernel_language {
+                        order.begin_section(thread, range.start);
+                        synchronisation.locks_held.insert(thread, 1);
                     }
                     return;
                 }

@@ -67,6 +67,20 @@ struct Knowledge {
     fenced: [Clock; 2],
     /// What its relaxed loads have met, which an acquire fence makes known.
     pending: [Clock; 2],
+    /// The same from [`FAULTY_SECTIONS`], which it forgets if it takes a lock itself.
+    doubtful: [Clock; 2],
+}
+
+/// Added to the address of a lock, for what sections with only one of their two fences have released.
+/// Two such sections may run in either order, so neither counts as ordered after the other.
+const FAULTY_SECTIONS: usize = 1 << 63;
+
+/// A thread's time with a lock that the program has made of atomics and fences.
+struct Section {
+    lock: usize,
+    /// What the thread was ordered after as it began.
+    before: [Clock; 2],
+    fences: u32,
 }
 
 pub struct Order {
@@ -88,6 +102,8 @@ pub struct Order {
     common: Knowledge,
     threads: FxHashMap<u32, Knowledge>,
     tasks: FxHashMap<u32, Tasks>,
+    /// The latest of each thread.
+    sections: FxHashMap<u32, Section>,
     /// What has been released to the team since its latest barrier, by address.
     team_releases: FxHashMap<usize, Clock>,
 }
@@ -100,13 +116,14 @@ impl Order {
         launch: Arc<LaunchTimes>,
     ) -> Self {
         let run = timeline.draw(&launch, FIRST_RUN).unwrap_or(LAST_TIME..LAST_TIME);
-        let (earlier_runs, team, log, common, threads, tasks, team_releases) = Default::default();
+        let (earlier_runs, team, log, common, threads, tasks, sections, team_releases) =
+            Default::default();
         let (now, next_run) = (run.start, FIRST_RUN);
         let (start, floor) = (now, now);
         #[rustfmt::skip]
         return Self {
             timeline, releases, launch, now, start, floor, run, next_run, earlier_runs, team, log,
-            common, threads, tasks, team_releases,
+            common, threads, tasks, sections, team_releases,
         };
     }
 
@@ -135,7 +152,7 @@ impl Order {
         self.tick();
         self.floor = self.now;
         if !self.threads.is_empty() || !self.common.is_empty() {
-            (self.common, self.threads, self.team_releases) = Default::default();
+            (self.common, self.threads, self.sections, self.team_releases) = Default::default();
         }
         self.tasks.clear();
     }
@@ -157,15 +174,35 @@ impl Order {
     /// Whether all that `record` stands for comes before what `thread` does now.
     #[inline]
     pub fn is_before(&self, record: Record, thread: u32) -> bool {
+        if self.threads.is_empty() && self.tasks.is_empty() && self.common.known.is_empty() {
+            let in_sequence = record.thread() == thread && !record.has(Record::MANY_THREADS);
+            return self.is_own(record.time())
+                && !record.has(Record::MANY_TEAMS)
+                && (record.time() < self.floor || in_sequence);
+        }
+        let own = self.threads.get(&thread).map(|it| &it.known);
+        self.is_covered(record, thread, || own.into_iter().chain([&self.common.known]))
+    }
+
+    /// The same for an access that passes a card's caches, and so needs no fence after a flag that it
+    /// has waited for. A lock guards other data too, so taking one always needs a fence.
+    pub fn is_before_uncached(&self, record: Record, thread: u32) -> bool {
+        let all = self.threads.get(&thread).into_iter().chain([&self.common]);
+        let clocks = || all.clone().flat_map(|it| it.pending.iter().chain(&it.doubtful));
+        self.sections.get(&thread).is_none_or(|it| it.fences != 0)
+            && self.is_covered(record, thread, clocks)
+    }
+
+    #[inline]
+    fn is_covered<'a, I: Iterator<Item = &'a Clock>>(
+        &self,
+        record: Record,
+        thread: u32,
+        clocks: impl Fn() -> I,
+    ) -> bool {
         let (time, is_own) = (record.time(), self.is_own(record.time()));
         let by_barrier = is_own && time < self.floor;
         let in_sequence = is_own && record.thread() == thread;
-        if self.threads.is_empty() && self.tasks.is_empty() && self.common.known.is_empty() {
-            return !record.has(Record::MANY_TEAMS)
-                && (by_barrier || in_sequence && !record.has(Record::MANY_THREADS));
-        }
-        let own = self.threads.get(&thread).map(|it| &it.known);
-        let clocks = || own.into_iter().chain([&self.common.known]);
         let tasks = self.tasks.get(&thread);
         // Who the others were is forgotten. A thread that has heard from any may have heard from them.
         let may_know_others = match () {
@@ -197,9 +234,11 @@ impl Order {
             // Programs count on one thread's fence for another's atomic, with a barrier between them.
             common.fenced[1].join(&thread.fenced[1]);
             common.pending[1].join(&thread.pending[1]);
+            common.pending[1].join(&thread.doubtful[1]);
         }
         common.known.retain(|it| !self.is_own(it.first));
         self.common = common;
+        self.sections.clear();
         self.team_releases.clear();
     }
 
@@ -238,10 +277,12 @@ impl Order {
     }
 
     pub fn fence(&mut self, thread: u32, reach: Reach, acquires: bool, releases: bool) {
+        self.sections.entry(thread).and_modify(|it| it.fences += 1);
         if acquires {
             let own = self.threads.entry(thread).or_default();
             for index in 0..=reach as usize {
                 own.known.join(&std::mem::take(&mut own.pending[index]));
+                own.known.join(&std::mem::take(&mut own.doubtful[index]));
                 own.known.join(&self.common.pending[index]);
             }
         }
@@ -254,11 +295,23 @@ impl Order {
 
     /// An atomic write is about to happen.
     pub fn store(&mut self, thread: u32, address: usize, reach: Reach, releases: bool) {
-        let [for_team, mut for_device] = match self.threads.get(&thread) {
+        let clocks = match self.threads.get(&thread) {
             _ if releases => self.snapshot(thread, reach),
             Some(own) => own.fenced.clone(),
             None => Default::default(),
         };
+        let ends_section = self.sections.get(&thread).is_some_and(|it| it.lock == address);
+        match ends_section.then(|| self.sections.remove(&thread)).flatten() {
+            Some(Section { mut before, fences: 1, .. }) if !releases => {
+                before[1] = if clocks[1].is_empty() { Clock::default() } else { before[1].clone() };
+                self.release(address, reach, before);
+                self.release(address + FAULTY_SECTIONS, reach, clocks);
+            }
+            _ => self.release(address, reach, clocks),
+        }
+    }
+
+    fn release(&mut self, address: usize, reach: Reach, [for_team, mut for_device]: [Clock; 2]) {
         if !for_team.is_empty() {
             self.team_releases.entry(address).or_default().join(&for_team);
         }
@@ -270,13 +323,23 @@ impl Order {
 
     /// An atomic read has just happened.
     pub fn load(&mut self, thread: u32, address: usize, reach: Reach, acquires: bool) {
-        let of_device = (reach == Reach::Device).then(|| self.releases.get(address)).flatten();
-        let met = [self.team_releases.get(&address), of_device.as_ref()];
-        for (index, clock) in met.into_iter().enumerate() {
-            let Some(clock) = clock else { continue };
-            let own = self.threads.entry(thread).or_default();
-            if acquires { &mut own.known } else { &mut own.pending[index] }.join(clock);
+        for key in [address, address + FAULTY_SECTIONS] {
+            let of_device = (reach == Reach::Device).then(|| self.releases.get(key)).flatten();
+            let met = [self.team_releases.get(&key), of_device.as_ref()];
+            for (index, clock) in met.into_iter().enumerate() {
+                let Some(clock) = clock else { continue };
+                let own = self.threads.entry(thread).or_default();
+                let met = if key == address { &mut own.pending } else { &mut own.doubtful };
+                if acquires { &mut own.known } else { &mut met[index] }.join(clock);
+            }
         }
+    }
+
+    /// A relaxed compare-exchange has just taken the lock at `address`.
+    pub fn begin_section(&mut self, thread: u32, address: usize) {
+        let before = self.snapshot(thread, Reach::Device);
+        self.threads.entry(thread).or_default().doubtful = Default::default();
+        self.sections.insert(thread, Section { lock: address, before, fences: 0 });
     }
 
     /// Lends the tasks of `thread`, with a time that no access has had yet.

@@ -11,7 +11,7 @@ use super::*;
 
 pub const MAX_THREADS: u32 = 1024;
 pub const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
-pub const MAX_SHARED_BYTES: u32 = 64 << 10;
+pub const MAX_SHARED_BYTES: u32 = 99 << 10;
 const MAX_STACK_BYTES: usize = 512 << 10;
 
 /// `cuda.h` lets the driver raise a limit to a minimum of its own, which it does not name.

@@ -7,8 +7,7 @@ pub const NAMES: [&str; 9] =
     ["ld", "ldu", "st", "atom", "red", "membar", "fence", "isspacep", "prefetch"];
 
 /// Every space is part of the generic one here, and there are no caches to advise.
-const IGNORED: &str =
-    "global shared shared::cta local const weak nc ca cg cs lu cv wb wt noftz L1 L2";
+const IGNORED: &str = "global shared shared::cta local const weak nc ca cs lu wb noftz L1 L2";
 
 fn scope(it: &mut Instruction<'_>) -> &'static str {
     match it.take_any(&["cta", "cluster", "gpu", "gl", "sys"]) {
@@ -61,7 +60,8 @@ fn access(w: &mut Writer, it: &mut Instruction<'_>, atomic: Option<String>) -> O
     } else {
         vec![values]
     };
-    let volatile = if it.take("volatile") { "volatile" } else { "" };
+    // These pass the cache of a multiprocessor, so programs wait for flags with them.
+    let volatile = it.take_any(&["volatile", "cg", "cv", "wt"]).map_or("", |_| "volatile");
     let (kind, order) = atomic.map_or((volatile, String::new()), |it| ("atomic", it));
     // A card moves a vector at once, and CUB counts on that. Aligned moves of 16 bytes are single ones here too.
     let (whole, bytes) =
