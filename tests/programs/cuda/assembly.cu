@@ -1,6 +1,7 @@
 // Inline PTX means on the virtual GPU what NVIDIA's manual says. Thrust and CUB are built on it.
 // DEVICES: nvptx
 // FLAGS: --extended-lambda
+#include <cuda_fp8.h>
 #include <thrust/device_vector.h>
 #include <thrust/scan.h>
 #include <thrust/sort.h>
@@ -51,7 +52,33 @@ __global__ void instructions(unsigned *cells) {
   GIVES(64, "{ .reg .u32 first; ld.volatile.v2.u32 {first, %0}, [%1]; }", "l"(cells));
 }
 
+// The header converts in plain C++ on the host, and with PTX on the device.
+__host__ __device__ unsigned through_a_byte(unsigned short bits, __nv_fp8_interpretation_t format) {
+  float x = __half2float(__half_raw{bits}) * (bits % 2 ? 1 : 1.0001f);
+  auto byte = __nv_cvt_float_to_fp8(x, __NV_SATFINITE, format);
+  return x != x ? 0 : byte << 16 | __nv_cvt_fp8_to_halfraw(byte, format).x;
+}
+
+__global__ void bytes(unsigned *results) {
+  unsigned index = blockIdx.x * blockDim.x + threadIdx.x;
+  results[index] = index >> 16 ? through_a_byte(index, __NV_E4M3) : through_a_byte(index, __NV_E5M2);
+}
+
+__global__ void built_in_atomics(int *cell) {
+  __nv_atomic_add(cell, 2, __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE);
+  __syncthreads();
+  EXPECT(__nv_atomic_load_n(cell, __NV_ATOMIC_ACQUIRE) == 2 * blockDim.x);
+}
+
 int main() {
+  Managed<unsigned> results(2 << 16);
+  bytes<<<512, 256>>>(results);
+  finish();
+  for (int index = 0; index < 2 << 16; index++)
+    CHECK_EQ(results[index], through_a_byte(index, index >> 16 ? __NV_E4M3 : __NV_E5M2));
+
+  Managed<int> cell;
+  built_in_atomics<<<1, min(32, max(8u, 64))>>>(cell);
   Managed<unsigned> cells(2);
   instructions<<<1, 32>>>(cells);
   finish();

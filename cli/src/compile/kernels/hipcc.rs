@@ -37,11 +37,7 @@ pub fn translate(words: Vec<OsString>) -> Result<Vec<OsString>> {
             ),
         }
     }
-    let mut translated = vec![
-        "--start-no-unused-arguments".into(),
-        "-O3".into(),
-        "--end-no-unused-arguments".into(),
-    ];
+    let mut translated = vec!["-Qunused-arguments".into(), "-O3".into()];
     let (mut words, mut is_language_named) = (words.into_iter(), false);
     while let Some(word) = words.next() {
         let text = word.to_string_lossy().into_owned();

@@ -65,12 +65,11 @@ pub fn prepare(invocation: &mut Invocation, scratch: &Path) -> Result<()> {
             _ => kept.push(word),
         }
     }
-    kept.extend(["-x", "none"].map(OsString::from));
     let unlinked = Unlinked::find(&invocation.inputs.objects());
     if !unlinked.is_empty() {
         let object = scratch.join("device-link.o");
         unlinked.link(&object)?;
-        kept.push(object.into());
+        kept.extend(["-x".into(), "none".into(), object.into()]);
     }
     kept.extend([
         OsString::from_iter(["-L".into(), prefix.lib().into_os_string()]),

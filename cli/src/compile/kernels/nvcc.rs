@@ -110,8 +110,8 @@ const OPTIONS: &[(&str, &str, Meaning)] = &[
 ];
 
 /// Device code is optimised whatever `-O` says. The warnings are for what NVIDIA's front end accepts.
-const DEFAULTS: &str = "--start-no-unused-arguments -Xarch_device -O3 -Wno-c++11-narrowing -Wno-register \
-    -Wno-unknown-warning-option -Wno-reserved-user-defined-literal --end-no-unused-arguments";
+const DEFAULTS: &str = "-Qunused-arguments -Xarch_device -O3 -Wno-c++11-narrowing -Wno-register \
+    -Wno-unknown-warning-option -Wno-reserved-user-defined-literal";
 
 #[derive(Default)]
 struct Translation {

@@ -4,7 +4,8 @@ use ferry_abi::extension::marks::{
     COUNTED_ARRIVAL, MARK_OPERANDS, PLAIN_ANNOTATION, UNALIGNED_BARRIER,
 };
 use ferry_jit::llvm::ir::{
-    AttributeIndex, Function, Instruction, Layout, Opcode, Ordering, TypeKind, Value,
+    AtomicOperation, AttributeIndex, Function, Instruction, Layout, Opcode, Ordering, TypeKind,
+    Value,
 };
 
 use crate::events::{Access, Atomicity, Scope, SiteKind};
@@ -57,6 +58,14 @@ pub fn classify<'m>(instruction: Instruction<'m>, layout: &Layout) -> Found<'m> 
         }
         Opcode::LOAD => return of_value(READ, 0, instruction.value()),
         Opcode::STORE => return of_value(WRITE, 1, operand(0)),
+        // CUDA and HIP have no other atomic store.
+        Opcode::ATOMIC_RMW
+            if instruction.is_atomic_operation(AtomicOperation::Exchange)
+                && !instruction.is_used()
+                && instruction.ordering() == Some(Ordering::Relaxed) =>
+        {
+            return of_value(WRITE, 0, operand(1));
+        }
         Opcode::ATOMIC_RMW | Opcode::CMPXCHG => return of_value(UPDATE, 0, operand(1)),
         Opcode::FENCE => atomicity(instruction).map(SiteKind::Fence),
         Opcode::BR | Opcode::SWITCH => {

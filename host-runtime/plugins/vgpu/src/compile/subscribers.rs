@@ -66,10 +66,14 @@ fn announce<'m>(probes: &Probes<'m>, probe: &Probe<'m>) {
     call(&b, services::EVENT, &arguments);
     if matches!(probe.site.kind, SiteKind::Access(it) if it.atomicity.is_some()) {
         let after = Builder::after(module, instruction);
-        let locks = instruction.is(Opcode::CMPXCHG).then(|| {
-            let was_zero = b.compare(Comparison::Equal, operands[1], operands[1].ty().zero());
-            let has_replaced = after.extract(instruction.value(), 1);
-            after.resize(after.binary(Opcode::AND, was_zero, has_replaced), word)
+        let is_intrinsic =
+            instruction.callee().is_some_and(|it| it.name().contains(".atomic.cas."));
+        let locks = (is_intrinsic || instruction.is(Opcode::CMPXCHG)).then(|| {
+            let (result, zero) = (instruction.value(), operands[1].ty().zero());
+            let found = if is_intrinsic { result } else { after.extract(result, 0) };
+            let [expected, found] =
+                [operands[1], found].map(|it| after.compare(Comparison::Equal, it, zero));
+            after.resize(after.binary(Opcode::AND, expected, found), word)
         });
         let [id, address, bytes] = arguments;
         call(&after, services::ATOMIC_DONE, &[id, address, bytes, locks.unwrap_or(word.zero())]);
@@ -81,9 +85,11 @@ pub fn end_of(atomic: Instruction<'_>) -> Instruction<'_> {
     let is_done = |it: &Instruction<'_>| {
         it.callee().is_some_and(|it| it.name().ends_with(services::ATOMIC_DONE))
     };
-    // Three instructions tell whether a compare-exchange has taken a lock.
-    let distance = if atomic.is(Opcode::CMPXCHG) { 4 } else { 1 };
-    (0..distance).try_fold(atomic, |it, _| it.next()).filter(is_done).unwrap_or(atomic)
+    let is_arithmetic = |it: &Instruction<'_>| {
+        [Opcode::EXTRACT_VALUE, Opcode::ICMP, Opcode::AND, Opcode::ZEXT].iter().any(|&op| it.is(op))
+    };
+    let mut later = std::iter::successors(atomic.next(), |it| it.next());
+    later.find(|it| !is_arithmetic(it)).filter(is_done).unwrap_or(atomic)
 }
 
 /// Turns the symbols that subscribers supply, and the calls above, into imports.

@@ -122,7 +122,9 @@ impl Thread<'_> {
                 let rank = if reach == Reach::Team { Rank::Team } else { Rank::Device };
                 let record = Record::of_site(site, access.writes, rank);
                 let label = self.race(range.clone(), record, 0, RaceDetails::NONE);
-                self.used_if_bad(label);
+                if access.reads {
+                    self.used_if_bad(label);
+                }
                 if access.writes {
                     self.state.detector.order.store(thread, range.start, reach, atomicity.releases);
                 }

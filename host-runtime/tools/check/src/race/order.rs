@@ -80,7 +80,8 @@ struct Section {
     lock: usize,
     /// What the thread was ordered after as it began.
     before: [Clock; 2],
-    fences: u32,
+    /// How many of its fences reach that far.
+    fences: [u32; 2],
 }
 
 pub struct Order {
@@ -189,7 +190,7 @@ impl Order {
     pub fn is_before_uncached(&self, record: Record, thread: u32) -> bool {
         let all = self.threads.get(&thread).into_iter().chain([&self.common]);
         let clocks = || all.clone().flat_map(|it| it.pending.iter().chain(&it.doubtful));
-        self.sections.get(&thread).is_none_or(|it| it.fences != 0)
+        self.sections.get(&thread).is_none_or(|it| it.fences[0] != 0)
             && self.is_covered(record, thread, clocks)
     }
 
@@ -277,7 +278,9 @@ impl Order {
     }
 
     pub fn fence(&mut self, thread: u32, reach: Reach, acquires: bool, releases: bool) {
-        self.sections.entry(thread).and_modify(|it| it.fences += 1);
+        if let Some(section) = self.sections.get_mut(&thread) {
+            section.fences[..=reach as usize].iter_mut().for_each(|it| *it += 1);
+        }
         if acquires {
             let own = self.threads.entry(thread).or_default();
             for index in 0..=reach as usize {
@@ -302,9 +305,10 @@ impl Order {
         };
         let ends_section = self.sections.get(&thread).is_some_and(|it| it.lock == address);
         match ends_section.then(|| self.sections.remove(&thread)).flatten() {
-            Some(Section { mut before, fences: 1, .. }) if !releases => {
-                before[1] = if clocks[1].is_empty() { Clock::default() } else { before[1].clone() };
-                self.release(address, reach, before);
+            Some(Section { before, fences, .. }) if fences.contains(&1) && !releases => {
+                let sure =
+                    [0, 1].map(|it| if fences[it] == 1 { &before } else { &clocks }[it].clone());
+                self.release(address, reach, sure);
                 self.release(address + FAULTY_SECTIONS, reach, clocks);
             }
             _ => self.release(address, reach, clocks),
@@ -339,7 +343,7 @@ impl Order {
     pub fn begin_section(&mut self, thread: u32, address: usize) {
         let before = self.snapshot(thread, Reach::Device);
         self.threads.entry(thread).or_default().doubtful = Default::default();
-        self.sections.insert(thread, Section { lock: address, before, fences: 0 });
+        self.sections.insert(thread, Section { lock: address, before, fences: [0; 2] });
     }
 
     /// Lends the tasks of `thread`, with a time that no access has had yet.

@@ -6,6 +6,7 @@
 mod floats;
 mod integers;
 mod memory;
+mod minifloats;
 mod syntax;
 mod warps;
 mod writer;

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::syntax::{self, Statement};
-use super::{floats, integers, memory, warps};
+use super::{floats, integers, memory, minifloats, warps};
 
 /// What a card sets aside in each block's shared memory, for cooperative groups of several warps.
 const RESERVED_MEMORY: &str = "@__reserved_shared_memory";
@@ -287,7 +287,10 @@ impl Writer {
         let types = types.into_iter().filter_map(Type::parse).collect();
         let it = &mut Instruction { name: words[0], types, operands, modifiers };
         let is_real = it.types.iter().any(|it| it.is_real());
+        let minifloat = it.take_any(&minifloats::NAMES);
         match it.name {
+            "cvt" if let Some(format) = minifloat => minifloats::convert(self, it, format)?,
+            _ if minifloat.is_some() => return None,
             "mov" | "cvta" => {
                 let is_reserved = it.take("shared") && self.uses_reserved_memory;
                 it.ignore(|it| ["to", "global", "local", "const"].contains(&it));
