@@ -47,6 +47,7 @@ enum Cli {
     Nvcc(compile::Options),
     /// Compile HIP with clang, given the options of AMD's compiler; usable as HIPCC
     #[command(
+        alias = "hip",
         after_help = "Example:\n  ferry hipcc -O2 -g --offload-arch=gfx90a saxpy.hip -o saxpy"
     )]
     Hipcc(compile::Options),

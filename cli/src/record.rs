@@ -147,7 +147,10 @@ fn summarise(paths: &[PathBuf], signal: Option<i32>) {
                 ", which did not finish"
             }
         };
-        let kernel = about.source.as_ref().map_or(about.kernel.clone(), ToString::to_string);
+        let kernel = about
+            .source
+            .as_ref()
+            .map_or(ferry_symbols::demangle(&about.kernel), ToString::to_string);
         let (launch, grid) = (about.launch.unwrap_or(1), about.grid);
         text += &format!("\n  {}: launch {launch} of {kernel}", path.display());
         text += &format!(" at {}x{}{ending}", grid.teams[0], grid.threads[0]);

@@ -46,7 +46,8 @@ fn trial(case: Case) -> Trial {
         Some(reason) => format!("{} ({reason})", case.name),
         None => case.name.clone(),
     };
-    let skipped = case.skip.is_some();
+    let lacks_headers = case.build.has_kernel_language() && ferry_tests::lacks_vendor_tools();
+    let skipped = case.skip.is_some() || lacks_headers;
     Trial::test(name, move || case.run().map_err(|error| format!("{error:#}").into()))
         .with_ignored_flag(skipped)
 }

@@ -1,7 +1,7 @@
 //! The layout of a Ferry installation. It holds no absolute path, so it can be moved.
 //!
 //! ```text
-//! bin/ferry, bin/ferry-cc, bin/ferry-c++, bin/ferry-fortran, bin/ferry-nvcc, bin/ferry-hipcc
+//! bin/ferry, bin/ferry-cc, bin/ferry-c++, bin/ferry-fortran, bin/ferry-nvcc, bin/ferry-hipcc, bin/ferry-hip
 //! bin/llvm-omp-kernel-replay
 //! include/ferry.h, include/ferry/
 //! lib/cmake/Ferry/, lib/pkgconfig/ferry.pc, lib/ferry/*.rsp
@@ -36,7 +36,8 @@ pub const NVIDIA_ASSEMBLER: &str = "ptxas";
 pub const SONAME: &str = "libomptarget.so.22.1";
 
 /// The subcommands that drive a compiler. Each is also installed as `ferry-<name>`.
-pub const COMPILERS: [&str; 5] = ["cc", "c++", "fortran", "nvcc", "hipcc"];
+/// CMake refuses a compiler for HIP whose name has `hipcc` in it, so that one has a second name.
+pub const COMPILERS: [&str; 6] = ["cc", "c++", "fortran", "nvcc", "hipcc", "hip"];
 
 /// The name of LLVM's tool, under which `ferry replay` is also installed.
 pub const KERNEL_REPLAY: &str = "llvm-omp-kernel-replay";

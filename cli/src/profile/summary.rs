@@ -194,7 +194,7 @@ fn transfers(report: &Report) -> Table {
 
 fn item(transfer: &Transfer) -> String {
     match (transfer.expression.as_deref(), transfer.purpose.as_deref()) {
-        (_, Some("explicit")) => "(omp_target_* call)".to_owned(),
+        (_, Some("explicit")) => "(an explicit call)".to_owned(),
         (_, Some("runtime")) => "(the runtime's own)".to_owned(),
         (Some(name), Some("attachment")) => format!("{name} (pointer)"),
         (name, Some("private")) => format!("{} (firstprivate)", name.unwrap_or("small items")),

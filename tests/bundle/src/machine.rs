@@ -98,8 +98,15 @@ impl Machine {
     fn test_with_nvcc(&self, case: &Case, limit: Duration) -> Result<()> {
         let folder = tempfile::tempdir()?;
         let (path, mut nvcc) = (folder.path().join("program"), command("nvcc"));
-        nvcc.args(["-arch=native", "-std=c++17", "--extended-lambda", "-I"])
-            .arg(self.root.join("sources/include"));
+        nvcc.args([
+            "-arch=native",
+            "-std=c++17",
+            "--extended-lambda",
+            "-lcuda",
+            "-lnvidia-ml",
+            "-I",
+        ])
+        .arg(self.root.join("sources/include"));
         nvcc.args(case.build.flags.iter().filter(|it| *it == "-fgpu-rdc").map(|_| "-rdc=true"));
         nvcc.args(&case.build.sources).arg("-o").arg(&path).finish_within(limit)?.success()?;
         let mut execution = case.execution(&Binary { path, device: case.build.device })?;

@@ -29,6 +29,10 @@
 #include <thread>
 
 #include "gpu.h"
+#ifndef __HIP__
+#include <cuda.h>
+#include <nvml.h>
+#endif
 
 __global__ void store(int *to, int value) { to[blockIdx.x * blockDim.x + threadIdx.x] = value; }
 __global__ void add(int *to, int value) { to[threadIdx.x] += value; }
@@ -66,6 +70,26 @@ static void devices() {
   CHECK(version >= 12000);
   OK(gpu(DriverGetVersion)(&version));
   CHECK(version >= 12000);
+
+#ifndef __HIP__
+  CUcontext context, same;
+  CHECK(!cuStreamGetCtx(0, &context) && !cuCtxGetCurrent(&same) && context == same);
+  CHECK(!cuCtxPushCurrent(context) && !cuCtxGetDevice(&device) && device == 0);
+  CHECK(!cuCtxPopCurrent(&same) && context == same);
+  CHECK(cuCtxPushCurrent(nullptr) != CUDA_SUCCESS);
+
+  char bus[16];
+  nvmlDevice_t card;
+  unsigned megahertz = 0;
+  OK(cudaDeviceGetAttribute(&value, cudaDevAttrPciBusId, 0));
+  OK(cudaDeviceGetAttribute(&device, cudaDevAttrPciDomainId, 0));
+  snprintf(bus, sizeof bus, "%04x:%02x:00.0", device, value);
+  CHECK(!nvmlInit() && !nvmlDeviceGetHandleByPciBusId(bus, &card));
+  CHECK(!nvmlDeviceGetClockInfo(card, NVML_CLOCK_SM, &megahertz) && megahertz > 0);
+  CHECK(!strcmp(nvmlErrorString(nvmlDeviceGetHandleByPciBusId("none", &card)), "Invalid Argument"));
+  CHECK(!nvmlShutdown());
+  (void)cudaGetLastError();
+#endif
 
   EITHER(cudaDeviceProp, hipDeviceProp_t) properties;
   RETURNS(ErrorInvalidDevice, gpu(GetDeviceProperties)(&properties, count));
@@ -415,6 +439,7 @@ static void launches() {
   gpu(FuncAttributes) attributes;
   OK(gpu(FuncGetAttributes)(&attributes, (const void *)bounded));
   CHECK(attributes.maxThreadsPerBlock == 64 && attributes.sharedSizeBytes == sizeof(int[256]));
+  CHECK(0 < attributes.numRegs && attributes.numRegs < 256);
   enum { LARGE = EITHER(64, 60) << 10 };
   OK(gpu(FuncSetAttribute)((const void *)bounded, gpu(FuncAttributeMaxDynamicSharedMemorySize), LARGE));
   RETURNS(ErrorInvalidValue, gpu(FuncSetAttribute)((const void *)bounded, gpu(FuncAttributeMaxDynamicSharedMemorySize), 1 << 20));

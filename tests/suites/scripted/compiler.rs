@@ -7,8 +7,13 @@ use ferry_toolchain::{llvm, shell_words};
 
 /// Runs `script` in a copy of the example project, with `ferry` on `PATH`.
 fn in_project(script: &str) -> Result<Outcome> {
+    in_copy_of("examples/project", script)
+}
+
+/// The same for any folder of the repository.
+pub fn in_copy_of(project: &str, script: &str) -> Result<Outcome> {
     let folder = tempfile::tempdir()?;
-    files::copy_tree(&source_path("examples/project"), folder.path())?;
+    files::copy_tree(&source_path(project), folder.path())?;
     let mut shell = command("sh");
     shell.args(["-ec", script]).current_dir(folder.path()).env("PATH", prefix().search_path());
     shell.env("CLANG", llvm::tool("clang")?).env("XDG_DATA_HOME", folder.path());

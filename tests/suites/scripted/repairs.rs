@@ -7,9 +7,10 @@ use ferry_tests::source_path;
 
 /// Makes a test for each repair and its case, and the list of those repairs.
 macro_rules! needed {
-    ($($repair:ident: $case:literal,)*) => {
+    ($($(#[$skip:meta])? $repair:ident: $case:literal,)*) => {
         const SHOWN: &[&str] = &[$(stringify!($repair)),*];
         $(#[test]
+        $(#[$skip])?
         fn $repair() -> Result<()> {
             fails_without(&stringify!($repair).replace('_', "-"), $case)
         })*
@@ -63,6 +64,7 @@ needed! {
     implicit_structures: "fortran/implicit_structure::amdgpu-O2",
     device_descriptors: "fortran/device_addresses::amdgpu-O2",
     allocated_locals: "repairs/allocated_locals::amdgpu-O2",
+    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
     static_variables: "cuda/runtime::amdgpu-O2::symbols",
 }
 

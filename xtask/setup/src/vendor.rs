@@ -21,6 +21,7 @@ pub fn cuda() -> Result<PathBuf> {
         "cuda-cuobjdump=12.9",
         "cuda-nvcc-tools=12.9",
         "cuda-nvdisasm=12.9",
+        "cuda-nvml-dev=12.9",
         "cuda-nvvm-tools=12.9",
         // clang's own header for CUDA includes one of this.
         "libcurand-dev=10.3",

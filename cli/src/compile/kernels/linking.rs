@@ -17,7 +17,8 @@ use crate::compile::marker;
 use crate::installation;
 
 /// The libraries whose place Ferry's takes.
-pub const RUNTIMES: [&str; 5] = ["cudart", "cudart_static", "cudadevrt", "cuda", "amdhip64"];
+pub const RUNTIMES: [&str; 6] =
+    ["cudart", "cudart_static", "cudadevrt", "cuda", "nvidia-ml", "amdhip64"];
 
 /// The starts of the vendors' libraries that need their own runtime.
 const LIBRARIES: &str = "cublas cufft curand cusparse cusolver cudnn cutensor nccl npp nvrtc hipblas hipfft \
@@ -74,6 +75,8 @@ pub fn prepare(invocation: &mut Invocation, scratch: &Path) -> Result<()> {
     kept.extend([
         OsString::from_iter(["-L".into(), prefix.lib().into_os_string()]),
         "-lferry-cudart".into(),
+        // The code of `--check` calls it.
+        "-lomptarget".into(),
     ]);
     kept.extend(["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), prefix.lib().into()]);
     invocation.passed_on = kept;
@@ -104,7 +107,8 @@ pub fn explain_failure(objects: &[PathBuf]) -> Result<()> {
             name.strip_prefix(start).is_some_and(|it: &str| it.starts_with(char::is_uppercase))
         };
         let feature = match ABSENT.iter().find(|it| name.contains(it.0)) {
-            _ if has("cu") => "CUDA's driver interface",
+            _ if has("cu") => "that part of CUDA's driver interface",
+            _ if has("nvml") => "that part of NVML",
             _ if LIBRARIES.split(' ').any(has) => "the vendors' libraries",
             _ if !has("cuda") && !has("hip") => continue,
             Some((_, feature)) => feature,

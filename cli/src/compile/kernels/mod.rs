@@ -135,6 +135,10 @@ impl Source<'_> {
     /// Runs clang's front end for `gpu`, or for the host beside it.
     fn front_end(&self, gpu: &str, identity: &str, last: &[&OsStr]) -> Result<()> {
         let mut words = self.dialect.flags(&installation::locate()?, gpu)?;
+        // clang always gets `-fgpu-rdc`, and libraries test its macro.
+        words.push(
+            if self.line.is_relocatable { "-D__CUDACC_RDC__" } else { "-U__CLANG_RDC__" }.into(),
+        );
         words.push(format!("-cuid={identity}").into());
         words.extend((!self.invocation.openmp_disabled).then(|| "-fopenmp".into()));
         words.extend(host_only::confine(&self.invocation.passed_on));

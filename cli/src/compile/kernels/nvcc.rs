@@ -40,7 +40,7 @@ const OPTIONS: &[(&str, &str, Meaning)] = &[
     ("I", "include-path", List("-I{}")),
     ("isystem", "system-include", List("-isystem {}")),
     ("include", "pre-include", List("-include {}")),
-    ("D", "define-macro", Value("-D{}")),
+    ("D", "define-macro", Special),
     ("U", "undefine-macro", List("-U{}")),
     ("l", "library", List("-l{}")),
     ("L", "library-path", List("-L{}")),
@@ -111,7 +111,7 @@ const OPTIONS: &[(&str, &str, Meaning)] = &[
 
 /// Device code is optimised whatever `-O` says. The warnings are for what NVIDIA's front end accepts.
 const DEFAULTS: &str = "-Qunused-arguments -Xarch_device -O3 -Wno-c++11-narrowing -Wno-register \
-    -Wno-unknown-warning-option -Wno-reserved-user-defined-literal";
+    -Wno-deprecated-attributes -Wno-unknown-warning-option -Wno-reserved-user-defined-literal";
 
 #[derive(Default)]
 struct Translation {
@@ -158,6 +158,9 @@ pub fn translate(words: Vec<OsString>) -> Result<Option<Vec<OsString>>> {
 impl Translation {
     fn take(&mut self, word: OsString, pending: &mut VecDeque<OsString>) -> Result<()> {
         let text = word.to_string_lossy().into_owned();
+        if let Some(definition) = text.strip_prefix("-D").filter(|it| !it.is_empty()) {
+            return self.take_special("define-macro", definition);
+        }
         let Some(option) = text.strip_prefix("--").or(text.strip_prefix('-')) else {
             self.take_input(word);
             return Ok(());
@@ -242,6 +245,7 @@ impl Translation {
                     );
                 }
             }
+            ("define-macro", _) => self.add("-D{}", &value.replace("\\,", ",")),
             ("x", "cu") => self.language = Some("cuda"),
             ("x", "c++") => self.language = Some("c++"),
             ("x", "c") => self.language = Some("c"),

@@ -58,6 +58,11 @@ pub fn ordinal(call: Call, device: &Device) -> Outcome<c_int> {
     Ok(all(call)?.position(|it| ptr::eq(it, device)).ok_or(Status::INVALID_DEVICE)? as c_int)
 }
 
+/// Makes a device this thread's.
+pub fn choose(call: Call, ordinal: c_int) -> Outcome {
+    numbered(call, ordinal).map(|_| CURRENT.set(ordinal))
+}
+
 /// This thread's device, unless a kernel has failed.
 pub fn current(call: Call) -> Outcome<&'static Device> {
     status::check_sticky()?;
@@ -109,7 +114,7 @@ calls! {
 
     [cudaSetDevice hipSetDevice]
     fn set_device(call, ordinal: c_int) {
-        numbered(call, ordinal).map(|_| CURRENT.set(ordinal))
+        choose(call, ordinal)
     }
 
     [cudaDeviceSynchronize cudaThreadSynchronize hipDeviceSynchronize]

@@ -46,19 +46,21 @@ impl Function {
         asked.unwrap_or(self.card.static_shared_bytes().saturating_sub(self.static_shared_bytes()))
     }
 
+    /// Of a real card's registers it is only known that they suffice for the kernel's largest block.
+    fn resident_threads(&self) -> u32 {
+        match self.device.kind() {
+            PluginKind::Vgpu => self.card.residents().0,
+            _ => self.kernel.limits().max_threads.next_multiple_of(self.card.warp_size),
+        }
+    }
+
     /// How many blocks one multiprocessor keeps resident.
     fn resident_blocks(&self, threads: u32, dynamic_shared_bytes: u64) -> u32 {
         let (card, most) = (&self.card, self.kernel.limits().max_threads);
         if threads > most || dynamic_shared_bytes > self.most_dynamic_shared_bytes() {
             return 0;
         }
-        // Of a real card's registers it is only known that they suffice for the kernel's largest block.
-        let (slots, blocks) = card.residents();
-        let slots = if self.device.kind() == PluginKind::Vgpu {
-            slots
-        } else {
-            most.next_multiple_of(card.warp_size)
-        };
+        let (slots, blocks) = (self.resident_threads(), card.residents().1);
         let reserved = card.reserved_shared_bytes();
         let each =
             (self.static_shared_bytes() + dynamic_shared_bytes + reserved).next_multiple_of(128);
@@ -74,16 +76,18 @@ impl Function {
 }
 
 calls! {
-    /// Registers and local memory are zero, as only a card's own compiler knows them.
+    /// Only a card's own compiler knows registers and local memory. The first are the most that agree
+    /// with the occupancy, and the second is zero.
     [cudaFuncGetAttributes hipFuncGetAttributes]
     fn func_get_attributes(call, attributes: Out<c_void>, key: HostAddr) {
         let function = Function::current(call, key)?;
         let [major, minor] = properties::capability(&function.card);
         let (version, threads) = (u64::from(10 * major + minor), function.kernel.limits().max_threads.into());
         let (fixed, dynamic) = (function.static_shared_bytes(), function.most_dynamic_shared_bytes());
+        let registers = ((1 << 16) / u64::from(function.resident_threads()) / 8 * 8).min(255);
         match call.is_hip() {
-            true => attributes.set_fields(56, [int(0, version), int(24, dynamic), int(28, threads), int(40, version), size(48, fixed)]),
-            false => attributes.set_fields(144, [size(0, fixed), int(24, threads), int(32, version), int(36, version), int(44, dynamic)]),
+            true => attributes.set_fields(56, [int(0, version), int(24, dynamic), int(28, threads), int(32, registers), int(40, version), size(48, fixed)]),
+            false => attributes.set_fields(144, [size(0, fixed), int(24, threads), int(28, registers), int(32, version), int(36, version), int(44, dynamic)]),
         }
     }
 

@@ -33,6 +33,7 @@ mod kernels;
 mod launches;
 mod libraries;
 mod memory;
+mod neighbours;
 mod properties;
 mod status;
 mod streams;

@@ -85,6 +85,8 @@ fn facts(call: Call, device: &Device) -> Vec<Fact> {
         (multiprocessors(device, &card).into(), int, [[16, 388], [63, 336]]),
         (threads.into(), int, [[39, 624], [57, 344]]),
         (blocks.into(), int, [[106, 712], [25, NONE]]),
+        // The number of its bus.
+        (devices::ordinal(call, device).map_or(0, |it| it as u64), int, [[33, 584], [NONE, NONE]]),
         // Overlapping copies, their engines, and concurrent kernels.
         (1, int, [[15, 384], [12, NONE]]),
         (1, int, [[40, 600], [2, NONE]]),

@@ -47,6 +47,7 @@ statuses! {
     INVALID_FUNCTION = 98, c"cudaErrorInvalidDeviceFunction", c"hipErrorInvalidDeviceFunction", c"invalid device function";
     NO_DEVICE = 100, c"cudaErrorNoDevice", c"hipErrorNoDevice", c"no device is detected";
     INVALID_DEVICE = 101, c"cudaErrorInvalidDevice", c"hipErrorInvalidDevice", c"invalid device ordinal";
+    INVALID_CONTEXT = 201, c"cudaErrorDeviceUninitialized", c"hipErrorInvalidContext", c"invalid device context";
     NO_IMAGE = 209, c"cudaErrorNoKernelImageForDevice", c"hipErrorNoBinaryForGpu", c"no kernel image is available for execution on the device";
     UNSUPPORTED_LIMIT = 215, c"cudaErrorUnsupportedLimit", c"hipErrorUnsupportedLimit", c"limit is not supported on this architecture";
     NO_PEER_ACCESS = 217, c"cudaErrorPeerAccessUnsupported", c"hipErrorPeerAccessUnsupported", c"peer access is not supported between these two devices";

@@ -157,6 +157,7 @@ impl Writer {
             let name = split_kernel_name(symbol).map(|(function, line)| {
                 format!("{}_l{line}", known.map_or(function, |location| location.function))
             });
+            let name = name.or(launch.kernel.parameters().map(|_| ferry_symbols::demangle(symbol)));
             let head =
                 writer.head("X", "kernel", name.as_deref().unwrap_or(symbol), queue(context));
             Start::new(&head, &place(context.device, context.location()))

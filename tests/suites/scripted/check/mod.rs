@@ -104,17 +104,21 @@ fn finds_its_bugs(program: &str, runs: &[&str], device: Device, optimisation: &s
 }
 
 macro_rules! programs {
-    ($($name:ident: $program:literal $runs:expr;)*) => {$(
+    ($($(#[$skip:meta])? $name:ident: $program:literal $runs:expr;)*) => {$(
         mod $name {
-            programs!(@builds $program $runs, nvptx_o0 Nvptx "-O0", nvptx_o2 Nvptx "-O2", amdgpu_o0 Amdgpu "-O0", amdgpu_o2 Amdgpu "-O2");
+            programs!(@builds [$($skip)?] $program $runs, nvptx_o0 Nvptx "-O0", nvptx_o2 Nvptx "-O2", amdgpu_o0 Amdgpu "-O0", amdgpu_o2 Amdgpu "-O2");
         }
     )*};
-    (@builds $program:literal $runs:expr, $($test:ident $device:ident $level:literal),*) => {$(
+    (@builds $skip:tt $program:literal $runs:expr, $($test:ident $device:ident $level:literal),*) => {
+        $(programs!(@test $skip $program $runs, $test $device $level);)*
+    };
+    (@test [$($skip:meta)?] $program:literal $runs:expr, $test:ident $device:ident $level:literal) => {
         #[test]
+        $(#[$skip])?
         fn $test() -> anyhow::Result<()> {
             super::finds_its_bugs($program, &$runs, ferry_tests::Device::$device, $level)
         }
-    )*};
+    };
 }
 
 programs! {
@@ -125,6 +129,7 @@ programs! {
     races: "races.c" ["all"];
     fortran_races: "races.f90" ["all"];
     operations: "operations.c" ["all"];
+    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
     streams: "streams.cu" ["all"];
 }
 
@@ -138,6 +143,7 @@ fn lanes_that_wait_for_one_lock_are_a_hazard_only_in_lock_step() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
 fn clangs_own_atomics_would_hide_a_missing_fence() -> Result<()> {
     let build = Build {
         skipped_repairs: "atomic-ordering".into(),

@@ -138,6 +138,17 @@ pub fn race(group: &[&Race], launch: &Launch, observations: &Observations) -> Op
         false => label += &format!(", and {its_label}"),
     }
 
+    // Kokkos joins the results of blocks with no fence after its counter, and only its authors can add one.
+    let is_kokkos = |side: &Side| {
+        let path = side.location.path.as_deref().unwrap_or_default();
+        ["/Kokkos_Cuda_", "/Kokkos_HIP_"].iter().any(|it| path.contains(it))
+    };
+    if !entry.is_note && all.iter().all(|it| it.sides.iter().all(is_kokkos)) {
+        entry.is_note = true;
+        let message = format!("Kokkos's own code does not order its accesses of {name}");
+        return Some(entry.says(message, label, "no code of the program takes part"));
+    }
+
     let is_volatile = |access| {
         launch
             .site_of(access)

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.21)
+project(reverse LANGUAGES C CXX ${LANGUAGE})
+set_source_files_properties(reverse.cu PROPERTIES LANGUAGE ${LANGUAGE})
+add_library(kernels STATIC reverse.cu)
+add_executable(reverse main.c)
+target_link_libraries(reverse kernels)
+set_target_properties(kernels reverse PROPERTIES CUDA_SEPARABLE_COMPILATION ON)

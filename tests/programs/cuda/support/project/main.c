@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+int reversed_first(void);
+
+int main(void) { printf("first: %d\n", reversed_first()); }
