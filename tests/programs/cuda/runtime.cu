@@ -14,6 +14,8 @@
 // ARGS: streams
 // RUN: launches
 // ARGS: launches
+// RUN: variants
+// ARGS: variants
 // RUN: assertion
 // ARGS: assertion
 // STDERR: (?i)assertion.*value == 1
@@ -31,6 +33,7 @@
 #include "gpu.h"
 #ifndef __HIP__
 #include <cuda.h>
+#include <cuda_profiler_api.h>
 #include <nvml.h>
 #endif
 
@@ -461,6 +464,47 @@ static void launches() {
 #endif
 }
 
+// The old and the rare forms of calls.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static void variants() {
+  gpu(SharedMemConfig) banks;
+  OK(gpu(DeviceSetSharedMemConfig)(gpu(SharedMemBankSizeFourByte)));
+  OK(gpu(DeviceGetSharedMemConfig)(&banks));
+  CHECK_EQ(banks, gpu(SharedMemBankSizeFourByte));
+  OK(gpu(FuncSetSharedMemConfig)((const void *)store, banks));
+  int plain, flagged, *memory, *pinned;
+  OK(gpu(OccupancyMaxActiveBlocksPerMultiprocessor)(&plain, store, 64, 0));
+  OK(gpu(OccupancyMaxActiveBlocksPerMultiprocessorWithFlags)(&flagged, store, 64, 0, 0));
+  CHECK_EQ(plain, flagged);
+
+  gpu(Stream_t) stream;
+  gpu(StreamCaptureStatus) capture;
+  OK(gpu(StreamCreate)(&stream));
+  OK(gpu(StreamIsCapturing)(stream, &capture));
+  CHECK_EQ(capture, gpu(StreamCaptureStatusNone));
+  OK(gpu(ProfilerStart)());
+  OK(gpu(Malloc)(&memory, sizeof(int[2])));
+  store<<<1, 1, 0, stream>>>(memory, 3);
+  OK(gpu(MemcpyPeerAsync)(memory + 1, 0, memory, 0, sizeof(int), stream));
+  CHECK_EQ(fetch(memory + 1), 3);
+  OK(gpu(ProfilerStop)());
+  OK(gpu(Free)(memory));
+  OK(gpu(MallocHost)((void **)&pinned, sizeof(int)));
+  OK(gpu(FreeHost)(pinned));
+  OK(gpu(HostAlloc)((void **)&pinned, sizeof(int), 0));
+  OK(gpu(FreeHost)(pinned));
+#ifndef __HIP__
+  cudaEvent_t event;
+  OK(cudaEventCreate(&event));
+  OK(cudaEventRecordWithFlags(event, stream, cudaEventRecordDefault));
+  OK(cudaStreamGetDevice(stream, &plain));
+  CHECK_EQ(plain, 0);
+  OK(cudaThreadSynchronize());
+  OK(cudaEventQuery(event));
+  OK(cudaThreadExit());
+#endif
+}
+
 __global__ void insist(int value) { assert(value == 1); }
 
 // A kernel's failure stays with every later call, until the device is reset.
@@ -495,6 +539,7 @@ int main(int argc, char **argv) {
   SCENARIO(symbols);
   SCENARIO(streams);
   SCENARIO(launches);
+  SCENARIO(variants);
   SCENARIO(assertion);
   SCENARIO(fault);
   return 2;

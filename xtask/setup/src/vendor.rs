@@ -23,6 +23,7 @@ pub fn cuda() -> Result<PathBuf> {
         "cuda-nvdisasm=12.9",
         "cuda-nvml-dev=12.9",
         "cuda-nvvm-tools=12.9",
+        "cuda-profiler-api=12.9",
         // clang's own header for CUDA includes one of this.
         "libcurand-dev=10.3",
     ];

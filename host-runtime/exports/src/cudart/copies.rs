@@ -190,8 +190,8 @@ fn copy(
         // SAFETY: each run lies in its block, and the program vouches for memory that is in none.
         return Ok(unsafe { copy_runs(to, from, bytes, &mut runs) }?);
     }
-    // SAFETY: as above. The stream waits below, unless all the memory is a block's.
     let copy_all = |it: &mut Stream| {
+        // SAFETY: as above. The stream waits below, unless all the memory is a block's.
         runs.try_for_each(|[a, b]| unsafe { it.copy(to.offset(a), from.offset(b), bytes) })
     };
     stream.submit(call, copy_all)?;
@@ -263,8 +263,8 @@ fn set(call: Call, side: Side, value: c_int, extent: Extent, stream: Async) -> O
         return Err(call.misuse(stream.device, "is given memory that no device can reach", help));
     };
     let ((bytes, mut runs), start) = (runs([side; 2], extent), block.on_device(side.start));
-    // SAFETY: each run lies in the block.
     stream.submit(call, |it| {
+        // SAFETY: each run lies in the block.
         runs.try_for_each(|[at, _]| unsafe { it.fill(start + at, value as u8, bytes) })
     })?;
     if !is_async && block.kind != MemoryKind::Device { stream.synchronize(call) } else { Ok(()) }

@@ -98,9 +98,8 @@ unsafe extern "C" fn register(
         }
         let Some(unit) = units.iter_mut().find(|it| it.key == key) else { return };
         // SAFETY: the object has that many symbols.
-        for &HostSymbol { host, name, bytes, is_managed } in
-            unsafe { slice::from_raw_parts(symbols, count) }
-        {
+        let symbols = unsafe { slice::from_raw_parts(symbols, count) };
+        for &HostSymbol { host, name, bytes, is_managed } in symbols {
             // SAFETY: a symbol's name is a C string.
             let (name, host) = (unsafe { CStr::from_ptr(name) }.to_owned(), HostAddr::of(host));
             match (bytes, is_managed) {

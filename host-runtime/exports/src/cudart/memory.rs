@@ -222,7 +222,7 @@ calls! {
 
     [cudaFreeAsync cudaFreeAsync_ptsz hipFreeAsync]
     fn free_async(call, pointer: Pointer, stream: streams::Handle) {
-        GpuStream::of(call, stream).and_then(|_| free(call, pointer, false, |it| streams::drain(it)))
+        GpuStream::of(call, stream).and_then(|_| free(call, pointer, false, streams::drain))
     }
 
     [cudaFreeHost hipFreeHost hipHostFree]
