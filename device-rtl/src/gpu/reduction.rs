@@ -69,8 +69,12 @@ impl Lanes for Values {
 }
 
 #[inline(always)]
-pub fn start(launch: *mut LaunchEnvironment) {
+pub fn start(mode: Mode, launch: *mut LaunchEnvironment) {
     LAUNCH.set(launch);
+    // OpenMPOpt would hand the kernel's own parameter to a load in a worker's function, where it is undefined.
+    if mode == Mode::Generic {
+        arch::escape(LAUNCH.as_ptr().cast());
+    }
 }
 
 hide_callers!(__kmpc_nvptx_parallel_reduce_nowait_v2);
