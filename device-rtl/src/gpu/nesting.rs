@@ -11,7 +11,8 @@ use crate::arch;
 
 static TASKS: Feature = Feature::new();
 
-/// OpenMPOpt does not look for parallel regions inside flang's loops. Nor does it in all tasks.
+/// OpenMPOpt does not look for parallel regions inside flang's loops. Nor does it in all tasks, or
+/// behind a function pointer.
 static HIDDEN_REGIONS: Feature = Feature::new();
 
 pub fn start() {

@@ -10,6 +10,7 @@ mod indirect_calls;
 mod local_statics;
 mod maths_outputs;
 pub(crate) mod odd_reductions;
+mod pointer_regions;
 pub(crate) mod regions;
 pub mod section_descriptor;
 mod simd_arrays;
@@ -30,6 +31,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &allocated_locals::REPAIR,
     &stack_captures::REPAIR,
     &task_regions::REPAIR,
+    &pointer_regions::REPAIR,
     &source::strided_update::REPAIR,
     &source::implied_maps::REPAIR,
     &source::teams_loop::REPAIR,

@@ -63,6 +63,7 @@ needed! {
     simd_arrays: "repairs/simd_arrays::amdgpu-O2",
     implicit_structures: "fortran/implicit_structure::amdgpu-O2",
     device_descriptors: "fortran/device_addresses::amdgpu-O2",
+    pointer_regions: "repairs/pointer_regions::amdgpu-O2",
     allocated_locals: "repairs/allocated_locals::amdgpu-O2",
     #[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
     static_variables: "cuda/runtime::amdgpu-O2::symbols",
