@@ -76,6 +76,16 @@ impl Case {
             && !self.variables.iter().any(|(name, _)| is_virtual(name))
     }
 
+    /// This case with no kernel split, if it runs on the virtual GPU.
+    pub fn on_fibers(&self) -> Option<Self> {
+        (self.build.device.plugin() == "vgpu" && self.build.optimisation != "-O0").then(|| {
+            let mut case = self.clone();
+            case.name += "::fibers";
+            case.variables.push(("FERRY_VGPU_FIBERS".into(), "1".into()));
+            case
+        })
+    }
+
     /// This case under another schedule of the virtual GPU, where that makes sense.
     pub fn with_seed(&self, seed: u32) -> Option<Self> {
         const VARIABLE: &str = "FERRY_VGPU_SEED";

@@ -21,11 +21,13 @@ fn main() -> Result<ExitCode> {
         case.skip = Some("CUDA's headers need a conda client".into());
     }
     let seeded = (1..=seeds).flat_map(|seed| cases.iter().filter_map(move |it| it.with_seed(seed)));
-    let seeded: Vec<_> = seeded.collect();
+    let wants_fibers = env::var("FERRY_TEST_FIBERS").is_ok_and(|it| it == "true");
+    let on_fibers = cases.iter().filter(|_| wants_fibers).filter_map(Case::on_fibers);
+    let variants: Vec<_> = seeded.chain(on_fibers).collect();
     let checks = env::var("FERRY_TEST_CHECKED").is_ok_and(|it| it == "true");
     let is_checked = |case: &&Case| checks && can_be_checked(case);
     let checked: Vec<_> = cases.iter().filter(is_checked).cloned().map(checked_trial).collect();
-    cases.extend(seeded);
+    cases.extend(variants);
     let trials = builds_first(cases).map(trial).chain(checked).collect();
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
@@ -46,8 +48,7 @@ fn trial(case: Case) -> Trial {
         Some(reason) => format!("{} ({reason})", case.name),
         None => case.name.clone(),
     };
-    let lacks_headers = case.build.has_kernel_language() && ferry_tests::lacks_vendor_tools();
-    let skipped = case.skip.is_some() || lacks_headers;
+    let skipped = case.skip.is_some();
     Trial::test(name, move || case.run().map_err(|error| format!("{error:#}").into()))
         .with_ignored_flag(skipped)
 }

@@ -39,6 +39,9 @@ pub struct TestOptions {
     /// Run each program on the virtual GPU again under `ferry check`
     #[arg(long)]
     checked: bool,
+    /// Run each optimised program on the virtual GPU again with every thread a fiber
+    #[arg(long)]
+    fibers: bool,
     #[command(flatten)]
     profile: ProfileChoice,
     /// Arguments for the test binaries
@@ -96,6 +99,7 @@ pub fn test(workspace: &Workspace, options: &TestOptions) -> Result<()> {
     cargo.args(lacks_vendor_tools.then_some("--features=ferry-tests/no-vendor-tools"));
     cargo.env("FERRY_TEST_PREFIX", prefix.root());
     cargo.env("FERRY_TEST_SEEDS", options.seeds.to_string());
+    cargo.env("FERRY_TEST_FIBERS", options.fibers.to_string());
     cargo.env("FERRY_TEST_CHECKED", options.checked.to_string());
     let outcome = cargo.arg("--").args(&options.filter).args(&options.arguments).run();
     if lacks_vendor_tools {

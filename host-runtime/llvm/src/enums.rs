@@ -28,7 +28,8 @@ values! {
     ConstantDataArrayValueKind = 16, ConstantIntValueKind = 18, MetadataAsValueValueKind = 22,
     ArgumentValueKind = 0, InlineAsmValueKind = 23, InstructionValueKind = 24,
 
-    ExternalLinkage = 0, LinkOnceODRLinkage = 3, WeakAnyLinkage = 5, AppendingLinkage = 7,
+    ExternalLinkage = 0, LinkOnceODRLinkage = 3, WeakAnyLinkage = 5, WeakODRLinkage = 6, AppendingLinkage = 7,
+    GlobalUnnamedAddr = 2,
     InternalLinkage = 8, PrivateLinkage = 9, ExternalWeakLinkage = 12,
     DefaultVisibility = 0, HiddenVisibility = 1, ProtectedVisibility = 2,
     CCallConv = 0, PTXKernelCallConv = 71, AMDGPUKERNELCallConv = 91, TailCallKindNoTail = 3,

@@ -308,6 +308,11 @@ functions! {
     BuildPhi(Ref, Ref, Text) -> Ref;
     BuildBr(Ref, Ref) -> Ref;
     BuildCondBr(Ref, Ref, Ref, Ref) -> Ref;
+    BuildSwitch(Ref, Ref, Ref, c_uint) -> Ref;
+    AddCase(Ref, Ref, Ref);
+    BuildUnreachable(Ref) -> Ref;
+    InstructionClone(Ref) -> Ref;
+    GetUnnamedAddress(Ref) -> c_uint;
     BuildRet(Ref, Ref) -> Ref;
     BuildRetVoid(Ref) -> Ref;
 }

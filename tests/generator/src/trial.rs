@@ -155,7 +155,7 @@ fn compare(seed: u64, build: &Build, folder: &Path) -> Result<()> {
     let binary = build.compile()?;
     same_output(binary.run()?.finish()?, &expected)?.quiet()?;
 
-    // The second run also has another order of teams and threads.
+    // The second run is on fibers, and has another order of teams and threads.
     let mut checked = binary.run_under({
         let mut check = ferry("check");
         check.arg("--");

@@ -5,7 +5,7 @@
 // STATUS: failure
 // STDERR: the virtual GPU cannot run the image
 // STDERR: the assembly "(vabsdiff|v_sad_u8).*", used by `unusual`
-// STDERR: `llvm\.(nvvm\.fns|amdgcn\.lerp)`, used by `unusual`
+// STDERR: `llvm\.(nvvm\.getctarank|amdgcn\.lerp)`, used by `unusual`
 // STDERR: help: not every instruction is simulated
 // STDERR: help: .*declare target
 // STDERR-COUNT: 1 `__nv_never_defined`, used by `unusual`
@@ -18,7 +18,7 @@ int __nv_never_defined(int);
 
 NOINLINE void unusual(int *x) {
 #ifdef __NVPTX__
-  x[0] = __nvvm_fns(x[0], 0, 1);
+  x[0] = __nvvm_getctarank(x);
   __asm__("vabsdiff.u32.u32.u32 %0, %1, %1;" : "=r"(x[1]) : "r"(x[0]));
 #else
   x[0] = __builtin_amdgcn_lerp(x[0], 0, 1);

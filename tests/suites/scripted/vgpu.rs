@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ferry_tests::{Binary, Build, Device, Finish, Launches, Status, command};
 
 const GPUS: [Device; 2] = [Device::Nvptx, Device::Amdgpu];
@@ -125,4 +125,22 @@ fn native_code_is_refused_with_the_way_to_rebuild_it() -> Result<()> {
         .ended(Status::Failure)?
         .stderr_has(&["AMDGPU native code", "help: .*without `--aot`"])
         .map(drop)
+}
+
+/// A split kernel calls the scheduler only to be found after a deadlock, and a fiber at each barrier.
+#[test]
+fn kernels_with_barriers_are_split_unless_fibers_are_asked_for() -> Result<()> {
+    for device in GPUS {
+        let name = format!("vgpu/threads::{}-O2::plain", device.name());
+        let case = ferry_tests::cases()?.into_iter().find(|it| it.name == name);
+        let binary = case.context("there is no such case")?.build.compile()?;
+        for (fibers, is_split) in [("0", true), ("1", false)] {
+            let mut run = binary.run()?;
+            run.env("FERRY_VGPU_FIBERS", fibers).env("FERRY_CACHE_SIZE", "0");
+            let path = run.folder().join("image.ll");
+            run.env("LIBOMPTARGET_JIT_POST_OPT_IR_MODULE", &path).succeed()?;
+            assert_eq!(fs::read_to_string(path)?.contains("@vgpu.service.locate("), is_split);
+        }
+    }
+    Ok(())
 }

@@ -177,17 +177,17 @@ fn of_host_code(bench: &Bench, goals: &mut Table) -> Result<Table> {
     Ok(table)
 }
 
+/// Builds the kernels of teams.c as OpenCL has them.
+pub fn opencl_twin(bench: &Bench) -> Result<PathBuf> {
+    apt::install(&[Need::File("/usr/include/CL/cl.h", "ocl-icd-opencl-dev")])?;
+    let mut cc = Command::new("cc");
+    bench.compile(cc.args(["-O2", "-Wl,--no-as-needed", "-lOpenCL"]), "teams_opencl.c", "opencl")
+}
+
 /// The same kernels at one size, under each race detector.
 fn beside_oclgrind(bench: &Bench) -> Result<Table> {
-    apt::install(&[
-        Need::Program("oclgrind", "oclgrind"),
-        Need::File("/usr/include/CL/cl.h", "ocl-icd-opencl-dev"),
-    ])?;
-    let twin = bench.compile(
-        Command::new("cc").args(["-O2", "-Wl,--no-as-needed", "-lOpenCL"]),
-        "teams_opencl.c",
-        "check-opencl",
-    )?;
+    apt::install(&[Need::Program("oclgrind", "oclgrind")])?;
+    let twin = opencl_twin(bench)?;
     let own = compile(bench, &TEAMS, "teams oclgrind", "--offload-arch=sm_90")?;
     let [_, checked] = plain_and_checked(bench, &own)?;
     let mut commands = [checked, under(&["oclgrind", "--data-races"], &twin, "host")];

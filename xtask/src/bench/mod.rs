@@ -31,7 +31,7 @@ const GPUS: [&str; 2] = ["sm_90", "gfx90a"];
 enum Section {
     /// The host runtime against LLVM's, on the host device
     Host,
-    /// The virtual GPU against LLVM's native offloading to the host
+    /// The virtual GPU against LLVM's native offloading to the host, and against PoCL
     Vgpu,
     /// What the device runtime adds to a kernel, against LLVM's
     Device,

@@ -283,6 +283,23 @@ impl<'m> Builder<'m> {
         llvm!(BuildCondBr(self.raw, condition.0, then.0, other.0));
     }
 
+    /// Goes to the block at `index` among `targets`, which is in range.
+    pub fn jump_to_one_of(&self, index: Value<'m>, targets: &[Block<'m>]) {
+        let never = self.block().function().append_block();
+        let switch = llvm!(BuildSwitch(self.raw, index.0, never.0, targets.len() as u32));
+        for (target, number) in targets.iter().zip(0..) {
+            llvm!(AddCase(switch, index.ty().integer(number).0, target.0));
+        }
+        llvm!(BuildUnreachable(Self::at_end(self.module, never).raw));
+    }
+
+    /// A copy of `instruction`, with the same operands.
+    pub fn repeat(&self, instruction: Instruction<'m>) -> Instruction<'m> {
+        let copy = Instruction::new(llvm!(InstructionClone(instruction.raw())));
+        llvm!(InsertIntoBuilder(self.raw, copy.raw()));
+        copy
+    }
+
     /// Runs what `then` builds only if `condition` holds. The builder is at the end of a block.
     pub fn when(&self, condition: Value<'m>, then: impl FnOnce()) {
         let function = self.block().function();

@@ -68,7 +68,8 @@ impl<'m> Instruction<'m> {
             let attribute = non_null(llvm!(GetCallSiteEnumAttribute(self.raw(), place, kind)));
             return attribute.map_or(1, |it| llvm!(GetEnumAttributeValue(it)));
         }
-        let accesses = [Opcode::LOAD, Opcode::STORE, Opcode::ATOMIC_RMW, Opcode::CMPXCHG];
+        let accesses =
+            [Opcode::ALLOCA, Opcode::LOAD, Opcode::STORE, Opcode::ATOMIC_RMW, Opcode::CMPXCHG];
         assert!(accesses.into_iter().any(|opcode| self.is(opcode)));
         llvm!(GetAlignment(self.raw())).into()
     }

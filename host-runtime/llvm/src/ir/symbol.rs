@@ -24,6 +24,8 @@ pub enum Linkage {
     External = enums::ExternalLinkage,
     /// `weak`.
     Weak = enums::WeakAnyLinkage,
+    /// `weak_odr`.
+    WeakAndAlike = enums::WeakODRLinkage,
     /// `appending`.
     Appending = enums::AppendingLinkage,
     /// `internal`.
@@ -66,6 +68,11 @@ impl<'m> Symbol<'m> {
     /// Whether only the modules that are linked with this one can name it.
     pub fn is_hidden(self) -> bool {
         llvm!(GetVisibility(self.raw())) == enums::HiddenVisibility
+    }
+
+    /// Whether nothing depends on its address, so that it may be copied or merged.
+    pub fn has_unnamed_address(self) -> bool {
+        llvm!(GetUnnamedAddress(self.raw())) == enums::GlobalUnnamedAddr
     }
 
     /// Changes its linkage and visibility.

@@ -52,6 +52,8 @@ pub struct KernelEntry {
     pub synchronises: bool,
     /// Whether it keeps `Registers::position` up to date.
     pub tracks_position: bool,
+    /// The size of its `Contexts` with all that follows them, if it is split at its stops.
+    pub context_bytes: Option<usize>,
 }
 
 /// One team's block of shared memory. It has a place for the variables of every kernel.

@@ -32,7 +32,10 @@ impl LoadedImage {
             }
             None => services::find(name),
         };
-        let library = Arc::new(Library::open(compile(image, &subscribers)?, resolve)?);
+        // Tools walk the stacks of waiting threads, and a seed switches between single ones.
+        let settings = machine.settings;
+        let splits = subscribers.is_empty() && settings.seed.is_none() && !settings.wants_fibers;
+        let library = Arc::new(Library::open(compile(image, &subscribers, splits)?, resolve)?);
         let subscription = Arc::new(Subscription::new(subscribers, Arc::clone(&library)));
         let kernels = library.manifest.kernels.iter().map(|about| {
             // SAFETY: a kernel's slot holds its entry point.

@@ -118,6 +118,8 @@ pub struct Registers {
     pub core: u32,
     pub cores: u32,
     pub arguments: usize,
+    /// The address of the `Contexts` of a split kernel.
+    pub contexts: usize,
     /// The address of each `CoreSubscriber`.
     pub subscribers: [usize; MAX_SUBSCRIBERS],
     pub dispatch_packet: DispatchPacket,

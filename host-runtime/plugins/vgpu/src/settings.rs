@@ -12,6 +12,8 @@ pub struct Settings {
     pub cores: usize,
     /// Shuffles the order of threads and teams.
     pub seed: Option<u64>,
+    /// Whether no kernel is to be split at its stops.
+    pub wants_fibers: bool,
 }
 
 impl Settings {
@@ -21,6 +23,7 @@ impl Settings {
             cores: read_within("FERRY_VGPU_CORES", 1..=1024)
                 .unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from)),
             seed: read("FERRY_VGPU_SEED"),
+            wants_fibers: read("FERRY_VGPU_FIBERS").unwrap_or(false),
         }
     }
 }

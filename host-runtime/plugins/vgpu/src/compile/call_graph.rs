@@ -46,6 +46,13 @@ impl<'m> CallGraph<'m> {
         }
     }
 
+    /// Whether `function` is called only by name, and never from within itself.
+    pub fn can_inline(&self, function: Function<'m>) -> bool {
+        let callees = self.callees.get(&function).into_iter().flatten().copied();
+        !self.address_taken.contains(&function)
+            && !close(callees, &self.callees).contains(&function)
+    }
+
     /// `root`, and all that it may call.
     pub fn reached_from(&self, root: Function<'m>) -> HashSet<Function<'m>> {
         close([root], &self.callees)

@@ -1,7 +1,9 @@
 //! The code with which an image reads its registers and calls services.
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{AttributeIndex, Builder, Comparison, Function, Opcode, Type, Value};
+use ferry_jit::llvm::ir::{
+    AttributeIndex, Builder, Comparison, Function, Instruction, Opcode, Type, Value,
+};
 
 use crate::manifest::PREFIX;
 use crate::registers::{ADDRESS_SPACE, SERVICE_STACK_BYTES};
@@ -44,6 +46,11 @@ pub fn helper<'m>(module: &'m Module<'m>, name: &str, ty: Type<'m>) -> (Function
 /// The function through which the image calls `service`, if it does.
 pub fn thunk<'m>(module: &'m Module<'_>, service: &str) -> Option<Function<'m>> {
     module.function(&format!("{THUNK}{service}"))
+}
+
+/// The service that `call` calls, if any.
+pub fn service_of(call: Instruction<'_>) -> Option<String> {
+    Some(call.callee()?.name().strip_prefix(THUNK)?.to_owned())
 }
 
 pub fn is_thunk(function: Function<'_>) -> bool {

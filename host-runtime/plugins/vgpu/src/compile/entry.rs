@@ -14,32 +14,52 @@ use super::call_graph::CallGraph;
 use super::emit::{self, register};
 use super::exports::Exports;
 use super::kernels::KernelFacts;
-use super::retarget;
+use super::{retarget, split};
 use crate::manifest::KernelEntry;
 use crate::registers::{ADDRESS_SPACE, Registers, ThreadId};
 
+/// Returns the slot of each entry point, and the bytes of arguments that it reads.
 pub fn add_all(
     module: &Module<'_>,
     layout: &Layout,
-    kernels: &[KernelFacts],
+    kernels: &mut [KernelFacts],
     exports: &mut Exports,
-) -> Vec<KernelEntry> {
+) -> Vec<(usize, u64)> {
     let synchronising = CallGraph::of(module, kernels).synchronising(module);
-    let add = |kernel: &KernelFacts| {
+    let add = |kernel: &mut KernelFacts| {
         let function = kernel.function(module);
+        kernel.synchronises = synchronising.contains(&function);
         let (entry, argument_bytes) = add_entry_point(module, layout, function, kernel.id);
-        loop_over_threads(module, layout, function, kernel.tracks_position);
+        (exports.add(*entry), argument_bytes)
+    };
+    kernels.iter_mut().map(add).collect()
+}
+
+pub fn add_loops(
+    module: &Module<'_>,
+    layout: &Layout,
+    kernels: &[KernelFacts],
+    entries: Vec<(usize, u64)>,
+) -> Vec<KernelEntry> {
+    let add = |(kernel, (slot, argument_bytes)): (&KernelFacts, (usize, u64))| {
+        let function = kernel.function(module);
+        let context_bytes = kernel.is_split.then(|| split::loop_over_threads(module, kernel));
+        if !kernel.is_split {
+            loop_over_threads(module, layout, function, kernel.tracks_position);
+        }
+        function.remove_attribute(AttributeIndex::Function, "noreturn");
         KernelEntry {
             name: kernel.name.clone(),
-            slot: exports.add(*entry),
+            slot,
             argument_bytes: argument_bytes as usize,
             max_threads: kernel.max_threads,
             shared_bytes: kernel.shared_bytes,
-            synchronises: synchronising.contains(&function),
+            synchronises: kernel.synchronises,
             tracks_position: kernel.tracks_position,
+            context_bytes,
         }
     };
-    kernels.iter().map(add).collect()
+    kernels.iter().zip(entries).map(add).collect()
 }
 
 /// Returns the entry point, and the bytes of arguments that it reads.
@@ -52,6 +72,8 @@ fn add_entry_point<'m>(
     let ty = module.void_type().function(&[module.pointer_type(0)]);
     let (entry, b) = emit::helper(module, &format!("entry.{}", kernel.name()), ty);
     retarget::prepare_for_host(entry);
+    // The kernel has yet to get its loop.
+    kernel.remove_attribute(AttributeIndex::Function, "alwaysinline");
     let places = layout.parameters(kernel);
     let unpack = |(index, parameter): (usize, Value<'m>)| {
         let address = b.offset(entry.parameters()[0], b.i64(places[index].start));
@@ -77,7 +99,7 @@ fn loop_over_threads<'m>(
 ) {
     let (pointer, instructions, body) =
         (module.pointer_type(0), kernel.instructions(), kernel.blocks()[0]);
-    let [start, header, latch, end] = [(); 4].map(|()| kernel.append_block());
+    let [start, header, latch] = [(); 3].map(|()| kernel.append_block());
     start.move_before(body);
     header.move_before(body);
 
@@ -110,18 +132,26 @@ fn loop_over_threads<'m>(
     }
     b.move_to_end(latch);
     stack.inspect(|&stack| _ = b.intrinsic("llvm.stackrestore", &[pointer], &[stack]));
-    let next = b.offset(thread.value(), b.i64(size_of::<ThreadId>() as u64));
-    let last = emit::read_pointer(&b, register!(last_thread));
-    b.branch(b.compare(Comparison::Below, next, last), header, end);
     thread.add_incoming(first, start);
-    thread.add_incoming(next, latch);
+    close_loop(&b, thread);
+}
+
+/// Goes on with the thread after `thread`, which is the `phi` of the loop's header, or returns.
+pub fn close_loop<'m>(b: &Builder<'m>, thread: Instruction<'m>) {
+    let next = b.offset(thread.value(), b.i64(size_of::<ThreadId>() as u64));
+    let (last, end) =
+        (emit::read_pointer(b, register!(last_thread)), thread.function().append_block());
+    b.branch(b.compare(Comparison::Below, next, last), thread.block(), end);
+    thread.add_incoming(next, b.block());
     b.move_to_end(end);
     b.ret(None);
-    kernel.remove_attribute(AttributeIndex::Function, "noreturn");
 }
 
 /// The loads in `code` that read registers, each with its offset in them.
-fn register_reads<'m>(code: &[Instruction<'m>], layout: &Layout) -> Vec<(Instruction<'m>, usize)> {
+pub fn register_reads<'m>(
+    code: &[Instruction<'m>],
+    layout: &Layout,
+) -> Vec<(Instruction<'m>, usize)> {
     let direct = |load: Instruction<'m>| {
         let address = load.is(Opcode::LOAD).then(|| load.operands()[0])?;
         if address.ty().kind() != TypeKind::Pointer(ADDRESS_SPACE) {
@@ -161,7 +191,7 @@ fn lift_reads<'m>(
 }
 
 /// Gives each thread its own copy of a `byval` argument. Returns what to copy: to, from and bytes.
-fn separate_arguments<'m>(
+pub fn separate_arguments<'m>(
     b: &Builder<'m>,
     layout: &Layout,
     kernel: Function<'m>,

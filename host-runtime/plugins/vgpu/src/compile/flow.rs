@@ -8,7 +8,7 @@ use ferry_jit::llvm::ir::{Block, Function};
 pub struct Flow<'m> {
     pub blocks: Vec<Block<'m>>,
     pub index: HashMap<Block<'m>, usize>,
-    predecessors: Vec<Vec<usize>>,
+    pub predecessors: Vec<Vec<usize>>,
     /// The immediate dominator of each block.
     dominators: Vec<usize>,
 }

@@ -16,6 +16,9 @@ pub struct KernelFacts {
     pub id: u32,
     pub shared_bytes: u64,
     pub tracks_position: bool,
+    /// Whether its threads can meet at a barrier or in a warp.
+    pub synchronises: bool,
+    pub is_split: bool,
 }
 
 impl KernelFacts {

@@ -17,6 +17,8 @@ mod ptx;
 mod retarget;
 mod shared;
 mod sites;
+mod spills;
+mod split;
 mod subscribers;
 mod turns;
 mod volatile;
@@ -37,13 +39,21 @@ const CLEAN_UP: &str = "function(lower-expect,lower-constant-intrinsics,sroa,ear
     instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm<allowspeculation>,simple-loop-unswitch),\
     gvn,jump-threading,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
-/// The library for `image`, from the cache if it is there.
-pub fn compile(image: &Image<'_>, subscribers: &[&dyn Subscriber]) -> Result<Compiled> {
+/// The library for `image`, from the cache if it is there. Kernels are split only if `splits`.
+pub fn compile(
+    image: &Image<'_>,
+    subscribers: &[&dyn Subscriber],
+    splits: bool,
+) -> Result<Compiled> {
     let options = Options::from_environment();
     let processor = host::processor();
     let vendor =
         if image.architecture == Architecture::Amdgpu { Vendor::Amd } else { Vendor::Nvidia };
-    let mut inputs = vec![b"vgpu", processor.as_bytes(), image.bytes];
+    let mut inputs = vec![
+        if splits { b"vgpu" } else { &b"vgpu on fibers"[..] },
+        processor.as_bytes(),
+        image.bytes,
+    ];
     inputs.extend(subscribers.iter().map(|it| it.name().as_bytes()));
     options.compile(&inputs, || {
         let context = Context::new()?;
@@ -51,7 +61,7 @@ pub fn compile(image: &Image<'_>, subscribers: &[&dyn Subscriber]) -> Result<Com
         let unoptimised = options.skip_opt || kernels::are_unoptimised(&module);
         let level = if unoptimised { OptLevel::O0 } else { options.opt_level.min(OptLevel::O2) };
         let machine = TargetMachine::new(host::TRIPLE, processor, "", level)?;
-        lower(&mut module, vendor, &machine, subscribers)?;
+        lower(&mut module, vendor, &machine, subscribers, splits && level != OptLevel::O0)?;
         module.verify()?;
         if level != OptLevel::O0 {
             module.run_passes(CLEAN_UP, Some(&machine))?;
@@ -82,6 +92,7 @@ fn lower(
     vendor: Vendor,
     machine: &TargetMachine,
     subscribers: &[&dyn Subscriber],
+    splits: bool,
 ) -> Result<()> {
     let card = kernels::card(module, vendor);
     if vendor == Vendor::Nvidia {
@@ -112,10 +123,15 @@ fn lower(
     retarget::forget_gpu(module, &card);
     module.run_passes("always-inline,globaldce", None)?;
 
+    let entries = entry::add_all(module, &gpu_layout, &mut kernels, &mut exports);
+    if splits {
+        split::choose(module, &gpu_layout, &mut kernels)?;
+    }
     turns::insert(module, &kernels);
     module.run_passes("always-inline", None)?;
     positions::track(module, &mut kernels);
-    let kernels = entry::add_all(module, &gpu_layout, &kernels, &mut exports);
+    split::mark_stops(module, &kernels)?;
+    let kernels = entry::add_loops(module, &gpu_layout, &kernels, entries);
     emit::spare_registers(module);
     variables.extend(exports.survivors(module, statics));
     let imports = exports.imports(module);

@@ -2,7 +2,8 @@
 //!
 //! Lock-step hardware runs lanes together that are at the same call, in the same iteration of each
 //! loop, reached through the same callers. Each such call and loop gets a `Position` on the stack,
-//! linked to the one around it and numbered in an order in which every branch goes forward.
+//! linked to the one around it and numbered in an order in which every branch goes forward. A split
+//! kernel has no calls that matter, and keeps the same keys in arrays.
 
 use std::collections::HashSet;
 use std::mem::offset_of;
@@ -24,7 +25,7 @@ pub fn track(module: &Module<'_>, kernels: &mut [KernelFacts]) {
     for kernel in kernels {
         let reached = graph.reached_from(kernel.function(module));
         kernel.tracks_position = reached.contains(&converge);
-        needed.extend(reached.into_iter().filter(|_| kernel.tracks_position));
+        needed.extend(reached.into_iter().filter(|_| kernel.tracks_position && !kernel.is_split));
     }
     let stops = [services::CONVERGE, services::YIELD, services::TURN];
     let stops = graph.reaching(stops.into_iter().filter_map(|it| emit::thunk(module, it)));
@@ -79,7 +80,7 @@ fn set<'m>(b: &Builder<'m>, position: Value<'m>, outer: Value<'m>, key: Value<'m
 }
 
 /// A value that is `first` on entering a loop and grows with each iteration, and a builder after it.
-fn count_iterations<'m>(
+pub fn count_iterations<'m>(
     module: &'m Module<'m>,
     flow: &Flow<'m>,
     header: usize,

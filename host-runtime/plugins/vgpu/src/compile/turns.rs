@@ -8,7 +8,6 @@ use std::collections::HashSet;
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Block, Builder, Function, Instruction, Opcode, TypeKind};
 
-use super::call_graph::CallGraph;
 use super::emit::{self, register};
 use super::flow::Flow;
 use super::kernels::KernelFacts;
@@ -19,10 +18,9 @@ const LINE_BYTES: u64 = 64;
 const MOST_PREFETCHES: usize = 6;
 
 pub fn insert(module: &Module<'_>, kernels: &[KernelFacts]) {
-    let synchronising = CallGraph::of(module, kernels).synchronising(module);
-    for kernel in kernels.iter().map(|kernel| kernel.function(module)) {
+    for kernel in kernels {
         // By default the others get so many threads that none repeats its loop.
-        instrument(module, kernel, synchronising.contains(&kernel));
+        instrument(module, kernel.function(module), kernel.synchronises);
     }
 }
 

@@ -10,7 +10,7 @@ mod subscribers;
 mod view;
 
 pub use arithmetic::DefaultArithmetic;
-pub use memory::{Guarded, most_resident_teams};
+pub use memory::{Guarded, Stacks, most_resident_teams};
 pub use signals::{catch_faults, watch};
 pub use state::{Crash, Failure, Processor, fail, raise};
 pub use view::{Backtrace, Core, Sites};

@@ -5,7 +5,7 @@ use crate::card::MAX_THREADS;
 
 /// Barriers of one team. AMDGPU code uses only the first.
 pub const BARRIERS: usize = 16;
-const MAX_WARPS: usize = MAX_THREADS as usize / 32;
+pub const MAX_WARPS: usize = MAX_THREADS as usize / 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
@@ -14,7 +14,8 @@ pub struct Arrival {
     pub threads: u32,
     /// Whether the thread goes on at once.
     pub passes: bool,
-    pub predicate: bool,
+    /// How many of those that arrive have a true predicate.
+    pub votes: u8,
 }
 
 /// Threads that wait for each other, as subscribers are told of them.
@@ -42,11 +43,11 @@ pub struct Barrier {
 
 impl Barrier {
     #[inline(always)]
-    pub fn arrive(&mut self, warp: usize, lane: u64, arrival: Arrival, warp_size: u32) {
-        self.arrived[warp] |= lane;
-        self.waiting[warp] |= if arrival.passes { 0 } else { lane };
+    pub fn arrive(&mut self, warp: usize, lanes: u64, arrival: Arrival, warp_size: u32) {
+        self.arrived[warp] |= lanes;
+        self.waiting[warp] |= if arrival.passes { 0 } else { lanes };
         self.wanted_warps = arrival.threads.div_ceil(warp_size);
-        self.tally += 1 << 32 | u64::from(arrival.predicate);
+        self.tally += u64::from(lanes.count_ones()) << 32 | u64::from(arrival.votes);
     }
 
     /// Whether some of the `live_lanes` of `warp` have yet to arrive.

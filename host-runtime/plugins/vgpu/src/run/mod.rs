@@ -1,5 +1,5 @@
 //! Running a kernel: a `job` deals teams to the cores of the `pool`; on each, a `worker` keeps the
-//! books of one `team` at a time, and `threads` switches between its fibers.
+//! books of one `team` at a time, and `threads` switches between its fibers, unless the kernel is `split`.
 
 mod barrier;
 mod job;
@@ -7,6 +7,7 @@ mod pool;
 mod report;
 mod shuffle;
 mod source;
+mod split;
 mod stall;
 mod team;
 mod threads;
@@ -18,6 +19,8 @@ use std::sync::Arc;
 use ferry_plugin::{Launch, Result};
 
 pub use barrier::{Arrival, BARRIERS, Group};
+pub use split::note_place;
+pub use team::TURN_LENGTH;
 pub use threads::{exit_thread, wait, with_job};
 pub use warp::{Exchange, Operation, bits};
 pub use worker::Request;

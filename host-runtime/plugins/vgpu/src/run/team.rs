@@ -8,13 +8,13 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 use ferry_abi::extension::marks::BARRIER_PERIOD;
 
-use super::barrier::{Arrival, BARRIERS, Barrier, Group};
+use super::barrier::{Arrival, BARRIERS, Barrier, Group, MAX_WARPS};
 use super::warp::{Exchange, Warp, bits};
 use crate::registers::ThreadId;
 
 /// Polls or iterations before a thread gives way: enough to pay for the switch, and few enough that
 /// the lines it has touched are still in the cache.
-const TURN_LENGTH: i32 = 32;
+pub const TURN_LENGTH: i32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -116,6 +116,35 @@ impl Team {
         !self.has_waited && self.order.last().is_some_and(|last| last.index == thread)
     }
 
+    /// Makes every thread ready at once, and returns them.
+    pub fn start_all(&mut self) -> &[ThreadId] {
+        self.prepare_to_wait();
+        self.started = self.order.len();
+        bits(self.live_warps).for_each(|warp| self.wake(warp, self.warps[warp].live));
+        &self.order
+    }
+
+    /// Takes the threads that should run next, by warp, and returns the warps that have any. Those
+    /// that poll come only if no other can go on.
+    #[inline]
+    pub fn take_ready(&mut self, lanes: &mut [u64; MAX_WARPS]) -> u64 {
+        if self.ready_warps == 0 {
+            while let Some(thread) = self.polling.pop_front() {
+                let (warp, lane) = self.place(thread);
+                self.warps[warp].polling &= !(1 << lane);
+                self.wake(warp, 1 << lane);
+            }
+        }
+        bits(self.ready_warps).for_each(|it| lanes[it] = std::mem::take(&mut self.warps[it].ready));
+        std::mem::take(&mut self.ready_warps)
+    }
+
+    /// The lanes of `warp` that have not ended.
+    #[inline]
+    pub fn live_lanes(&self, warp: usize) -> u64 {
+        self.warps[warp].live
+    }
+
     fn prepare_to_wait(&mut self) {
         self.has_waited = true;
         let (threads, size) = (self.order.len(), 1 << self.shift);
@@ -155,7 +184,11 @@ impl Team {
 
     pub fn exit(&mut self, thread: u16) {
         let (warp, lane) = self.place(thread);
-        self.warps[warp].live &= !(1 << lane);
+        self.exit_lanes(warp, 1 << lane);
+    }
+
+    pub fn exit_lanes(&mut self, warp: usize, lanes: u64) {
+        self.warps[warp].live &= !lanes;
         if self.warps[warp].live == 0 {
             self.live_warps &= !(1 << warp);
         }
@@ -170,15 +203,21 @@ impl Team {
 
     #[inline(always)]
     pub fn arrive(&mut self, thread: u16, arrival: Arrival) {
-        let ((warp, lane), number) = (self.place(thread), usize::from(arrival.barrier));
+        let (warp, lane) = self.place(thread);
+        self.arrive_lanes(warp, 1 << lane, arrival);
+    }
+
+    #[inline(always)]
+    pub fn arrive_lanes(&mut self, warp: usize, lanes: u64, arrival: Arrival) {
+        let number = usize::from(arrival.barrier);
         self.used_barriers |= 1 << number;
         if arrival.passes {
-            self.wake(warp, 1 << lane);
+            self.wake(warp, lanes);
         } else {
-            self.warps[warp].at_barrier |= 1 << lane;
+            self.warps[warp].at_barrier |= lanes;
         }
         let barrier = &mut self.barriers[number];
-        barrier.arrive(warp, 1 << lane, arrival, 1 << self.shift);
+        barrier.arrive(warp, lanes, arrival, 1 << self.shift);
         if !barrier.awaits(warp, self.warps[warp].live) {
             self.complete_barrier(number, warp);
         }
@@ -264,7 +303,7 @@ impl Team {
     }
 
     #[inline(always)]
-    fn wake(&mut self, warp: usize, lanes: u64) {
+    pub fn wake(&mut self, warp: usize, lanes: u64) {
         self.warps[warp].ready |= lanes;
         self.ready_warps |= u64::from(lanes != 0) << warp;
     }

@@ -5,14 +5,14 @@
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use ferry_os::lock;
+use ferry_os::{lock, page_bytes};
 use ferry_plugin::{Error, Result};
 
 use super::job::Job;
 use super::pool::Task;
-use super::report;
 use super::team::Step;
 use super::worker::{Request, Worker};
+use super::{report, split};
 use crate::events::Event;
 use crate::processor::fiber::{self, Suspended};
 use crate::processor::{self, Core, DefaultArithmetic, Failure, Processor, fail};
@@ -51,13 +51,18 @@ unsafe fn run(worker: *mut Worker, job: &Arc<Job>, core: usize) -> io::Result<()
     if !idle.begin_team() {
         return Ok(());
     }
-    let top = idle.processor.take_stack()?;
+    let (mut top, mut body) =
+        (idle.processor.take_stack()?, run_threads as unsafe extern "C" fn() -> !);
+    if let Some(bytes) = job.kernel.about.context_bytes {
+        (top, body) = ((top - bytes) / page_bytes() * page_bytes(), split::run_teams);
+        idle.processor.registers.contexts = top;
+    }
     Processor::install(processor)?;
     let (_watch, _arithmetic) = (processor::watch(processor)?, DefaultArithmetic::begin());
     idle.processor.subscribe(&job.subscribers);
     Core(&idle.processor).tell_all(&Event::TeamBegin);
     // SAFETY: the stack is fresh, and GS starts at the worker.
-    unsafe { fiber::start(&raw mut (*processor).home, top, run_threads) };
+    unsafe { fiber::start(&raw mut (*processor).home, top, body) };
     // SAFETY: no fiber runs any more.
     let idle = unsafe { &mut *worker };
     if matches!(idle.processor.failure, Some(Failure::Deadlock)) {
@@ -82,7 +87,7 @@ fn conclude(worker: &mut Worker, job: &Job) -> Result<()> {
 /// # Safety
 /// The caller runs on a fiber, and drops the borrow before it switches or runs compiled code.
 #[inline(always)]
-unsafe fn current<'a>() -> &'a mut Worker {
+pub unsafe fn current<'a>() -> &'a mut Worker {
     // SAFETY: the caller's promise. Only `run` installs a processor, and that is a worker's.
     unsafe { &mut *Processor::current().cast() }
 }

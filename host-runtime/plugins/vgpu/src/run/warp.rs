@@ -61,7 +61,9 @@ pub struct Warp {
     leaders: u64,
     /// For a masked lane, those that it names; for a leader, all at its place.
     pub groups: [u64; 64],
-    exchanges: [Exchange; 64],
+    operations: [Operation; 64],
+    values: [u64; 64],
+    operands: [u8; 64],
     /// What each lane's latest warp operation gave.
     pub results: [u64; 64],
     /// The position keys of each leader and polling lane, innermost first.
@@ -78,7 +80,7 @@ pub fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-fn select(mask: u64, keep: impl Fn(usize) -> bool) -> u64 {
+pub fn select(mask: u64, keep: impl Fn(usize) -> bool) -> u64 {
     bits(mask).fold(0, |kept, lane| kept | u64::from(keep(lane)) << lane)
 }
 
@@ -94,7 +96,9 @@ impl Warp {
             tally: 0,
             leaders: 0,
             groups: [0; 64],
-            exchanges: [Exchange::default(); 64],
+            operations: [Operation::default(); 64],
+            values: [0; 64],
+            operands: [0; 64],
             results: [0; 64],
             paths: std::array::from_fn(|_| Vec::new()),
         }
@@ -106,10 +110,17 @@ impl Warp {
         (self.at_barrier, self.polling, self.ready) = (0, 0, 0);
     }
 
+    #[inline(always)]
+    fn bring(&mut self, lane: usize, Exchange { operation, operand, value }: Exchange) {
+        (self.operations[lane], self.operands[lane], self.values[lane]) =
+            (operation, operand, value);
+    }
+
     /// Makes `lane` wait for those of `mask`, and tells whether they may all have come.
     #[inline(always)]
     pub fn join_masked(&mut self, lane: usize, exchange: Exchange, mask: u64) -> bool {
-        (self.exchanges[lane], self.groups[lane]) = (exchange, mask);
+        self.bring(lane, exchange);
+        self.groups[lane] = mask;
         self.masked |= 1 << lane;
         mask & self.live & !self.masked == 0
     }
@@ -122,7 +133,7 @@ impl Warp {
         exchange: Exchange,
         path: impl Iterator<Item = u64> + Clone,
     ) {
-        self.exchanges[lane] = exchange;
+        self.bring(lane, exchange);
         self.converging |= 1 << lane;
         match bits(self.leaders).find(|&it| self.paths[it].iter().copied().eq(path.clone())) {
             Some(leader) => self.groups[leader] |= 1 << lane,
@@ -189,39 +200,57 @@ impl Warp {
     }
 
     fn exchange(&mut self, group: u64) {
-        let (exchanges, results) = (&self.exchanges, &mut self.results);
-        let value = |lane: usize| exchanges[lane].value;
-        let other = |lane: usize| usize::from(exchanges[lane].operand) % 64;
-        let values = || bits(group).map(value);
-        let first = group.trailing_zeros() as usize;
-        let common = match exchanges[first].operation {
-            Operation::Shuffle => {
-                return bits(group).for_each(|lane| {
-                    results[lane] =
-                        if group >> other(lane) & 1 == 1 { value(other(lane)) } else { 0 };
-                });
-            }
-            Operation::Send => {
-                bits(group).for_each(|lane| results[lane] = 0);
-                let senders = bits(group).filter(|&lane| group >> other(lane) & 1 == 1);
-                return senders.for_each(|lane| results[other(lane)] = value(lane));
-            }
-            Operation::MatchAny => {
-                return bits(group)
-                    .for_each(|lane| results[lane] = select(group, |it| value(it) == value(lane)));
-            }
-            Operation::Members => group,
-            Operation::First => value(first),
-            Operation::Ballot => select(group, |lane| value(lane) != 0),
-            Operation::MatchAll if values().all(|it| it == value(first)) => group,
-            Operation::MatchAll => 0,
-            Operation::Add => values().fold(0, u64::wrapping_add),
-            Operation::Min => values().min_by_key(|&it| it as i64).unwrap_or(0),
-            Operation::Max => values().max_by_key(|&it| it as i64).unwrap_or(0),
-            Operation::And => values().fold(!0, |all, it| all & it),
-            Operation::Or => values().fold(0, |all, it| all | it),
-            Operation::Xor => values().fold(0, |all, it| all ^ it),
-        };
-        bits(group).for_each(|lane| results[lane] = common);
+        let operation = self.operations[group.trailing_zeros() as usize];
+        exchange(operation, group, &self.values, &self.operands, &mut self.results);
     }
+}
+
+/// Does `operation` among the lanes of `group`.
+#[inline]
+pub fn exchange(
+    operation: Operation,
+    group: u64,
+    values: &[u64; 64],
+    operands: &[u8; 64],
+    results: &mut [u64; 64],
+) {
+    let (value, other) =
+        (|lane: usize| values[lane], |lane: usize| usize::from(operands[lane]) % 64);
+    let values = || bits(group).map(value);
+    let first = group.trailing_zeros() as usize;
+    let common = match operation {
+        Operation::Shuffle if group == u64::MAX => {
+            return (0..64).for_each(|lane| results[lane] = value(other(lane)));
+        }
+        Operation::Shuffle if group == u64::from(u32::MAX) => {
+            return (0..32)
+                .for_each(|it| results[it] = if other(it) < 32 { value(other(it)) } else { 0 });
+        }
+        Operation::Shuffle => {
+            return bits(group).for_each(|lane| {
+                results[lane] = if group >> other(lane) & 1 == 1 { value(other(lane)) } else { 0 };
+            });
+        }
+        Operation::Send => {
+            bits(group).for_each(|lane| results[lane] = 0);
+            let senders = bits(group).filter(|&lane| group >> other(lane) & 1 == 1);
+            return senders.for_each(|lane| results[other(lane)] = value(lane));
+        }
+        Operation::MatchAny => {
+            return bits(group)
+                .for_each(|lane| results[lane] = select(group, |it| value(it) == value(lane)));
+        }
+        Operation::Members => group,
+        Operation::First => value(first),
+        Operation::Ballot => select(group, |lane| value(lane) != 0),
+        Operation::MatchAll if values().all(|it| it == value(first)) => group,
+        Operation::MatchAll => 0,
+        Operation::Add => values().fold(0, u64::wrapping_add),
+        Operation::Min => values().min_by_key(|&it| it as i64).unwrap_or(0),
+        Operation::Max => values().max_by_key(|&it| it as i64).unwrap_or(0),
+        Operation::And => values().fold(!0, |all, it| all & it),
+        Operation::Or => values().fold(0, |all, it| all | it),
+        Operation::Xor => values().fold(0, |all, it| all ^ it),
+    };
+    bits(group).for_each(|lane| results[lane] = common);
 }

@@ -1,5 +1,6 @@
 //! The books of one core's share of a launch: which team it runs, and the fibers of that team.
 
+use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use super::warp::Exchange;
 use crate::card::MAX_THREADS;
 use crate::events::{Event, Meeting, SiteId};
 use crate::processor::fiber::Suspended;
-use crate::processor::{Core, Guarded, Processor};
+use crate::processor::{Core, Guarded, Processor, Stacks};
 use crate::registers::{Position, Registers, SERVICE_STACK_BYTES, ThreadId};
 
 /// Why a thread gives way.
@@ -59,7 +60,12 @@ pub struct Worker {
     /// Whether the running fiber has not waited yet, and so may be looping over threads.
     fresh: bool,
     tracks_position: bool,
-    stall: Stall,
+    pub stall: Stall,
+    /// The calls that have led each thread of a split kernel to its stop, after a deadlock.
+    pub places: HashMap<u16, Vec<usize>>,
+    /// The stack for split kernels while fibers are in use, and the reverse.
+    idle_stacks: Stacks,
+    is_split: bool,
 }
 
 impl Worker {
@@ -86,7 +92,15 @@ impl Worker {
             ..Registers::default()
         };
         processor.registers.describe_launch(job.grid, kernel.about.shared_bytes as u32, dynamic);
-        processor.stacks.reset(kernel.machine.stack_bytes() + SERVICE_STACK_BYTES);
+        if std::mem::replace(&mut self.is_split, kernel.about.context_bytes.is_some())
+            != self.is_split
+        {
+            std::mem::swap(&mut processor.stacks, &mut self.idle_stacks);
+        }
+        // The contexts lie on the stack, as kernels can tell local memory by its address.
+        let contexts = kernel.about.context_bytes.map_or(0, |it| it.next_multiple_of(16 << 20));
+        processor.stacks.reset(kernel.machine.stack_bytes() + SERVICE_STACK_BYTES + contexts);
+        self.places.clear();
         processor.library = Some(Arc::clone(&kernel.library));
         processor.argument_bytes = kernel.about.argument_bytes;
         self.team.configure(job.grid.threads, manifest.card.warp_size);
@@ -194,10 +208,16 @@ impl Worker {
             }
             self.leave_loop(thread);
         }
-        self.job.iter().for_each(|job| self.stall.end(job));
+        self.end_stall();
         self.team.exit(thread);
         self.tell_meetings();
         self.team.next()
+    }
+
+    /// Some thread has ended.
+    #[inline]
+    pub fn end_stall(&mut self) {
+        self.job.iter().for_each(|job| self.stall.end(job));
     }
 
     /// The entry point's loop has got as far as `thread`, and goes no further.
@@ -239,20 +259,31 @@ impl Worker {
                 self.sites[usize::from(thread)] = site.checked_sub(1).map(SiteId);
             }
         }
+        self.enqueue(thread, request, path());
+        self.tell_meetings();
+        thread
+    }
+
+    /// Tells the team what `thread` waits for, at the end of `path`.
+    #[inline(always)]
+    pub fn enqueue(
+        &mut self,
+        thread: u16,
+        request: Request,
+        path: impl Iterator<Item = u64> + Clone,
+    ) {
         match request {
             Request::Barrier(arrival) => self.team.arrive(thread, arrival),
             Request::Counted(weight) => self.team.arrive_counted(thread, weight),
             Request::Masked(exchange, mask) => self.team.exchange_masked(thread, exchange, mask),
-            Request::Converge(exchange) => self.team.exchange_active(thread, exchange, path()),
-            Request::Turn => self.team.poll(thread, true, path()),
+            Request::Converge(exchange) => self.team.exchange_active(thread, exchange, path),
+            Request::Turn => self.team.poll(thread, true, path),
             Request::Poll => {
                 let note = |job| self.stall.note_poll(job, &mut self.turns);
                 let awaits_pollers = self.job.as_ref().is_none_or(note);
-                self.team.poll(thread, awaits_pollers, path());
+                self.team.poll(thread, awaits_pollers, path);
             }
         }
-        self.tell_meetings();
-        thread
     }
 
     /// Refills the count whose end made `request`.

@@ -30,6 +30,8 @@ pub const YIELD: &str = "yield";
 /// Lets other threads run, though this one waits for none.
 pub const TURN: &str = "turn";
 pub const EXIT: &str = "exit";
+/// Notes where a thread of a split kernel waits, for the report of a deadlock.
+pub const LOCATE: &str = "locate";
 pub const TRAP: &str = "trap";
 pub const UNREACHABLE: &str = "unreachable";
 pub const CLOCK: &str = "clock";
@@ -46,6 +48,7 @@ pub fn find(name: &str) -> Option<usize> {
         YIELD => give_way as *const (),
         TURN => end_turn as *const (),
         EXIT => exit as *const (),
+        LOCATE => run::note_place as *const (),
         TRAP => trap as *const (),
         UNREACHABLE => unreachable as *const (),
         CLOCK => clock as *const (),
@@ -60,12 +63,12 @@ pub fn find(name: &str) -> Option<usize> {
 
 /// Gives the threads that arrived in the high half, and those with a true predicate in the low.
 unsafe extern "C" fn barrier(number: u32, threads: u32, passes: u32, predicate: u32) -> u64 {
-    let (passes, predicate) = (passes != 0, predicate != 0);
+    let (passes, votes) = (passes != 0, u8::from(predicate != 0));
     if number as usize >= BARRIERS {
         // SAFETY: see the module.
         unsafe { raise(format!("used barrier {number} of {BARRIERS}")) }
     }
-    let arrival = Arrival { barrier: number as u8, threads, passes, predicate };
+    let arrival = Arrival { barrier: number as u8, threads, passes, votes };
     // SAFETY: see the module.
     unsafe { run::wait(Request::Barrier(arrival)) }
 }
