@@ -80,7 +80,8 @@ impl<T: Copy> Shared<PerThread<T>> {
 /// Whether any thread has used a rare feature yet.
 ///
 /// In a program that cannot use it, nothing sets the flag. The optimiser then knows that it is false,
-/// and removes the code and the shared memory that it guards.
+/// and removes the code and the shared memory that it guards. The device link may copy it, and takes every
+/// variable of one byte in global memory for such a flag.
 pub struct Feature(UnsafeCell<bool>);
 
 // SAFETY: the flag only ever becomes true, and a thread depends on seeing that only if it, or a

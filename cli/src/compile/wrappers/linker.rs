@@ -5,7 +5,6 @@
 //! the other, including the maths of Fortran, for which clang's link has no code.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -15,6 +14,7 @@ use ferry_jit::gpu::{AmdTarget, CudaVersion, PtxTarget, TargetId};
 use ferry_toolchain::{LLD, NVIDIA_LINKER, cuda, llvm};
 
 use super::job::{Job, run};
+use super::partitions;
 
 /// The option that asks a linker for an image of bitcode.
 pub const STOP_AT_BITCODE: &str = "--lto-emit-llvm";
@@ -78,8 +78,7 @@ fn link(
     let (path, wants_bitcode) = (scratch.join("kernels.bc"), linker.has(STOP_AT_BITCODE));
     let output = PathBuf::from(linker.replace_value("-o", &path)?);
     linker.arguments.push(STOP_AT_BITCODE.into());
-    linker.run(scratch)?;
-    let bitcode = fs::read(path).context("the device link left no bitcode")?;
+    let bitcode = partitions::link(&linker, scratch)?;
     check_complete(&bitcode)?;
     if wants_bitcode { files::write(&output, bitcode) } else { compile(&bitcode, &output) }
 }

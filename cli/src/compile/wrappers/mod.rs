@@ -9,6 +9,7 @@ mod intrinsic_modules;
 pub mod job;
 pub mod linker;
 pub mod packager;
+mod partitions;
 mod source;
 
 use std::env;
