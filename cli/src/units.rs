@@ -10,6 +10,15 @@ pub fn size(bytes: u64) -> String {
     scaled(bytes, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }
 
+/// Such as `512` or `1.05 M`.
+pub fn amount(count: u64) -> String {
+    if count < 100_000 {
+        count.to_string()
+    } else {
+        scaled(count, 1000.0, &["", "k", "M", "G", "T", "P"])
+    }
+}
+
 /// Such as `1 copy` or `2 copies`.
 pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })

@@ -86,6 +86,7 @@ impl Build {
     /// A `.cu` file is also built as HIP.
     fn compiler_of(&self, source: &Path) -> &'static str {
         match compiler_for(source) {
+            Some("nvcc") if !self.has_kernel_language() => "cc",
             Some("nvcc") if self.device == Device::Amdgpu => "hipcc",
             other => other.unwrap_or("cc"),
         }
@@ -94,6 +95,7 @@ impl Build {
     /// Whether it has CUDA or HIP sources, and so needs the vendors' headers.
     pub fn has_kernel_language(&self) -> bool {
         self.sources.iter().any(|it| compiler_for(it) == Some("nvcc"))
+            && !self.flags.iter().any(|it| it == "-foffload-via-llvm")
     }
 
     fn all_flags(&self) -> Vec<String> {

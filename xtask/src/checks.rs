@@ -17,6 +17,7 @@ const TEST_NEEDS: &[Need] = &[
     Need::LlvmTool("flang"),
     Need::Program("g++", "g++"),
     Need::Program("ccache", "ccache"),
+    Need::Program("chromium", "chromium"),
     Need::Program("cmake", "cmake"),
     Need::Program("gdb", "gdb"),
     Need::Program("git", "git"),

@@ -31,6 +31,9 @@ pub const BLOCK_SIZE_DISTANCE: usize = 16;
 /// function's work on the program's data.
 pub const RUNTIME_ANNOTATION: &str = "ferry.runtime";
 
+/// In the names of the device runtime's variables.
+pub const RUNTIME_CRATE: &str = "ferry_device_rtl";
+
 /// The operands in the bundle of an `llvm.sideeffect` that is a mark: its number, an address and a value.
 pub const MARK_OPERANDS: usize = 3;
 
@@ -88,6 +91,8 @@ marks! {
     WaitsForTasks = 12,
     /// The bytes at the address, as many as the value says, now hold a new variable.
     Fresh = 13,
+    /// With the value 1, the threads begin to combine the copies of a reduction. With 0, they have done so.
+    Combines = 14,
 }
 
 /// The `!annotation` of a load or store that is atomic only so that safe Rust has no undefined behaviour. The

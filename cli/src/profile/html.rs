@@ -1,7 +1,10 @@
 //! The summary and the timeline as one page that loads nothing.
 
+use ferry_advice::Report;
+
 use super::chart::Chart;
 use super::summary::{Remedy, Summary, Table};
+use super::{heat, roofline};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -12,7 +15,9 @@ const TIMELINE: &str = r#"<h2>Timeline</h2>
 <canvas id="chart" tabindex="0" role="img" aria-label="Kernels, copies and device memory over time"></canvas>
 <div id="tip" hidden></div>"#;
 
-pub fn render(summary: &Summary<'_>, chart: &Chart) -> String {
+pub fn render(report: &Report, chart: &Chart) -> String {
+    let (summary, roofline, heat) =
+        (Summary::new(report), roofline::render(report), heat::render(report));
     let title = escape(&summary.title);
     let total =
         |(name, value): &(&str, String)| format!("<div><dt>{name}</dt><dd>{value}</dd></div>");
@@ -53,7 +58,7 @@ pub fn render(summary: &Summary<'_>, chart: &Chart) -> String {
 {timeline}
 <h2>Advice</h2>
 {advice}
-{tables}
+{roofline}{heat}{tables}
 {script}
 </body>
 </html>
@@ -64,7 +69,7 @@ pub fn render(summary: &Summary<'_>, chart: &Chart) -> String {
 fn remedy(remedy: &Remedy<'_>) -> String {
     let findings = String::from_iter(remedy.findings().map(|[kind, place, what, figures]| {
         let (place, what) = (escape(&place), prose(&what));
-        format!("<tr><td><span class=\"kind\">{kind}</span></td><td>{place}</td><td>{what}</td><td class=\"number\">{figures}</td></tr>")
+        format!("<tr><td><span class=\"kind\">{kind}</span></td><td>{place}</td><td class=\"finding\">{what}</td><td class=\"number\">{figures}</td></tr>")
     }));
     let steps = remedy.steps.iter().map(|it| {
         let code = (!it.code.is_empty()).then(|| format!("<pre>{}</pre>", escape(&it.code)));
@@ -72,7 +77,7 @@ fn remedy(remedy: &Remedy<'_>) -> String {
     });
     format!(
         "<section><h3>{}</h3><div class=\"wide\"><table>{findings}</table></div>{}</section>\n",
-        remedy.title(),
+        escape(&remedy.title()),
         String::from_iter(steps)
     )
 }
@@ -101,6 +106,6 @@ fn prose(text: &str) -> String {
     text.split('`').enumerate().map(piece).collect()
 }
 
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -3,8 +3,12 @@
 //! The program only writes its timeline. Everything shown here is worked out from that file once the
 //! program has ended, however it ended.
 
+mod baseline;
 mod chart;
+mod counters;
+mod heat;
 mod html;
+mod roofline;
 mod summary;
 mod text;
 
@@ -12,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueHint};
@@ -22,10 +26,14 @@ use ferry_settings::{Process, stderr};
 use crate::child;
 use crate::launch::Launch;
 use crate::output::Output;
+use baseline::Baseline;
+pub use counters::limiter;
 use summary::Summary;
 
 const TIMELINE_VARIABLE: &str = "LIBOMPTARGET_PROFILE";
 const ADVICE_VARIABLE: &str = "FERRY_PROFILE_ADVICE";
+const COUNTERS_VARIABLE: &str = "FERRY_PROFILE_COUNTERS";
+const DEVICE_VARIABLE: &str = "FERRY_DEVICE";
 
 #[derive(Args)]
 #[command(override_usage = "ferry profile [OPTIONS] -- PROGRAM...
@@ -34,6 +42,7 @@ const ADVICE_VARIABLE: &str = "FERRY_PROFILE_ADVICE";
 
 Examples:
   ferry profile -- ./solver input.dat
+  ferry profile --counters --baseline last.json -- ./solver input.dat
   ferry profile --html solver.html -- mpirun -n 2 ./solver
   srun ferry profile --timeline solver-%r.json -- ./solver
   ferry profile --timeline all.json --merge solver-*.json")]
@@ -50,6 +59,18 @@ pub struct Options {
     /// `exact` compares every byte of every copy, whatever that costs [FERRY_PROFILE_ADVICE]
     #[arg(long, value_name = "HOW", ignore_case = true, value_parser = ["on", "exact", "off"])]
     advice: Option<String>,
+    /// Count, on the virtual GPU, what each kernel would do on the card that it was built for. `exact`
+    /// counts every team, whatever that costs [FERRY_PROFILE_COUNTERS]
+    #[arg(long, value_name = "HOW", ignore_case = true, value_parser = ["on", "exact", "off"])]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "on")]
+    counters: Option<String>,
+    /// Fail if copied bytes, launches or sectors have grown since this file of `--json`
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    baseline: Option<PathBuf>,
+    /// How much they may grow, such as `10%` or `0.1`
+    #[arg(long, alias = "threshold", value_name = "SHARE", default_value = "5%")]
+    #[arg(requires = "baseline", value_parser = baseline::share)]
+    tolerance: f64,
     /// Run nothing, and report on these timelines or JSON summaries together
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "words")]
     merge: Vec<PathBuf>,
@@ -65,19 +86,55 @@ struct Outputs {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     // Opened first, so that a wrong name does not come to light after a long run.
+    let baseline =
+        options.baseline.as_deref().map(|it| Baseline::read(it, options.tolerance)).transpose()?;
     let open = |given: &Option<PathBuf>, variable| {
         let pattern = given.clone().or_else(|| ferry_settings::read_path(variable));
         pattern.map(|it| Output::create(&Process::current().file(&it), &options.merge)).transpose()
     };
     let json = open(&options.json, "FERRY_PROFILE_JSON")?;
     let outputs = Outputs { json, html: open(&options.html, "FERRY_PROFILE_HTML")? };
-    if options.merge.is_empty() {
-        return profile(options, outputs);
+    let (report, status) = match options.merge.is_empty() {
+        true => {
+            profile(options, outputs, baseline.as_ref()).map(|(report, it)| (report, Some(it)))?
+        }
+        false => (merge(options, outputs)?, None),
+    };
+    if let Some(status) = status.filter(|it| !it.success()) {
+        return Ok(child::pass_on(status));
     }
-    merge(options, outputs).map(|()| ExitCode::SUCCESS)
+    let has_grown = baseline.map(|it| it.compare(&report)).transpose()?.unwrap_or(false);
+    Ok(ExitCode::from(u8::from(has_grown)))
 }
 
-fn profile(options: &Options, outputs: Outputs) -> Result<ExitCode> {
+/// Turns the counters on if they are asked for, or if the baseline has some.
+fn ask_for_counters(
+    options: &Options,
+    baseline: Option<&Baseline>,
+    command: &mut Command,
+) -> Result<()> {
+    let given = options.counters.clone().or_else(|| ferry_settings::read_text(COUNTERS_VARIABLE));
+    let needed = baseline.is_some_and(Baseline::has_counters).then(|| "on".to_owned());
+    let Some(how) = given.or(needed) else { return Ok(()) };
+    command.env(COUNTERS_VARIABLE, &how);
+    if ferry_settings::parse(&how) == Some(false) {
+        return Ok(());
+    }
+    let device =
+        options.launch.runtime.variables().find(|it| it.0 == DEVICE_VARIABLE).map(|it| it.1);
+    ensure!(
+        device.is_none_or(|it| it.eq_ignore_ascii_case("vgpu")),
+        "kernels can be counted only on the virtual GPU\nhelp: leave out `--device`"
+    );
+    command.env(DEVICE_VARIABLE, "vgpu");
+    Ok(())
+}
+
+fn profile(
+    options: &Options,
+    outputs: Outputs,
+    baseline: Option<&Baseline>,
+) -> Result<(Report, ExitStatus)> {
     let pattern = options.timeline.clone().or_else(|| ferry_settings::read_path(TIMELINE_VARIABLE));
     let kept =
         pattern.as_ref().map(|it| Output::create(&Process::current().file(it), &[])).transpose()?;
@@ -90,6 +147,7 @@ fn profile(options: &Options, outputs: Outputs) -> Result<ExitCode> {
     })?;
 
     let mut command = options.launch.command()?;
+    ask_for_counters(options, baseline, &mut command)?;
     let advice = options.advice.clone().or_else(|| ferry_settings::read_text(ADVICE_VARIABLE));
     command.env(ADVICE_VARIABLE, advice.as_deref().unwrap_or("on"));
     command.env(
@@ -109,11 +167,10 @@ fn profile(options: &Options, outputs: Outputs) -> Result<ExitCode> {
         keep(&timelines, &pattern, own)?;
     }
     outputs.write(&report, &timelines)?;
-    drop(folder);
-    Ok(child::pass_on(status))
+    Ok((report, status))
 }
 
-fn merge(options: &Options, outputs: Outputs) -> Result<()> {
+fn merge(options: &Options, outputs: Outputs) -> Result<Report> {
     let create = |path: &PathBuf| Output::create(&Process::current().file(path), &options.merge);
     let joined = options.timeline.as_ref().map(create).transpose()?;
     let (report, timelines) = read_all(&options.merge)?;
@@ -127,7 +184,7 @@ fn merge(options: &Options, outputs: Outputs) -> Result<()> {
     }
     outputs.write(&report, &timelines)?;
     print!("{}", text::render(&Summary::new(&report)));
-    Ok(())
+    Ok(report)
 }
 
 /// The report on all `paths`, and those of them that are timelines.
@@ -183,9 +240,7 @@ impl Outputs {
         }
         if let Some(page) = self.html {
             let chart = chart::Chart::read(timelines, report)?;
-            page.write(|file| {
-                Ok(file.write_all(html::render(&Summary::new(report), &chart).as_bytes())?)
-            })?;
+            page.write(|file| Ok(file.write_all(html::render(report, &chart).as_bytes())?))?;
         }
         Ok(())
     }

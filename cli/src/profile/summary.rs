@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ferry_advice::{Advice, Cost, Kind, Place, Process, Report, Step, Transfer};
 
+use super::counters;
 use crate::units::{counted, size, time};
 
 pub struct Summary<'a> {
@@ -30,21 +31,29 @@ pub struct Table {
 pub struct Remedy<'a> {
     pub advice: Vec<&'a Advice>,
     pub steps: &'a [Step],
+    /// For a change to a kernel's own code: its share of the waste in all kernels.
+    share: Option<f64>,
 }
 
 impl<'a> Summary<'a> {
     pub fn new(report: &'a Report) -> Self {
         let mut remedies = Vec::<Remedy<'_>>::new();
+        let all_waste: f64 =
+            report.advice.iter().filter_map(|it| it.waste).map(|it| it as f64).sum();
         for advice in &report.advice {
-            match remedies.iter_mut().find(|remedy| remedy.steps == advice.steps) {
+            let (steps, share) = (&advice.steps[..], advice.waste.map(|it| it as f64 / all_waste));
+            match remedies.iter_mut().find(|remedy| share.is_none() && remedy.steps == steps) {
                 Some(remedy) => remedy.advice.push(advice),
-                None => remedies.push(Remedy { advice: vec![advice], steps: &advice.steps }),
+                None => remedies.push(Remedy { advice: vec![advice], steps, share }),
             }
         }
-        remedies.sort_by_key(|remedy| std::cmp::Reverse(remedy.saved().nanoseconds));
+        remedies.sort_by_key(|it| std::cmp::Reverse((it.advice[0].waste, it.saved().nanoseconds)));
         let headline = match &report.processes[..] {
             _ if report.kernels.is_empty() && report.transfers.is_empty() => {
                 "Nothing ran on a device. `ferry devices` shows which there are; build with `ferry cc`."
+            }
+            all if all.iter().any(|it| it.has_evidence) && counters::of(report).count() > 0 => {
+                "No needless transfers or allocations were found, and no remedy for a kernel."
             }
             all if all.iter().any(|it| it.has_evidence) => {
                 "No needless transfers or allocations were found."
@@ -52,6 +61,7 @@ impl<'a> Summary<'a> {
             _ => "No advice was gathered. It takes `ferry profile`, or FERRY_PROFILE_ADVICE=on.",
         };
         let mut tables = vec![processes(report), kernels(report), transfers(report)];
+        tables.extend(counters::tables(report));
         tables.retain(|table| !table.rows.is_empty());
         Self {
             title: title(report),
@@ -59,7 +69,7 @@ impl<'a> Summary<'a> {
             tables,
             remedies,
             headline,
-            notes: notes(report),
+            notes: [notes(report), counters::notes(report)].concat(),
         }
     }
 }
@@ -76,6 +86,11 @@ impl Remedy<'_> {
     }
 
     pub fn title(&self) -> String {
+        if let Some(share) = self.share {
+            let kernel = self.advice[0].place.function.as_deref().unwrap_or_default();
+            let percent = if share < 0.01 { "Under 1".to_owned() } else { format!("{:.0}", 100.0 * share) };
+            return format!("{percent}% of the waste that was found in kernels is in {kernel}");
+        }
         match self.saved() {
             Cost { bytes: 0, nanoseconds, .. } => {
                 format!("Save up to {} of allocation", time(nanoseconds))
@@ -97,13 +112,15 @@ impl Remedy<'_> {
                 size(bytes),
                 time(nanoseconds)
             );
+            // The message on a kernel has its own.
+            let figures = if advice.waste.is_some() { String::new() } else { figures };
             [advice.kind.name().to_owned(), place(&advice.place), advice.message.clone(), figures]
         })
     }
 }
 
 pub fn is_about_copies(advice: &Advice) -> bool {
-    !matches!(advice.kind, Kind::RepeatedAllocation | Kind::UnusedAllocation)
+    matches!(advice.kind, Kind::DuplicateTransfer | Kind::RoundTrip | Kind::UnusedTransfer)
 }
 
 fn title(report: &Report) -> String {
@@ -165,7 +182,7 @@ fn kernels(report: &Report) -> Table {
             count.to_string(),
             mean,
             grid,
-            place(&it.place),
+            place(&it.start()),
             name,
         ]
     });
@@ -206,7 +223,7 @@ fn share(part: Cost, whole: Cost) -> String {
     format!("{:.0}%", 100.0 * part.nanoseconds as f64 / whole.nanoseconds.max(1) as f64)
 }
 
-fn place(place: &Place) -> String {
+pub fn place(place: &Place) -> String {
     match (&place.file, place.line) {
         (Some(file), Some(line)) => format!("{}:{line}", file_name(file)),
         (None, Some(line)) => format!("line {line}"),
@@ -225,12 +242,11 @@ fn notes(report: &Report) -> Vec<String> {
         |file: &str| file.rsplit('.').next().is_some_and(|it| it.starts_with(['f', 'F']));
     let in_fortran = |it: &Transfer| it.place.file.as_deref().is_some_and(is_fortran);
     let is_about_routine = |it: &Advice| it.directive.starts_with("omp_target_");
+    let on_copies = || report.advice.iter().filter(|it| it.waste.is_none());
     let lacks_debug_information = unnamed().any(|it| it.place.file.is_none())
         || report.advice.iter().any(|it| is_about_routine(it) && it.place.file.is_none())
         || report.kernels.iter().any(|it| it.place.file.is_none() && it.place.line.is_some());
-    let unnamed_advice = report
-        .advice
-        .iter()
+    let unnamed_advice = on_copies()
         .any(|it| it.variable.is_none() && it.place.file.is_some() && !is_about_routine(it));
     let notes = [
         (
@@ -246,7 +262,7 @@ fn notes(report: &Report) -> Vec<String> {
             "flang does not name the arrays that it maps implicitly. Put them in a `map` clause to see all names.".to_owned(),
         ),
         (
-            report.advice.iter().any(|it| it.estimated) || report.processes.iter().any(|it| it.has_doubts),
+            on_copies().any(|it| it.estimated) || report.processes.iter().any(|it| it.has_doubts),
             "To stay fast, some copies were compared only by a sample. `--advice exact` compares all.".to_owned(),
         ),
         (

@@ -38,8 +38,9 @@ fn rows(table: &Table) -> Vec<String> {
 
 fn explain(remedy: &Remedy<'_>) -> Vec<String> {
     let findings = remedy.findings().take(MOST_FINDINGS);
-    let findings =
-        findings.map(|[kind, place, what, figures]| [kind, place, format!("{what} ({figures})")]);
+    let findings = findings.map(|[kind, place, what, figures]| {
+        [kind, place, if figures.is_empty() { what } else { format!("{what} ({figures})") }]
+    });
     let mut lines = align(findings, 0);
     lines.extend(rest(remedy.advice.len(), MOST_FINDINGS));
     for step in remedy.steps {

@@ -49,8 +49,16 @@ fn team_counts(trip_count: u64, machine: &Machine, recorded: u32, threads: u32) 
     let per_team = if machine.deals_to_threads { threads } else { 1 };
     let enough = u32::try_from(trip_count.div_ceil(per_team.into())).ok().filter(|&it| it > 0);
     let enough = enough.filter(|&count| count <= machine.max_teams);
-    let most = recorded.saturating_mul(MORE_TEAMS).min(enough.unwrap_or(machine.max_teams));
-    powers_of_two(recorded / FEWER_TEAMS, most).chain([recorded]).chain(enough).collect()
+    let card = machine.card_teams.map(|it| it.min(enough.unwrap_or(it)));
+    let most = recorded
+        .saturating_mul(MORE_TEAMS)
+        .max(card.unwrap_or(0))
+        .min(enough.unwrap_or(machine.max_teams));
+    powers_of_two(recorded / FEWER_TEAMS, most)
+        .chain([recorded])
+        .chain(enough)
+        .chain(card)
+        .collect()
 }
 
 fn powers_of_two(least: u32, most: u32) -> impl Iterator<Item = u32> {

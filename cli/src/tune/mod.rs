@@ -1,5 +1,6 @@
 //! `ferry tune`: replays a record on many grids, in a process that may crash or hang.
 
+mod counts;
 mod grids;
 mod report;
 mod supervisor;
@@ -94,9 +95,9 @@ pub fn tune(options: &Options) -> Result<ExitCode> {
         progress.set_message(format!("{teams} teams of {threads} threads"));
         let start = Instant::now();
         // The recorded grid comes first. It is known to end, and sets the limit for the others.
-        let result = supervisor.measure(teams, threads, timeout)?;
+        let (result, counts) = supervisor.measure(teams, threads, timeout)?;
         timeout.get_or_insert((start.elapsed() * TIMEOUT_FACTOR).max(LEAST_TIMEOUT));
-        rows.push(Row { teams, threads, result });
+        rows.push(Row { teams, threads, result, counts });
         progress.inc(1);
     }
     progress.finish_and_clear();

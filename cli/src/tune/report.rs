@@ -2,19 +2,22 @@
 
 use std::fmt;
 
+use ferry_counters::Totals;
 use ferry_record::Description;
 use serde_json::{Value, json};
 
-use super::Options;
 use super::worker::{Machine, Measured};
+use super::{Options, counts};
+use crate::profile::limiter;
 use crate::replay::tolerance_for;
 use crate::table::table;
-use crate::units::{counted, time};
+use crate::units::{amount, counted, time};
 
 pub struct Row {
     pub teams: u32,
     pub threads: u32,
     pub result: Measured,
+    pub counts: Option<Totals>,
 }
 
 /// Nanoseconds.
@@ -38,6 +41,12 @@ impl Row {
         sorted.sort_by(f64::total_cmp);
         let (&least, &most, length) = (sorted.first()?, sorted.last()?, sorted.len());
         Some(Times { least, most, median: sorted[(length - 1) / 2].midpoint(sorted[length / 2]) })
+    }
+
+    /// What it is ranked by: its counts on the virtual GPU, and otherwise its median time.
+    fn cost(&self) -> Option<u64> {
+        let median = self.times()?.median as u64;
+        Some(self.counts.as_ref().map_or(median, counts::cost))
     }
 
     fn is_verified(&self) -> bool {
@@ -77,7 +86,7 @@ pub struct Report<'a> {
     about: &'a Description,
     machine: &'a Machine,
     options: &'a Options,
-    /// Those that verified, then those that differ by rounding, then the rest; each fastest first.
+    /// Those that verified, then those that differ by rounding, then the rest; each best first.
     rows: Vec<Row>,
     /// The index of the recorded grid's.
     recorded: usize,
@@ -92,14 +101,25 @@ impl<'a> Report<'a> {
         mut rows: Vec<Row>,
     ) -> Self {
         let first = (rows[0].teams, rows[0].threads);
-        let median = |row: &Row| row.times().map_or(u64::MAX, |times| times.median as u64);
-        rows.sort_by_cached_key(|row| (!row.is_verified(), row.rounding().is_none(), median(row)));
+        rows.sort_by_cached_key(|it| {
+            (!it.is_verified(), it.rounding().is_none(), it.cost().unwrap_or(u64::MAX))
+        });
         let recorded = rows.iter().position(|row| (row.teams, row.threads) == first).unwrap_or(0);
         Self { about, machine, options, rows, recorded }
     }
 
     pub fn best(&self) -> Option<&Row> {
         self.rows.first().filter(|row| row.is_verified())
+    }
+
+    /// The card for which grids are ranked, if they ran on the virtual GPU.
+    fn card(&self) -> Option<&str> {
+        self.rows.iter().find_map(|row| Some(&*row.counts.as_ref()?.card))
+    }
+
+    /// What the first grid of a ranking is called.
+    fn superlative(&self) -> String {
+        self.card().map_or("Fastest".to_owned(), |card| format!("Best for an {card}"))
     }
 
     fn speed_up(&self, row: &Row) -> Option<f64> {
@@ -129,6 +149,8 @@ impl<'a> Report<'a> {
                 "clause": self.clause(row),
                 "rounding": row.rounding(),
                 "problem": row.problem(),
+                "counters": row.counts,
+                "cost": row.cost(),
             })
         };
         json!({
@@ -137,6 +159,7 @@ impl<'a> Report<'a> {
             "source": self.about.source.as_ref().map(ToString::to_string),
             "plugin": self.machine.plugin,
             "device": self.machine.name,
+            "ranked_by": if self.card().is_some() { "counters" } else { "time" },
             "warm_up": self.options.warm_up,
             "repetitions": self.options.repetitions,
             "recorded": candidate(&self.rows[self.recorded]),
@@ -145,29 +168,69 @@ impl<'a> Report<'a> {
         })
     }
 
-    fn cells(&self, index: usize) -> [String; 8] {
-        let row = &self.rows[index];
-        let cell = |pick: fn(Times) -> String| row.times().map_or("-".into(), pick);
-        [
-            row.teams.to_string(),
-            row.threads.to_string(),
-            cell(|it| time(it.median as u64)),
-            cell(|it| time(it.least as u64)),
-            cell(|it| time(it.most as u64)),
-            cell(|it| format!("{:.0}%", 100.0 * (it.most - it.least) / it.median.max(1.0))),
-            self.speed_up(row).map_or("-".into(), |factor| format!("{factor:.2}x")),
-            row.result().to_owned() + if index == self.recorded { " (recorded)" } else { "" },
-        ]
+    /// The row at `index`, with five `figures`.
+    fn cells(&self, index: usize, figures: Option<[String; 5]>) -> [String; 8] {
+        let (row, [a, b, c, d, e]) =
+            (&self.rows[index], figures.unwrap_or(["-"; 5].map(String::from)));
+        let result =
+            row.result().to_owned() + if index == self.recorded { " (recorded)" } else { "" };
+        [row.teams.to_string(), row.threads.to_string(), a, b, c, d, e, result]
     }
 
-    /// Names the fastest grid whose sums are merely reordered, if it beats those that verified.
+    fn table_of_times(&self) -> String {
+        let figures = |row: &Row| {
+            let Times { least, median, most } = row.times()?;
+            let [a, b, c] = [median, least, most].map(|it| time(it as u64));
+            let speed_up = self.speed_up(row).map_or("-".into(), |factor| format!("{factor:.2}x"));
+            Some([a, b, c, format!("{:.0}%", 100.0 * (most - least) / median.max(1.0)), speed_up])
+        };
+        let heading = ["Teams", "Threads", "Median", "Min", "Max", "Spread", "Speed-up", "Result"];
+        table(
+            heading,
+            self.rows.iter().enumerate().map(|(index, row)| self.cells(index, figures(row))),
+        )
+    }
+
+    fn table_of_counts(&self) -> String {
+        let figures = |row: &Row| {
+            let it = row.counts.as_ref().filter(|_| row.times().is_some())?;
+            let (fill, occupancy) = (
+                format!("{:.1}%", 100.0 * it.fill()),
+                format!("{:.0}%", 100.0 * it.occupancy.share),
+            );
+            let instructions = amount(it.counts.instructions + it.runtime_instructions);
+            Some([
+                fill,
+                occupancy,
+                limiter(it.occupancy.limit).into(),
+                amount(it.counts.sectors),
+                instructions,
+            ])
+        };
+        let heading = [
+            "Teams",
+            "Threads",
+            "Filled",
+            "Occupancy",
+            "Limit",
+            "Sectors",
+            "Instructions",
+            "Result",
+        ];
+        table(
+            heading,
+            self.rows.iter().enumerate().map(|(index, row)| self.cells(index, figures(row))),
+        )
+    }
+
+    /// Names the best grid whose sums are merely reordered, if it beats those that verified.
     fn advise_on_rounding(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rounded = self.rows.iter().find_map(|row| Some((row, row.rounding()?)));
-        let median = |row: &Row| row.times().map(|times| times.median);
-        match rounded.filter(|(row, _)| self.best().is_none_or(|best| median(row) < median(best))) {
+        match rounded.filter(|(row, _)| self.best().is_none_or(|best| row.cost() < best.cost())) {
             Some((row, error)) => writeln!(
                 f,
-                "Fastest if results may differ by {error:.1e} ({}): {}",
+                "{} if results may differ by {error:.1e} ({}): {}",
+                self.superlative(),
                 tolerance_for(error),
                 self.clause(row)
             ),
@@ -181,10 +244,11 @@ impl<'a> Report<'a> {
             return self.advise_on_rounding(f);
         };
         let recorded = &self.rows[self.recorded];
-        writeln!(f, "Fastest: {}", self.clause(best))?;
+        writeln!(f, "{}: {}", self.superlative(), self.clause(best))?;
         if self.recorded == 0 {
             writeln!(f, "That is the recorded grid.")?;
         } else if recorded.is_verified()
+            && self.card().is_none()
             && best.times().zip(recorded.times()).is_some_and(|(a, b)| a.most >= b.least)
         {
             writeln!(f, "Its times overlap the recorded grid's, so the gain may be noise.")?;
@@ -193,8 +257,11 @@ impl<'a> Report<'a> {
         if best.threads == self.machine.max_threads && (2..1024).contains(&best.threads) {
             writeln!(f, "To try larger teams, add thread_limit(1024) and record again.")?;
         }
-        if self.machine.plugin == "vgpu" {
-            writeln!(f, "These times are the virtual GPU's. Tune on a real GPU for that GPU.")?;
+        if self.card().is_some() {
+            writeln!(
+                f,
+                "Grids are ranked by occupancy and counts, which are a model. Tune on a card to time them."
+            )?;
         }
         Ok(())
     }
@@ -206,9 +273,15 @@ impl fmt::Display for Report<'_> {
         writeln!(f, "{}{place} on {}", self.about.kernel, self.machine.name)?;
         let grids = counted(self.rows.len() as u64, "grid", "grids");
         let launches = counted(self.options.repetitions.into(), "timed launch", "timed launches");
-        writeln!(f, "{grids}, each with {launches} after {} to warm up", self.options.warm_up)?;
-        let heading = ["Teams", "Threads", "Median", "Min", "Max", "Spread", "Speed-up", "Result"];
-        writeln!(f, "{}", table(heading, (0..self.rows.len()).map(|index| self.cells(index))))?;
+        match self.card() {
+            Some(card) => {
+                writeln!(f, "{grids}, counted for an {card}\n{}", self.table_of_counts())?
+            }
+            None => {
+                let (warm_up, table) = (self.options.warm_up, self.table_of_times());
+                writeln!(f, "{grids}, each with {launches} after {warm_up} to warm up\n{table}")?;
+            }
+        }
 
         // One example of each kind of failure says enough.
         let mut shown = Vec::new();

@@ -9,7 +9,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::worker::{Machine, Measured};
+use super::worker::{Answer, Machine, Measured};
 use crate::child;
 
 /// How much of the end of a dead worker's stderr is kept.
@@ -31,26 +31,23 @@ impl Supervisor {
         Ok((Self(Some(worker)), machine))
     }
 
-    pub fn measure(
-        &mut self,
-        teams: u32,
-        threads: u32,
-        limit: Option<Duration>,
-    ) -> Result<Measured> {
+    pub fn measure(&mut self, teams: u32, threads: u32, limit: Option<Duration>) -> Result<Answer> {
         let mut worker = self.0.take().map_or_else(|| Worker::start().map(|it| it.0), Ok)?;
         let stdin = worker.process.stdin.as_mut().context("the worker has no stdin")?;
         writeln!(stdin, "[{teams}, {threads}]")?;
         let limit = limit.unwrap_or(Duration::MAX);
-        let measured = match worker.answers.recv_timeout(limit) {
+        let answer: Answer = match worker.answers.recv_timeout(limit) {
             Ok(answer) => serde_json::from_str(&answer)?,
-            Err(RecvTimeoutError::Timeout) => Measured::TimedOut(limit.as_secs_f64()),
-            Err(RecvTimeoutError::Disconnected) => Measured::Crashed(worker.cause_of_death()),
+            Err(RecvTimeoutError::Timeout) => (Measured::TimedOut(limit.as_secs_f64()), None),
+            Err(RecvTimeoutError::Disconnected) => {
+                (Measured::Crashed(worker.cause_of_death()), None)
+            }
         };
         // After a fault a driver is of no more use, and a stray write may have hit anything.
-        if !matches!(measured, Measured::Crashed(_) | Measured::TimedOut(_)) {
+        if !matches!(answer.0, Measured::Crashed(_) | Measured::TimedOut(_)) {
             self.0 = Some(worker);
         }
-        Ok(measured)
+        Ok(answer)
     }
 }
 

@@ -6,11 +6,14 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use ferry_counters::Totals;
 use ferry_record::{Record, Replay};
+use ferry_runtime::PluginKind;
 use ferry_runtime::abi::environment::ExecutionMode;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
+use super::counts::Counts;
 use crate::replay::{explain, rounding};
 
 /// The first answer: what the kernel can have on its device.
@@ -20,6 +23,8 @@ pub struct Machine {
     pub name: String,
     pub warp_size: u32,
     pub max_teams: u32,
+    /// On the virtual GPU, the teams that a card would start by itself.
+    pub card_teams: Option<u32>,
     pub max_threads: u32,
     /// Whether a team has a main warp, beside those that run parallel regions.
     pub is_generic: bool,
@@ -28,7 +33,9 @@ pub struct Machine {
     pub warnings: Vec<String>,
 }
 
-/// Each later answer.
+/// Each later answer, with the counts of one launch if it ran on the virtual GPU.
+pub type Answer = (Measured, Option<Totals>);
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Measured {
     /// The nanoseconds of each repetition.
@@ -51,13 +58,14 @@ pub fn serve(options: &Options) -> Result<ExitCode> {
     // SAFETY: this only asks for a signal, so that a kernel that hangs does not outlive the sweep.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
     let record = options.setup.open()?;
+    let counts = Counts::attach();
     let mut replay = options.setup.start(&record)?;
     writeln!(answers, "{}", serde_json::to_string(&describe(&replay))?)?;
     for line in io::stdin().lines() {
         let (teams, threads) = serde_json::from_str(&line?)?;
         let measured = measure(&mut replay, &record, options, teams, threads)
             .unwrap_or_else(|error| Measured::Crashed(error.to_string()));
-        writeln!(answers, "{}", serde_json::to_string(&measured)?)?;
+        writeln!(answers, "{}", serde_json::to_string::<Answer>(&(measured, counts.take()))?)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -80,6 +88,7 @@ fn describe(replay: &Replay<'_>) -> Machine {
         name: device.info().name.clone(),
         warp_size: kernel.limits().warp_size,
         max_teams: kernel.limits().max_teams,
+        card_teams: (device.kind() == PluginKind::Vgpu).then_some(kernel.limits().default_teams),
         max_threads: kernel.limits().max_threads,
         is_generic: kernel.mode() == ExecutionMode::GENERIC,
         deals_to_threads: !kernel.mode().contains(ExecutionMode::GENERIC),

@@ -36,7 +36,7 @@ unsafe extern "C" fn __kmpc_target_init(
     if mode == Mode::Generic || arch::thread() == 0 {
         memory::stack::start();
     }
-    reduction::start(mode, launch);
+    reduction::start(launch);
     RUN_REGION
 }
 

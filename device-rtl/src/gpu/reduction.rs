@@ -8,6 +8,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use ferry_abi::environment::LaunchEnvironment;
+use ferry_abi::extension::marks::Mark;
 
 use super::hardware::shuffle_down_wide;
 use super::mode::{self, Mode};
@@ -69,12 +70,17 @@ impl Lanes for Values {
 }
 
 #[inline(always)]
-pub fn start(mode: Mode, launch: *mut LaunchEnvironment) {
+pub fn start(launch: *mut LaunchEnvironment) {
     LAUNCH.set(launch);
+}
+
+#[inline(always)]
+fn launch() -> *mut LaunchEnvironment {
     // OpenMPOpt would hand the kernel's own parameter to a load in a worker's function, where it is undefined.
-    if mode == Mode::Generic {
+    if mode::current() == Mode::Generic {
         arch::escape(LAUNCH.as_ptr().cast());
     }
+    LAUNCH.get()
 }
 
 hide_callers!(__kmpc_nvptx_parallel_reduce_nowait_v2);
@@ -94,7 +100,9 @@ unsafe extern "C" fn __kmpc_nvptx_parallel_reduce_nowait_v2(
     }
     let member = Width::outermost().member();
     let values = Values { list, shuffle, gather };
+    arch::mark(Mark::Combines, 1);
     fold(&values, member.rank, member.size);
+    arch::mark(Mark::Combines, 0);
     if replica::are_in_use() {
         values.broadcast();
         return 1;
@@ -106,7 +114,7 @@ unsafe extern "C" fn __kmpc_nvptx_parallel_reduce_nowait_v2(
 unsafe extern "C" fn __kmpc_reduction_get_fixed_buffer() -> Opaque {
     trace!();
     // SAFETY: the host gives each kernel with a teams reduction a launch environment.
-    unsafe { (*LAUNCH.get()).reduction_buffer as Opaque }
+    unsafe { (*launch()).reduction_buffer as Opaque }
 }
 
 /// Each team leaves its value in a slot of the buffer, and the last to finish combines the slots.
@@ -135,11 +143,12 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
     let member = width.member();
     let buffer = Buffer { start: buffer, slots, list };
     let (mut values, mut has_all_teams) = (member.size, false);
+    arch::mark(Mark::Combines, 1);
     // A loop, so that both rounds share their code.
-    loop {
+    let has_result = loop {
         fold(&Values { list, shuffle, gather }, member.rank, values);
         if has_all_teams {
-            return (member.rank == 0).into();
+            break member.rank == 0;
         }
         if member.rank == 0 {
             // SAFETY: the compiler made the functions for this list and buffer.
@@ -147,12 +156,14 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
         }
         width.barrier();
         if !IS_LAST_TEAM.get() {
-            return 0;
+            break false;
         }
         // SAFETY: as above, and every team has made its deposit.
         values = unsafe { buffer.collect(member, copy_from_slot, add_from_slot) };
         has_all_teams = true;
-    }
+    };
+    arch::mark(Mark::Combines, 0);
+    has_result.into()
 }
 
 /// The slots of a teams reduction, and one thread's list of values.
@@ -170,7 +181,7 @@ impl Buffer {
     #[inline(always)]
     unsafe fn deposit(&self, copy: Transfer, add: Transfer) -> bool {
         // SAFETY: the host gives each kernel with a teams reduction a launch environment.
-        let progress = unsafe { Progress::of(LAUNCH.get()) };
+        let progress = unsafe { Progress::of(launch()) };
         let (slot, is_empty) = progress.take_slot(self.slots);
         if is_empty {
             // SAFETY: the slot is ours for now.

@@ -99,7 +99,10 @@ impl Feature {
     }
 
     pub fn mark_used(&self) {
-        // SAFETY: see `Sync`.
-        unsafe { self.0.get().write(true) }
+        // Stores by every thread of a grid would queue up at this one address.
+        if !self.is_used() {
+            // SAFETY: see `Sync`.
+            unsafe { self.0.get().write(true) }
+        }
     }
 }

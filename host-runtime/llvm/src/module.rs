@@ -9,6 +9,7 @@ use ferry_plugin::Result;
 use super::sys::{self, Ref, api};
 use super::{Context, FileKind, TargetMachine};
 use crate::enums;
+use crate::ir::AttributeIndex;
 
 /// An LLVM module.
 pub struct Module<'c> {
@@ -96,6 +97,23 @@ impl Module<'_> {
             (api.DisposeErrorMessage)(message);
             Err(text)
         })
+    }
+
+    /// Keeps locals in registers, also in unoptimised code, which has every value in memory.
+    pub fn promote_locals(&mut self) -> Result<()> {
+        let place = AttributeIndex::Function;
+        let mut names = Vec::new();
+        for function in
+            self.definitions().into_iter().filter(|it| it.has_attribute(place, "optnone"))
+        {
+            function.remove_attribute(place, "optnone");
+            names.push(function.name());
+        }
+        self.run_passes("always-inline,globaldce,function(sroa<preserve-cfg>)", None)?;
+        for function in names.iter().filter_map(|name| self.function(name)) {
+            function.add_attribute(place, "optnone", 0);
+        }
+        Ok(())
     }
 
     /// Makes variadic functions take their arguments through a `va_list`, as on the module's GPU.

@@ -16,33 +16,43 @@ const RELOCATIONS: [[u64; 2]; 2] = [[23, 2], [7, 8]];
 const SLOT_KINDS: [u64; 2] = [6, 7];
 
 impl LoadedObject<'_> {
+    /// The name of each function that it calls in other objects, with the address of its slot.
+    pub fn imports(&self) -> impl Iterator<Item = (&CStr, usize)> {
+        let dynamic = self.segments().find(|it| it.kind == libc::PT_DYNAMIC).map(|it| it.addresses);
+        // SAFETY: the segment is mapped, and holds pairs of a tag and a value.
+        let entries = dynamic.map_or(&[][..], |it| unsafe {
+            slice::from_raw_parts(it.start as *const [u64; 2], it.len() / 16)
+        });
+        let value = move |tag| Some(entries.iter().find(|it| it[0] == tag)?[1] as usize);
+        // The loader turns these into addresses, unless it cannot write there.
+        let table = move |tag| value(tag).filter(|it| self.span().contains(it));
+        let names = table(STRINGS).zip(table(SYMBOLS));
+        let lists = RELOCATIONS.iter().filter_map(move |it| table(it[0]).zip(value(it[1])));
+        // SAFETY: each `Elf64_Rela` is a place, a symbol with a kind, and an addend.
+        let relocations = lists.flat_map(|(start, bytes)| unsafe {
+            slice::from_raw_parts(start as *const [u64; 3], bytes / 24)
+        });
+        let slots = relocations.filter(|it| SLOT_KINDS.contains(&(it[1] & 0xffff)));
+        slots.filter_map(move |&[place, info, _]| {
+            let (strings, symbols) = names?;
+            // SAFETY: the loader has used this symbol and its name too.
+            let name = unsafe {
+                let symbol = &*(symbols as *const libc::Elf64_Sym).add((info >> 32) as usize);
+                CStr::from_ptr((strings + symbol.st_name as usize) as *const _)
+            };
+            Some((name, self.base + place as usize))
+        })
+    }
+
     /// Makes it call the function that `replacement` gives for a name, where it gives one.
     ///
     /// # Safety
     /// Each replacement can stand in for its namesake, and stays loaded.
     pub unsafe fn redirect_calls(&self, replacement: impl Fn(&CStr) -> Option<usize>) {
-        let Some(dynamic) = self.segments().find(|it| it.kind == libc::PT_DYNAMIC) else { return };
-        let (start, count) = (dynamic.addresses.start, dynamic.addresses.len() / 16);
-        // SAFETY: the segment is mapped, and holds pairs of a tag and a value.
-        let entries = unsafe { slice::from_raw_parts(start as *const [u64; 2], count) };
-        let value = |tag| Some(entries.iter().find(|it| it[0] == tag)?[1] as usize);
-        // The loader turns these into addresses, unless it cannot write there.
-        let table = |tag| value(tag).filter(|it| self.span().contains(it));
-        let (Some(strings), Some(symbols)) = (table(STRINGS), table(SYMBOLS)) else { return };
-        for (start, bytes) in RELOCATIONS.iter().filter_map(|it| table(it[0]).zip(value(it[1]))) {
-            // SAFETY: each `Elf64_Rela` is a place, a symbol with a kind, and an addend.
-            let list = unsafe { slice::from_raw_parts(start as *const [u64; 3], bytes / 24) };
-            for &[place, info, _] in list.iter().filter(|it| SLOT_KINDS.contains(&(it[1] & 0xffff)))
-            {
-                // SAFETY: the loader has used this symbol and its name too.
-                let name = unsafe {
-                    let symbol = &*(symbols as *const libc::Elf64_Sym).add((info >> 32) as usize);
-                    CStr::from_ptr((strings + symbol.st_name as usize) as *const _)
-                };
-                if let Some(function) = replacement(name) {
-                    // SAFETY: the caller's promise.
-                    unsafe { self.set_slot(self.base + place as usize, function) };
-                }
+        for (name, slot) in self.imports() {
+            if let Some(function) = replacement(name) {
+                // SAFETY: the caller's promise.
+                unsafe { self.set_slot(slot, function) };
             }
         }
     }

@@ -58,8 +58,12 @@ impl Machine {
         Ok(())
     }
 
+    pub fn sources(&self) -> PathBuf {
+        self.root.join("sources")
+    }
+
     pub fn cases(&self) -> Result<Vec<Case>> {
-        ferry_tests::cases_in(&self.root.join("sources"))
+        ferry_tests::cases_in(&self.sources())
     }
 
     /// The machine's own folders stay on the path, as containers keep the driver in one.

@@ -12,6 +12,7 @@
 
 mod benchmarks;
 mod bundle;
+mod counters;
 mod deadline;
 mod machine;
 mod make;

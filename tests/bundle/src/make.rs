@@ -11,9 +11,9 @@ use ferry_plugin::Image;
 use ferry_tests::{Build, Case, Device, prefix, programs_folder, source_path};
 use ferry_toolchain::SONAME;
 
-use crate::benchmarks;
 use crate::bundle::Bundle;
 use crate::plan::{self, Contender, Plan, Program, Test};
+use crate::{benchmarks, counters};
 
 const MAX_BYTES: u64 = 50 << 20;
 
@@ -41,6 +41,7 @@ pub fn make(Options { output: root, gpus, filter, any_size }: &Options) -> Resul
         tests: add_tests(&bundle, &cases)?,
         benchmarks: Vec::new(),
         rust_example: None,
+        counts: counters::model(&bundle)?,
     };
     // These need a device runtime.
     if bundle.device != Device::Spirv {

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::counters::Counts;
+
 pub const FILE: &str = "plan.json";
 
 /// The test programs and the Rust example. A run unpacks it in place.
@@ -27,6 +29,9 @@ pub struct Plan {
     pub benchmarks: Vec<Benchmark>,
     /// It checks its own results, and takes its `compiled` image as its argument.
     pub rust_example: Option<Program>,
+    /// What `ncu` is to confirm.
+    #[serde(default)]
+    pub counts: Counts,
 }
 
 /// A column of the table.

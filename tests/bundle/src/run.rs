@@ -10,13 +10,16 @@ use std::{env, fs, process};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use ferry_tests::Case;
+use ferry_toolchain::find_program;
 
+use crate::counters::{self, Counts};
 use crate::deadline::Schedule;
 use crate::machine::Machine;
 use crate::plan::{self, Benchmark, Contender, Plan, Program, Test};
 use crate::report::{Log, Report};
 
 const RUST_EXAMPLE: &str = "examples/rust";
+const COUNTERS: &str = "counters against ncu";
 
 /// Failed tests beyond these get no row of their own.
 const LISTED_FAILURES: usize = 25;
@@ -76,6 +79,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     // Starting a context takes much of a test's time, and several can start at once.
     session.test(tests, Schedule { workers: options.jobs.get(), ..until(60) })?;
     session.try_example(plan.rust_example, until(70))?;
+    session.compare_counts(plan.counts, until(80))?;
     session.measure(&plan.benchmarks, until(if unified.is_empty() { 100 } else { 95 }))?;
     session.test(unified, until(100))?;
 
@@ -90,7 +94,8 @@ fn choose(mut plan: Plan, filter: &str) -> Result<Plan> {
     plan.tests.retain(|test| test.case.contains(filter));
     plan.benchmarks.retain(|benchmark| benchmark.rows.iter().any(|row| row.contains(filter)));
     plan.rust_example = plan.rust_example.filter(|_| RUST_EXAMPLE.contains(filter));
-    let is_empty = plan.tests.is_empty() && plan.benchmarks.is_empty();
+    plan.counts.retain(|_, _| COUNTERS.contains(filter));
+    let is_empty = plan.tests.is_empty() && plan.benchmarks.is_empty() && plan.counts.is_empty();
     ensure!(!is_empty || plan.rust_example.is_some(), "nothing has `{filter}` in its name");
     Ok(plan)
 }
@@ -145,6 +150,24 @@ impl Session {
                 Err(error) => self.log.add(RUST_EXAMPLE, Contender::Jit, &error)?,
             };
             self.report.set(RUST_EXAMPLE, Contender::Jit, verdict);
+        }
+        Ok(())
+    }
+
+    fn compare_counts(&mut self, counts: Counts, schedule: Schedule) -> Result<()> {
+        let (sources, kernels) = (self.machine.sources(), counts.len());
+        let has_tools = ["nvcc", "ncu"].iter().all(|it| find_program(it).is_some());
+        if kernels > 0 && !has_tools {
+            self.report.set(COUNTERS, Contender::Cuda, "skipped");
+        }
+        let jobs = Vec::from_iter(Some(counts).filter(|_| kernels > 0 && has_tools));
+        for outcome in schedule.run(jobs, move |it, limit| counters::compare(&it, &sources, limit))
+        {
+            let verdict = match outcome {
+                Ok(()) => format!("{kernels}/{kernels}"),
+                Err(error) => self.log.add(COUNTERS, Contender::Cuda, &error)?.to_owned(),
+            };
+            self.report.set(COUNTERS, Contender::Cuda, verdict);
         }
         Ok(())
     }

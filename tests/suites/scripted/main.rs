@@ -4,6 +4,7 @@ mod advice;
 mod check;
 mod commands;
 mod compiler;
+mod counters;
 mod cuda;
 mod device;
 mod drop_in;

@@ -87,6 +87,10 @@ impl Line {
 
 /// Compiles the CUDA and HIP sources among `words`. Returns the command line for what is left, if anything is.
 pub fn compile_sources(driver: &Driver<'_>, words: Vec<OsString>) -> Result<Option<Vec<OsString>>> {
+    // With this, clang itself builds such sources for `libomptarget`.
+    if words.iter().any(|it| it == "-foffload-via-llvm") {
+        return Ok(Some(words));
+    }
     let line = Line::parse(&words);
     let Some(&(dialect, _)) = line.sources.first() else {
         return Ok(Some(line.words.into_iter().flatten().collect()));

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use ferry_core::{Device, Kernel, Lease, PluginKind};
 use ferry_os::lock;
-use ferry_plugin_vgpu::Card;
+use ferry_plugin_vgpu::{Card, Demand};
 use ferry_runtime::plugin::HostAddr;
 
 use super::properties::{self, MOST_THREADS};
@@ -60,12 +60,9 @@ impl Function {
         if threads > most || dynamic_shared_bytes > self.most_dynamic_shared_bytes() {
             return 0;
         }
-        let (slots, blocks) = (self.resident_threads(), card.residents().1);
-        let reserved = card.reserved_shared_bytes();
-        let each =
-            (self.static_shared_bytes() + dynamic_shared_bytes + reserved).next_multiple_of(128);
-        let by_shared = (card.shared_bytes() + reserved).checked_div(each).unwrap_or(blocks.into());
-        blocks.min(slots / threads.next_multiple_of(card.warp_size)).min(by_shared as u32)
+        let shared_bytes = self.static_shared_bytes() + dynamic_shared_bytes;
+        let blocks = card.occupancy(Demand { threads, shared_bytes, ..Demand::default() }).teams;
+        blocks.min(self.resident_threads() / threads.next_multiple_of(card.warp_size))
     }
 
     /// The same, for the whole device.

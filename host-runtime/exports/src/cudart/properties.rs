@@ -3,9 +3,10 @@
 //! What Ferry does not know, such as the clock of the memory, is zero.
 
 use std::ffi::{c_int, c_void};
+use std::sync::LazyLock;
 
 use ferry_core::{Device, PluginKind};
-use ferry_plugin_vgpu::{Card, Vendor};
+use ferry_plugin_vgpu::{Card, Vendor, events};
 
 use super::{Call, Out, Status, devices, int, libraries, size};
 
@@ -14,6 +15,16 @@ const VIRTUAL_MULTIPROCESSORS: u32 = 8;
 pub const MOST_THREADS: u32 = 1024;
 pub const MOST_PITCH: usize = i32::MAX as usize;
 pub const PITCH_ALIGNMENT: usize = 512;
+
+/// Whether the program has a call of a cooperative launch.
+static MAY_COOPERATE: LazyLock<bool> = LazyLock::new(|| {
+    let mut found = false;
+    ferry_os::for_each_object(|object| {
+        found |=
+            object.imports().any(|(name, _)| [c"cudaLaunchCooperativeKernel", c"hipLaunchCooperativeKernel"].contains(&name));
+    });
+    found
+});
 
 pub fn card(call: Call, device: &Device) -> Card {
     let (vendor, family, default) = if call.is_hip() {
@@ -30,6 +41,9 @@ pub fn card(call: Call, device: &Device) -> Card {
 
 pub fn multiprocessors(device: &Device, card: &Card) -> u32 {
     match device.kind() {
+        PluginKind::Vgpu if events::uses_card_grids() && !*MAY_COOPERATE => {
+            card.model().multiprocessors
+        }
         PluginKind::Vgpu => VIRTUAL_MULTIPROCESSORS,
         _ => (device.info().hardware_parallelism as u32 / (card.residents().0 / card.warp_size))
             .max(1),

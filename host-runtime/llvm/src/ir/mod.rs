@@ -63,6 +63,7 @@ mod builder;
 mod contents;
 mod debug;
 mod details;
+mod flow;
 mod function;
 mod helpers;
 mod instruction;
@@ -74,6 +75,7 @@ mod walks;
 
 pub use builder::{AtomicOperation, Builder, Comparison};
 pub use details::Ordering;
+pub use flow::Flow;
 pub use function::{AttributeIndex, Block, Function};
 pub use instruction::{Instruction, Opcode};
 pub use symbol::{Linkage, Symbol, Variable, Visibility};

@@ -50,6 +50,13 @@ pub struct KernelMetadata {
     pub max_threads: u32,
     #[serde(rename = ".wavefront_size")]
     pub wave_size: u32,
+    /// With the accumulation registers, where the two share a file.
+    #[serde(rename = ".vgpr_count", default)]
+    pub vector_registers: u32,
+    #[serde(rename = ".sgpr_count", default)]
+    pub scalar_registers: u32,
+    #[serde(rename = ".vgpr_spill_count", default)]
+    pub spilled_registers: u32,
 }
 
 #[derive(Deserialize)]

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use ferry_jit::gpu::TargetId;
 use ferry_plugin::{DeviceInfo, Error, KernelLimits, Result};
-use ferry_plugin_common::{Calls, text_of};
+use ferry_plugin_common::{Calls, default_grid, text_of};
 
 use crate::api::*;
 use crate::runtime::{Runtime, no_device};
@@ -94,11 +94,10 @@ impl Agent<'_> {
         let shared = pools.iter().find(|pool| pool.segment == HSA_AMD_SEGMENT_GROUP);
         let compute_units = self.number(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)?;
         let max_threads = self.number(HSA_AGENT_INFO_WORKGROUP_MAX_SIZE)?.max(1);
-        // The defaults are LLVM's, so that a program gets the same grid under either runtime.
         let limits = KernelLimits {
             warp_size: self.number(HSA_AGENT_INFO_WAVEFRONT_SIZE)?,
-            default_threads: 256,
-            min_default_threads: 32,
+            default_threads: default_grid::AMD_THREADS,
+            min_default_threads: default_grid::FEWEST_THREADS,
             max_threads,
             default_teams: compute_units.saturating_mul(settings::teams_per_compute_unit()),
             max_iterations_per_thread: None,

@@ -12,7 +12,8 @@ mod agent;
 pub mod api;
 mod arguments;
 mod backend;
-mod code_object;
+#[doc(hidden)]
+pub mod code_object;
 mod discovery;
 mod executable;
 mod function;

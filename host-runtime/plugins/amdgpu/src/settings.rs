@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ferry_plugin_common::default_grid;
 use ferry_settings::{ByteSize, read, reject};
 
 /// Each signal that can wake a thread takes one of the 4096 events that a process may have.
@@ -36,7 +37,7 @@ impl Settings {
 }
 
 pub fn teams_per_compute_unit() -> u32 {
-    count("LIBOMPTARGET_AMDGPU_TEAMS_PER_CU", 4)
+    count("LIBOMPTARGET_AMDGPU_TEAMS_PER_CU", default_grid::AMD_TEAMS_PER_UNIT)
 }
 
 fn count(name: &str, default: u32) -> u32 {

@@ -9,6 +9,21 @@ use ferry_plugin::{Error, Grid, Kernel, KernelHandle, KernelLimits, Launch, Laun
 
 use crate::{Stream, lock};
 
+/// The grids that launches get on a card, if the program does not say. They are LLVM's, so that a
+/// program gets the same grid under either runtime.
+pub mod default_grid {
+    /// The threads of a team on NVIDIA's cards.
+    pub const NVIDIA_THREADS: u32 = 128;
+    /// The most teams there.
+    pub const NVIDIA_TEAMS: u32 = 3200;
+    /// The threads of a team on AMD's cards.
+    pub const AMD_THREADS: u32 = 256;
+    /// The most teams there, for each compute unit.
+    pub const AMD_TEAMS_PER_UNIT: u32 = 4;
+    /// The fewest threads of a team, for a short loop.
+    pub const FEWEST_THREADS: u32 = 32;
+}
+
 /// What a [`KernelHandle`] points at.
 pub(crate) struct Entry<K> {
     pub(crate) name: Arc<str>,

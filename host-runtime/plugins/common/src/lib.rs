@@ -39,7 +39,7 @@ pub use chain::{Chain, Step};
 pub use clock::{Anchor, Clock};
 pub use device::GpuDevice;
 pub use ferry_os::lock;
-pub use kernels::{KernelTable, arguments, clamp_defaults, run_alone};
+pub use kernels::{KernelTable, arguments, clamp_defaults, default_grid, run_alone};
 pub use page_locks::{PageLocks, partly_pinned};
 pub use pool::{Lease, Pool};
 pub use process::Process;

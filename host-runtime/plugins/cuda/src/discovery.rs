@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use ferry_jit::gpu::Capability;
 use ferry_plugin::{DeviceInfo, KernelLimits, Result};
-use ferry_plugin_common::{Calls, text_of, uuid_text};
+use ferry_plugin_common::{Calls, default_grid, text_of, uuid_text};
 
 use crate::api::CUdevice_attribute::*;
 use crate::api::{CUdevice, CUuuid};
@@ -44,13 +44,12 @@ fn describe(driver: &Driver, ordinal: c_int) -> Result<(Card, DeviceInfo)> {
         minor: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
     };
     let warp_size = attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
-    // The defaults are LLVM's, so that a program gets the same grid under either runtime.
     let limits = KernelLimits {
         warp_size,
-        default_threads: 128,
-        min_default_threads: 32,
+        default_threads: default_grid::NVIDIA_THREADS,
+        min_default_threads: default_grid::FEWEST_THREADS,
         max_threads: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-        default_teams: 3200,
+        default_teams: default_grid::NVIDIA_TEAMS,
         max_iterations_per_thread: None,
         max_teams: attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
         max_dynamic_shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use ferry_plugin::{Error, KernelHandle, KernelLimits, Launch, Result};
+use ferry_plugin_common::{clamp_defaults, default_grid};
 
-use crate::events::Subscription;
+use crate::card::{Card, Vendor};
+use crate::events::{self, Subscription};
 use crate::library::Library;
 use crate::machine::Machine;
 use crate::manifest::KernelEntry;
@@ -57,7 +59,7 @@ impl LoadedKernel {
         // A seed means the same run on every machine.
         let settings = self.machine.settings;
         let cores = if settings.seed.is_some() { 1 } else { settings.cores as u32 };
-        Ok(KernelLimits {
+        let limits = KernelLimits {
             warp_size: card.warp_size,
             default_threads: if about.synchronises {
                 two_warps
@@ -71,7 +73,8 @@ impl LoadedKernel {
             max_iterations_per_thread: (!about.synchronises).then_some(1),
             max_teams: card.grid_extents()[0].min(i32::MAX as u32),
             max_dynamic_shared_bytes: (card.shared_bytes() - about.shared_bytes) as u32,
-        })
+        };
+        Ok(if events::uses_card_grids() { with_defaults_of(card, limits) } else { limits })
     }
 
     /// Refuses a launch for what [`KernelLimits`] cannot express.
@@ -106,4 +109,19 @@ impl LoadedKernel {
         }
         Ok(())
     }
+}
+
+fn with_defaults_of(card: &Card, limits: KernelLimits) -> KernelLimits {
+    let units = card.model().multiprocessors;
+    let (default_threads, default_teams) = match card.vendor {
+        Vendor::Nvidia => (default_grid::NVIDIA_THREADS, default_grid::NVIDIA_TEAMS),
+        Vendor::Amd => (default_grid::AMD_THREADS, units * default_grid::AMD_TEAMS_PER_UNIT),
+    };
+    clamp_defaults(KernelLimits {
+        default_threads,
+        default_teams,
+        min_default_threads: default_grid::FEWEST_THREADS,
+        max_iterations_per_thread: None,
+        ..limits
+    })
 }

@@ -31,6 +31,6 @@ mod services;
 mod settings;
 mod stops;
 
-pub use card::{Card, Vendor};
+pub use card::{Card, Demand, Limiter, MODELS, Model, Occupancy, Vendor};
 pub use compile::undefined_symbols;
 pub use plugin::discover;

@@ -30,6 +30,8 @@ pub struct Manifest {
     pub shared: SharedLayout,
     /// By number. There are none unless it was compiled for subscribers.
     pub sites: Vec<Site>,
+    /// What each subscriber has said of it.
+    pub notes: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

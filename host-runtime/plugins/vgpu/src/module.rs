@@ -32,9 +32,10 @@ impl LoadedImage {
             }
             None => services::find(name),
         };
-        // Tools walk the stacks of waiting threads, and a seed switches between single ones.
+        // A meeting shows the stacks of waiting threads, and a seed switches between single ones.
         let settings = machine.settings;
-        let splits = subscribers.is_empty() && settings.seed.is_none() && !settings.wants_fibers;
+        let has_meetings = subscribers.iter().any(|it| it.wants_meetings());
+        let splits = !has_meetings && settings.seed.is_none() && !settings.wants_fibers;
         let library = Arc::new(Library::open(compile(image, &subscribers, splits)?, resolve)?);
         let subscription = Arc::new(Subscription::new(subscribers, Arc::clone(&library)));
         let kernels = library.manifest.kernels.iter().map(|about| {

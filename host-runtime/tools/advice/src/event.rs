@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use ferry_counters::Counters;
 use serde::Deserialize;
 
 use crate::{Place, Process};
@@ -92,6 +93,7 @@ pub struct Arguments<'a> {
     pub(crate) id: u32,
     pub(crate) evidence: bool,
     pub(crate) failed: bool,
+    pub(crate) counts: Option<Box<Counters>>,
 }
 
 /// An address in the profiled program.

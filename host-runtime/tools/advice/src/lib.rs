@@ -1,4 +1,4 @@
-//! Reads Ferry's timelines: where the time went, and which transfers to delete.
+//! Reads Ferry's timelines: where the time went, which transfers to delete, and what slows kernels.
 //!
 //! - It works on the file, after the run. So a crash loses no advice, and the program pays only for
 //!   writing evidence.
@@ -11,6 +11,7 @@ mod event;
 mod findings;
 mod history;
 mod join;
+mod kernels;
 mod reformatted;
 mod remedy;
 mod report;
@@ -27,6 +28,7 @@ pub use event::{Arguments, Event};
 use history::History;
 pub use join::join;
 pub use report::{Advice, Cost, Kernel, Kind, Place, Process, Report, Step, Transfer};
+pub use source::read as read_source;
 pub use timeline::Timeline;
 use totals::Totals;
 

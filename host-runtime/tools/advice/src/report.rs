@@ -8,9 +8,10 @@ use std::io::{BufRead, BufReader};
 use std::ops::{Add, AddAssign};
 use std::path::Path;
 
+use ferry_counters::Counters;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, kernels};
 
 const FORMAT: u32 = 1;
 
@@ -103,6 +104,32 @@ pub struct Kernel {
     pub teams: u64,
     /// The threads in each of those.
     pub threads: u64,
+    /// What it would do on a card, if that was counted.
+    #[serde(flatten)]
+    pub counters: Option<Counters>,
+}
+
+impl Kernel {
+    pub(crate) fn add_counters(&mut self, more: Counters) {
+        match &mut self.counters {
+            Some(counters) => counters.merge(more),
+            None => self.counters = Some(more),
+        }
+    }
+
+    /// Its directive; or, for a counted kernel that has none, its first line.
+    pub fn start(&self) -> Place {
+        let lines = self.counters.iter().flat_map(|it| &it.lines).filter(|it| it.line.is_some());
+        // Functions that it calls may lie anywhere, so the line is that of the heaviest file.
+        let file = lines.clone().max_by_key(|it| it.counts.weight()).map(|it| &it.file);
+        let first =
+            lines.clone().find(|it| Some(&it.file) == file).filter(|_| self.place.line.is_none());
+        let function = self.place.function.clone().or_else(|| Some(self.name.clone()));
+        match first {
+            Some(first) => Place { file: first.file.clone(), line: first.line, function },
+            None => Place { function, ..self.place.clone() },
+        }
+    }
 }
 
 /// The copies of one clause in one direction.
@@ -140,6 +167,20 @@ pub enum Kind {
     UnusedTransfer,
     /// No kernel can have used the memory.
     UnusedAllocation,
+    /// Neighbouring threads walk across the rows of an array.
+    StridedAccess,
+    /// Neighbouring threads use the same member of neighbouring structures.
+    ArrayOfStructures,
+    /// Lanes meet in the banks of shared memory.
+    BankConflict,
+    /// A kernel has too few threads for its card.
+    SmallGrid,
+    /// One thread of each team starts its parallel regions.
+    GenericKernel,
+    /// A local variable lives on the device's heap.
+    HeapLocal,
+    /// Many threads update one variable atomically.
+    ContendedAtomic,
 }
 
 impl Kind {
@@ -151,6 +192,13 @@ impl Kind {
             Self::RepeatedAllocation => "repeated-allocation",
             Self::UnusedTransfer => "unused-transfer",
             Self::UnusedAllocation => "unused-allocation",
+            Self::StridedAccess => "strided-access",
+            Self::ArrayOfStructures => "array-of-structures",
+            Self::BankConflict => "bank-conflict",
+            Self::SmallGrid => "small-grid",
+            Self::GenericKernel => "generic-kernel",
+            Self::HeapLocal => "heap-local",
+            Self::ContendedAtomic => "contended-atomic",
         }
     }
 }
@@ -171,8 +219,11 @@ pub struct Advice {
     /// What the remedy saves.
     #[serde(flatten)]
     pub cost: Cost,
-    /// Whether some of those copies were compared only by a sample.
+    /// Whether some of those copies were compared only by a sample, or some teams stood for all.
     pub estimated: bool,
+    /// For advice on a kernel's own code: a rough weight of what is lost, by which it is ranked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waste: Option<u64>,
     /// What was seen.
     pub message: String,
     /// The code of the first step.
@@ -257,6 +308,7 @@ impl Report {
         combine(&mut self.kernels, other.kernels, key, |kept, more| {
             kept.cost += more.cost;
             (kept.teams, kept.threads) = (kept.teams, kept.threads).max((more.teams, more.threads));
+            more.counters.into_iter().for_each(|it| kept.add_counters(it));
         });
         let key = |it: &Transfer| {
             (it.place.clone(), it.expression.clone(), it.direction.clone(), it.purpose.clone())
@@ -269,9 +321,13 @@ impl Report {
             kept.cost += more.cost;
             kept.estimated |= more.estimated;
         });
-        self.kernels.sort_by_key(|it| Reverse(it.cost.nanoseconds));
+        // The time of a counted kernel is that of the virtual GPU, which says nothing about a card.
+        let weight = |it: &Kernel| it.counters.as_ref().map(|it| it.totals.weight());
+        self.kernels.sort_by_key(|it| Reverse(weight(it).unwrap_or(it.cost.nanoseconds)));
+        self.advice.retain(|it| it.waste.is_none());
+        self.advice.extend(kernels::advise(&self.kernels));
         self.transfers.sort_by_key(|it| Reverse(it.cost.nanoseconds));
-        self.advice.sort_by_key(|it| Reverse(it.cost.nanoseconds));
+        self.advice.sort_by_key(|it| Reverse((it.waste, it.cost.nanoseconds)));
     }
 }
 

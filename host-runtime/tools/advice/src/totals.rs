@@ -22,7 +22,7 @@ impl Totals {
             process.nanoseconds = process.nanoseconds.max(end);
         }
         match (event.phase, event.category, &*event.name) {
-            (_, "kernel", _) => self.add_kernel(event),
+            (_, "kernel" | "counters", _) => self.add_kernel(event),
             (_, "copy", _) => self.add_copy(event),
             ("C", ..) => process.peak_device_bytes = process.peak_device_bytes.max(about.bytes),
             ("M", _, "process_name") => {
@@ -39,12 +39,16 @@ impl Totals {
         let about = &event.arguments;
         let new = || {
             let (name, place) = (event.name.to_string(), event.place_of_kernel());
-            Kernel { name, place, cost: Cost::default(), teams: 0, threads: 0 }
+            Kernel { name, place, cost: Cost::default(), teams: 0, threads: 0, counters: None }
         };
-        if let Some(row) = self.kernels.get(&[&event.name, &about.file], about.line, new) {
-            row.cost += Cost::one(0, event.nanoseconds());
-            (row.teams, row.threads) = (row.teams, row.threads).max((about.teams, about.threads));
+        let Some(row) = self.kernels.get(&[&event.name, &about.file], about.line, new) else {
+            return;
+        };
+        if let Some(counters) = about.counts.as_deref() {
+            return row.add_counters(counters.clone());
         }
+        row.cost += Cost::one(0, event.nanoseconds());
+        (row.teams, row.threads) = (row.teams, row.threads).max((about.teams, about.threads));
     }
 
     fn add_copy(&mut self, event: &Event<'_>) {

@@ -34,7 +34,11 @@ impl Line {
     }
 
     pub fn string(&mut self, key: &str, value: &str) -> &mut Self {
-        self.key(key).text(Value::from(value).to_string().as_bytes())
+        self.json(key, &Value::from(value))
+    }
+
+    pub fn json(&mut self, key: &str, value: &Value) -> &mut Self {
+        self.key(key).text(value.to_string().as_bytes())
     }
 
     pub fn list(&mut self, key: &str, values: impl IntoIterator<Item = u64>) -> &mut Self {

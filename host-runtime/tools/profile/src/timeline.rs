@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use ferry_counters::Counter;
 use ferry_runtime::mapping::{SourceLocation, Variable};
 use ferry_runtime::plugin::{MemoryKind, Timestamp};
 use ferry_runtime::{
@@ -25,6 +26,7 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 pub struct Timeline {
     pattern: PathBuf,
     has_evidence: bool,
+    counter: Option<&'static Counter>,
     /// The host's time in a construct is left out below this many nanoseconds. It is taken only on
     /// request, since reading the clock is the largest cost of an event.
     granularity: Option<u64>,
@@ -48,6 +50,7 @@ impl Timeline {
         pattern: PathBuf,
         granularity: Option<u64>,
         has_evidence: bool,
+        counter: Option<&'static Counter>,
     ) -> Result<Self, String> {
         extern "C" fn in_child() {
             FORKS.fetch_add(1, Relaxed);
@@ -56,7 +59,14 @@ impl Timeline {
         // SAFETY: the handler is a function of a library that is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
         let output = Mutex::new(Output { forks: FORKS.load(Relaxed), writer });
-        Ok(Self { pattern, has_evidence, granularity, output, queues: PerQueue::default() })
+        Ok(Self {
+            pattern,
+            has_evidence,
+            counter,
+            granularity,
+            output,
+            queues: PerQueue::default(),
+        })
     }
 
     /// A forked child leaves its parent's file alone, and starts its own with its first event.
@@ -93,6 +103,9 @@ impl Timeline {
             end.store(time.end.0, Relaxed);
         }
         self.write(|writer| writer.kernel(context, launch, time, more));
+        if let Some((counter, counted)) = self.counter.and_then(|it| Some((it, it.take(launch)?))) {
+            self.write(|writer| writer.count(context, launch, |sum| sum.add(counter, counted)));
+        }
     }
 
     /// Writes a copy or fill that `location` asked for, with any arguments that `more` adds.
@@ -186,6 +199,7 @@ impl Profiler for Timeline {
         let mut output = lock(&self.output);
         let is_own = output.forks == FORKS.load(Relaxed);
         if let Some(writer) = output.writer.as_mut().filter(|_| is_own) {
+            writer.flush_counts();
             writer.milestone("exit", &[("failed", json!(failed))]);
             writer.finish();
         }

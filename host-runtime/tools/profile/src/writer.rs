@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
+use ferry_counters::Sum;
 use ferry_runtime::mapping::{SourceLocation, Variable};
 use ferry_runtime::plugin::{HostAddr, Timestamp};
 use ferry_runtime::{
@@ -32,6 +33,15 @@ pub struct Writer {
     kernels: Vec<Weak<Kernel>>,
     /// Bytes in use, by device number.
     memory: Vec<u64>,
+    /// By the address of each kernel.
+    counts: FxHashMap<HostAddr, Counts>,
+}
+
+/// The counts of one kernel that are not written yet.
+struct Counts {
+    start: Start,
+    sum: Sum,
+    launches: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -134,6 +144,7 @@ impl Writer {
             starts: FxHashMap::default(),
             kernels: Vec::new(),
             memory: Vec::new(),
+            counts: FxHashMap::default(),
         })
     }
 
@@ -152,14 +163,7 @@ impl Writer {
         };
         self.begin(key, |writer| {
             writer.kernels.push(Arc::downgrade(&launch.kernel));
-            let symbol = launch.kernel.name();
-            let known = Some(context.location()).filter(|location| location.is_known());
-            let name = split_kernel_name(symbol).map(|(function, line)| {
-                format!("{}_l{line}", known.map_or(function, |location| location.function))
-            });
-            let name = name.or(launch.kernel.parameters().map(|_| ferry_symbols::demangle(symbol)));
-            let head =
-                writer.head("X", "kernel", name.as_deref().unwrap_or(symbol), queue(context));
+            let head = writer.head("X", "kernel", &kernel_name(context, launch), queue(context));
             Start::new(&head, &place(context.device, context.location()))
         });
         let (teams, threads) = (launch.grid.teams, launch.grid.threads);
@@ -170,6 +174,35 @@ impl Writer {
         }
         more(&mut self.line);
         self.end(time);
+    }
+
+    /// Lets `add` add a launch to the counts of its kernel. They are written whenever the launches have
+    /// doubled, so a crash loses less than half of them.
+    pub fn count(&mut self, context: &Context, launch: &KernelLaunch, add: impl FnOnce(&mut Sum)) {
+        let key = HostAddr::of(Arc::as_ptr(&launch.kernel));
+        let mut counts = self.counts.remove(&key).unwrap_or_else(|| {
+            let head = self.head("i", "counters", &kernel_name(context, launch), queue(context));
+            let start = Start::new(&head, &place(context.device, context.location()));
+            Counts { start, sum: Sum::default(), launches: 0 }
+        });
+        add(&mut counts.sum);
+        counts.launches += 1;
+        if counts.launches.is_power_of_two() {
+            self.write_counts(&mut counts);
+        }
+        self.counts.insert(key, counts);
+    }
+
+    pub fn flush_counts(&mut self) {
+        std::mem::take(&mut self.counts).values_mut().for_each(|it| self.write_counts(it));
+    }
+
+    fn write_counts(&mut self, counts: &mut Counts) {
+        if let Some(counters) = counts.sum.drain() {
+            let time = self.since(Timestamp::now());
+            self.file
+                .append(self.line.begin(&counts.start).json("counts", &json!(counters)).at(time));
+        }
     }
 
     /// Writes a copy, with the arguments that `more` adds.
@@ -343,6 +376,16 @@ impl Writer {
 }
 
 type Member = (&'static str, Value);
+
+fn kernel_name(context: &Context, launch: &KernelLaunch) -> String {
+    let (symbol, known) =
+        (launch.kernel.name(), Some(context.location()).filter(|it| it.is_known()));
+    match split_kernel_name(symbol) {
+        Some((function, line)) => format!("{}_l{line}", known.map_or(function, |it| it.function)),
+        None if launch.kernel.parameters().is_some() => ferry_symbols::demangle(symbol),
+        None => symbol.to_owned(),
+    }
+}
 
 fn queue(context: &Context) -> Track {
     Track::Queue { device: context.device.number(), queue: context.queue.unwrap_or(0) }

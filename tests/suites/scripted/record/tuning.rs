@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Record, record};
 
 #[test]
-fn a_sweep_keeps_to_the_limits_and_names_the_fastest() -> Result<()> {
+fn a_sweep_keeps_to_the_limits_and_ranks_by_counts() -> Result<()> {
     let (folder, record) = Record::fixture()?;
     let mut tune = record.with(ferry("tune"), "--repetitions 3 --json=out.json");
     let outcome = tune.current_dir(&folder).succeed()?.quiet()?;
@@ -21,13 +21,20 @@ fn a_sweep_keeps_to_the_limits_and_names_the_fastest() -> Result<()> {
     grids.sort_unstable();
     assert_eq!(grids, [[32, 1], [32, 2], [32, 4], [64, 1], [64, 2], [128, 1], [128, 2]]);
     assert!(candidates.iter().all(|it| it["status"] == "verified" && it["times_ns"][2].is_u64()));
-    assert!(candidates.is_sorted_by_key(|it| number(&it["median_ns"])));
+    assert!(candidates.is_sorted_by_key(|it| number(&it["cost"])));
+    // The fewest threads leave most of the card idle, however well they suit a CPU.
+    let last = &candidates[candidates.len() - 1];
+    assert_eq!([&last["teams"], &last["threads"]], [1, 32]);
+    assert_eq!(report["ranked_by"], "counters");
     assert_eq!((&report["best"], &report["recorded"]["teams"]), (&candidates[0], &json!(2)));
     let best = &report["best"];
     outcome.stdout_has(&[
-        "^Teams +Threads +Median +Min +Max +Spread +Speed-up +Result$",
-        r"^2 +64 .*% +1\.00x +verified \(recorded\)$",
-        &format!(r"^Fastest: num_teams\({}\) thread_limit\({}\)$", best["teams"], best["threads"]),
+        "^Teams +Threads +Filled +Occupancy +Limit +Sectors +Instructions +Result$",
+        r"^2 +64 .*% .* slots +\d+ +\d+ +verified \(recorded\)$",
+        &format!(
+            r"^Best for an \w+: num_teams\({}\) thread_limit\({}\)$",
+            best["teams"], best["threads"]
+        ),
     ])?;
 
     let beyond = record.with(ferry("tune"), "--threads 64,256").finish()?.ended(Status::Code(1))?;
@@ -45,7 +52,7 @@ fn reordered_sums_are_told_from_wrong_results() -> Result<()> {
     let mut tune = record.with(ferry("tune"), "--teams 1 --threads 1 --repetitions 1 --json=out");
     tune.current_dir(run.folder()).finish()?.ended(Status::Code(1))?.stdout_has(&[
         "^1 +1 .* rounding$",
-        r"^Fastest if results may differ by \S+ \(--tolerance 1e-\d+\): num_teams\(\d+\) thread_limit",
+        r"^Best for an H100 if results may differ by \S+ \(--tolerance 1e-\d+\): num_teams\(\d+\) thread_limit",
     ])?;
     let report: Value = serde_json::from_slice(&fs::read(run.folder().join("out"))?)?;
     assert!(report["recorded"]["status"] == "wrong" && report["recorded"]["rounding"].is_f64());

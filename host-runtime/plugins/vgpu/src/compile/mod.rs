@@ -5,7 +5,6 @@ mod call_graph;
 mod emit;
 mod entry;
 mod exports;
-mod flow;
 mod host;
 mod kernels;
 mod locations;
@@ -104,7 +103,7 @@ fn lower(
     ferry_repairs::at_load(module);
     ferry_jit::gpu::note_null_mallocs(module);
     ferry_jit::gpu::waive_unused_services(module);
-    let sites = subscribers::instrument(module, subscribers)?;
+    let (sites, notes) = subscribers::instrument(module, &card, subscribers)?;
     let mut exports = Exports::default();
     let mut variables = exports.variables(module);
     exports.keep_only_these(module, &kernels);
@@ -135,5 +134,5 @@ fn lower(
     emit::spare_registers(module);
     variables.extend(exports.survivors(module, statics));
     let imports = exports.imports(module);
-    exports.write(module, &Manifest { card, kernels, variables, imports, shared, sites })
+    exports.write(module, &Manifest { card, kernels, variables, imports, shared, sites, notes })
 }

@@ -9,11 +9,10 @@ use std::collections::HashSet;
 use std::mem::offset_of;
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Function, Instruction, Opcode, Value};
+use ferry_jit::llvm::ir::{Builder, Flow, Function, Instruction, Opcode, Value};
 
 use super::call_graph::CallGraph;
 use super::emit::{self, register};
-use super::flow::Flow;
 use super::kernels::KernelFacts;
 use crate::registers::Position;
 use crate::services;

@@ -6,10 +6,11 @@ use std::ops::Range;
 
 use ferry_abi::extension::marks::RUNTIME_ANNOTATION;
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Instruction, Value};
+use ferry_jit::llvm::ir::{AtomicOperation, Builder, Instruction, Value};
 
 use super::emit::{self, register};
 use super::sites::{self, Bytes};
+use crate::card::Card;
 use crate::events::{SYMBOL_PREFIX, Site, SiteId, SourceLine};
 use crate::services;
 
@@ -30,6 +31,8 @@ pub struct Probe<'m> {
 pub struct Probes<'m> {
     /// The image.
     pub module: &'m Module<'m>,
+    /// The card that it was built for.
+    pub card: &'m Card,
     /// In the order of the code.
     pub all: Vec<Probe<'m>>,
     by_instruction: HashMap<Instruction<'m>, Range<usize>>,
@@ -37,10 +40,15 @@ pub struct Probes<'m> {
     pub(super) subscriber: usize,
     /// Only the sites that something asks the number of are kept.
     pub(super) numbered: RefCell<Vec<Site>>,
+    pub(super) note: Cell<String>,
 }
 
 impl<'m> Probes<'m> {
-    pub(super) fn find(module: &'m Module<'m>, subscribers: impl Fn(&Site) -> u8) -> Self {
+    pub(super) fn find(
+        module: &'m Module<'m>,
+        card: &'m Card,
+        subscribers: impl Fn(&Site) -> u8,
+    ) -> Self {
         let (layout, mut all, mut by_instruction) = (module.layout(), Vec::new(), HashMap::new());
         for instruction in module.instructions() {
             let first = all.len();
@@ -57,7 +65,8 @@ impl<'m> Probes<'m> {
             }
             by_instruction.extend((first < all.len()).then_some((instruction, first..all.len())));
         }
-        Self { module, all, by_instruction, subscriber: 0, numbered: RefCell::default() }
+        let (numbered, note) = Default::default();
+        Self { module, card, all, by_instruction, subscriber: 0, numbered, note }
     }
 
     /// Those of one instruction.
@@ -68,16 +77,32 @@ impl<'m> Probes<'m> {
     /// The number by which a running kernel's [`Core`](crate::events::Core) finds the site of `probe`.
     pub fn id(&self, probe: &Probe<'m>) -> SiteId {
         let id = probe.id.get().unwrap_or_else(|| {
-            let mut positions = probe.instruction.source_positions().into_iter();
-            let own = positions.find(|(path, ..)| ferry_symbols::is_programs_own(path));
-            let line = own.filter(|&(_, line, _)| line != 0);
-            let line = line.map(|(path, line, column)| SourceLine { path, line, column });
+            let line = SourceLine::of(probe.instruction);
             let mut numbered = self.numbered.borrow_mut();
             numbered.push(Site { line, ..probe.site.clone() });
             SiteId(numbered.len() as u32 - 1)
         });
         probe.id.set(Some(id));
         id
+    }
+
+    /// Keeps `text` with the compiled image, for [`Launch::note`](crate::events::Launch::note).
+    pub fn set_note(&self, text: String) {
+        self.note.set(text);
+    }
+
+    /// Makes threads take the chunks of a dynamic loop in turn. One that ran on by itself would take
+    /// every chunk of a short loop.
+    pub fn deal_chunks(&self) {
+        let takes_chunk = |it: &&Probe<'_>| {
+            it.site.is_runtimes
+                && it.address.is_some()
+                && it.instruction.is_atomic_operation(AtomicOperation::Add)
+                && it.instruction.is_used()
+        };
+        for probe in self.all.iter().filter(takes_chunk) {
+            self.give_way(&Builder::before(self.module, probe.instruction));
+        }
     }
 
     /// Code for the address of the caller's own [`CoreSubscriber`](crate::events::CoreSubscriber).

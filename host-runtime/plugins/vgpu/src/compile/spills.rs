@@ -7,11 +7,10 @@
 use std::collections::{HashMap, HashSet};
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Block, Builder, Instruction, Layout, Opcode, TypeKind, Value};
+use ferry_jit::llvm::ir::{Block, Builder, Flow, Instruction, Layout, Opcode, TypeKind, Value};
 
 use super::emit::{self, register};
 use super::entry::register_reads;
-use super::flow::Flow;
 use crate::registers::ADDRESS_SPACE;
 
 const LINE_BYTES: u64 = 64;

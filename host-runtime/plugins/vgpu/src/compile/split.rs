@@ -12,13 +12,13 @@ use std::mem::offset_of;
 
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{
-    AttributeIndex, Block, Builder, Comparison, Function, Instruction, Layout, Opcode, Type, Value,
+    AttributeIndex, Block, Builder, Comparison, Flow, Function, Instruction, Layout, Opcode, Type,
+    Value,
 };
 use ferry_plugin::Result;
 
 use super::call_graph::CallGraph;
 use super::emit::{self, register};
-use super::flow::Flow;
 use super::kernels::KernelFacts;
 use super::spills::{self, Arrays};
 use super::{entry, positions};

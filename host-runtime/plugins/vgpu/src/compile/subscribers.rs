@@ -8,37 +8,46 @@ use ferry_plugin::Result;
 
 use super::emit::{self, register};
 use super::probes::{Probe, Probes};
+use crate::card::Card;
 use crate::events::{SYMBOL_PREFIX, Site, SiteKind, Subscriber};
 use crate::services;
 
-/// Returns the sites, by number.
-pub fn instrument(module: &mut Module<'_>, subscribers: &[&dyn Subscriber]) -> Result<Vec<Site>> {
+/// Returns the sites, by number, and the note of each subscriber.
+pub fn instrument(
+    module: &mut Module<'_>,
+    card: &Card,
+    subscribers: &[&dyn Subscriber],
+) -> Result<(Vec<Site>, Vec<String>)> {
     if subscribers.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
-    subscribers.iter().try_for_each(|it| it.prepare(module))?;
+    subscribers.iter().try_for_each(|it| it.prepare(module, card))?;
     let wanted_by =
         |site: &Site| subscribers.iter().rfold(0, |all, it| all << 1 | u8::from(it.wants(site)));
-    let (mut probes, mut definitions) = (Probes::find(module, wanted_by), Vec::new());
+    let mut probes = Probes::find(module, card, wanted_by);
+    let (mut definitions, mut notes) = (Vec::new(), Vec::new());
     for (index, subscriber) in subscribers.iter().enumerate() {
         probes.subscriber = index;
         definitions.push(subscriber.instrument(&probes));
+        notes.push(probes.note.take());
     }
-    probes.all.iter().for_each(|probe| announce(&probes, probe));
+    let has_meetings = subscribers.iter().any(|it| it.wants_meetings());
+    probes.all.iter().for_each(|probe| announce(&probes, probe, has_meetings));
     let sites = probes.numbered.take();
     drop(probes);
     definitions.iter().try_for_each(|text| module.link_text(text))?;
-    Ok(sites)
+    Ok((sites, notes))
 }
 
 fn call<'m>(b: &Builder<'m>, service: &str, arguments: &[Value<'m>]) {
     b.call_named(&format!("{SYMBOL_PREFIX}{service}"), b.module.void_type(), arguments);
 }
 
-fn announce<'m>(probes: &Probes<'m>, probe: &Probe<'m>) {
+fn announce<'m>(probes: &Probes<'m>, probe: &Probe<'m>, has_meetings: bool) {
     let (module, instruction) = (probes.module, probe.instruction);
     let is_meeting = matches!(probe.site.kind, SiteKind::Barrier { .. } | SiteKind::Warp { .. });
-    if probe.site.subscribers == 0 && !is_meeting {
+    let is_wanted = if is_meeting { has_meetings } else { probe.site.subscribers != 0 };
+    if !is_wanted {
         return;
     }
     let b = Builder::before(module, instruction);

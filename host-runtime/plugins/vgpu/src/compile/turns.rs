@@ -6,10 +6,9 @@
 use std::collections::HashSet;
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Block, Builder, Function, Instruction, Opcode, TypeKind};
+use ferry_jit::llvm::ir::{Block, Builder, Flow, Function, Instruction, Opcode, TypeKind};
 
 use super::emit::{self, register};
-use super::flow::Flow;
 use super::kernels::KernelFacts;
 use crate::services;
 

@@ -9,9 +9,8 @@ use std::collections::HashSet;
 
 use ferry_abi::kernel_language::PARAMETERS_SUFFIX;
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{Builder, Function, Instruction, Opcode, TypeKind, Value};
+use ferry_jit::llvm::ir::{Builder, Flow, Function, Instruction, Opcode, TypeKind, Value};
 
-use super::flow::Flow;
 use crate::card::Vendor;
 
 pub fn interpret(module: &Module<'_>, vendor: Vendor) {

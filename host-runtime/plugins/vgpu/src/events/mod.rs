@@ -21,8 +21,10 @@ use ferry_plugin::{LaunchId, Result};
 pub use meeting::Meeting;
 pub use site::{Access, Atomicity, Scope, Site, SiteId, SiteKind, SourceLine};
 
+use crate::card::Card;
 pub use crate::compile::{Probe, Probes};
 use crate::library::Library;
+use crate::manifest::{KernelEntry, Manifest};
 pub use crate::processor::{Backtrace, Core, Sites, catch_faults};
 
 /// Starts the name of each function or pointer variable that a subscriber's own code declares, and that
@@ -66,12 +68,24 @@ pub trait Subscriber: Send + Sync {
     fn name(&self) -> &str;
 
     /// Changes an image before its sites are found.
-    fn prepare(&self, _module: &mut Module<'_>) -> Result<()> {
+    fn prepare(&self, _module: &mut Module<'_>, _card: &Card) -> Result<()> {
         Ok(())
     }
 
-    /// Whether it is to hear the events of `site`. Every subscriber hears barriers and warp operations.
+    /// Whether it is to hear the events of `site`. Barriers and warp operations are not asked about.
     fn wants(&self, site: &Site) -> bool;
+
+    /// Whether it is to hear barriers and warp operations. Threads then wait on stacks of their own,
+    /// which is several times slower.
+    fn wants_meetings(&self) -> bool {
+        true
+    }
+
+    /// Whether a launch that leaves its grid open is to get that of the card, and not the one that
+    /// suits this machine.
+    fn wants_card_grids(&self) -> bool {
+        false
+    }
 
     /// Adds code of its own, and returns the IR of any functions which that calls. It erases no probe.
     fn instrument(&self, _probes: &Probes<'_>) -> String {
@@ -101,12 +115,32 @@ pub trait Subscriber: Send + Sync {
     /// It is about to take it back.
     fn on_free(&self, _memory: Range<usize>) {}
 
-    /// The launch that the host runtime knows as `id` is about to run.
-    fn on_launch(&self, id: LaunchId) -> Arc<dyn LaunchSubscriber>;
+    /// A launch is about to run.
+    fn on_launch(&self, launch: &Launch<'_>) -> Arc<dyn LaunchSubscriber>;
+}
+
+/// A launch, as one subscriber is told of it.
+#[non_exhaustive]
+pub struct Launch<'a> {
+    /// What the host runtime knows it by.
+    pub id: LaunchId,
+    /// The card that its image was built for.
+    pub card: &'a Card,
+    /// Where that image starts, as [`Subscriber::on_load`] was told.
+    pub image: usize,
+    /// What the subscriber gave to [`Probes::set_note`] when the image was compiled.
+    pub note: &'a str,
+    /// The bytes of the shared variables that its kernel can reach.
+    pub static_shared_bytes: u64,
 }
 
 /// Watches one launch.
 pub trait LaunchSubscriber: Send + Sync {
+    /// Whether its teams are to run on one core, and so in the same order each time.
+    fn wants_one_core(&self) -> bool {
+        false
+    }
+
     /// A core joins in, to run one team at a time.
     fn on_core_begin(self: Arc<Self>, core: Core<'_>) -> Box<dyn CoreSubscriber>;
 
@@ -135,6 +169,11 @@ pub fn subscribe(subscriber: &'static dyn Subscriber) {
     all.push(subscriber);
 }
 
+/// Whether some subscriber [wants the card's grids](Subscriber::wants_card_grids).
+pub fn uses_card_grids() -> bool {
+    lock(&SUBSCRIBERS).iter().any(|it| it.wants_card_grids())
+}
+
 pub(crate) fn is_mended(fault: &PageFault) -> bool {
     // The fault may be in `malloc`, so nothing is allocated here.
     let all: [_; MAX_SUBSCRIBERS] = std::array::from_fn(|at| lock(&SUBSCRIBERS).get(at).copied());
@@ -157,8 +196,21 @@ impl Subscription {
         Self { subscribers, library }
     }
 
-    pub fn begin_launch(&self, id: LaunchId) -> Vec<Arc<dyn LaunchSubscriber>> {
-        self.subscribers.iter().map(|it| it.on_launch(id)).collect()
+    pub fn has_meetings(&self) -> bool {
+        self.subscribers.iter().any(|it| it.wants_meetings())
+    }
+
+    pub fn begin_launch(
+        &self,
+        id: LaunchId,
+        kernel: &KernelEntry,
+    ) -> Vec<Arc<dyn LaunchSubscriber>> {
+        let (Manifest { card, notes, .. }, image) =
+            (&self.library.manifest, self.library.memory.start);
+        let static_shared_bytes = kernel.shared_bytes;
+        let launches =
+            notes.iter().map(|note| Launch { id, card, image, note, static_shared_bytes });
+        self.subscribers.iter().zip(launches).map(|(it, launch)| it.on_launch(&launch)).collect()
     }
 }
 

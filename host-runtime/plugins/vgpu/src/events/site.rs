@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ferry_jit::llvm::ir::Instruction;
 use serde::{Deserialize, Serialize};
 
 /// The number of a [`Site`] in its image. Numbers count up from 0.
@@ -90,4 +91,13 @@ pub struct SourceLine {
     pub line: u32,
     /// From 1, or 0 if unknown.
     pub column: u32,
+}
+
+impl SourceLine {
+    /// The innermost line of `instruction` in the program's own source.
+    pub fn of(instruction: Instruction<'_>) -> Option<Self> {
+        let mut positions = instruction.source_positions().into_iter();
+        let (path, line, column) = positions.find(|it| ferry_symbols::is_programs_own(&it.0))?;
+        (line != 0).then_some(Self { path, line, column })
+    }
 }

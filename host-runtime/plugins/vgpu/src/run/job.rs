@@ -82,11 +82,13 @@ impl Job {
         });
         let order =
             settings.seed.map(|seed| Permutation::new(teams, &mut fastrand::Rng::with_seed(seed)));
+        let subscribers = kernel.subscription.begin_launch(launch.id, &kernel.about);
         // Only one core can repeat its order of events.
-        let cores = if order.is_some() { 1 } else { settings.cores.min(teams as usize) };
+        let is_ordered = order.is_some() || subscribers.iter().any(|it| it.wants_one_core());
+        let cores = if is_ordered { 1 } else { settings.cores.min(teams as usize) };
         let waiting = std::iter::once(0..teams).collect();
         Self {
-            subscribers: kernel.subscription.begin_launch(launch.id),
+            subscribers,
             kernel,
             grid,
             dynamic_shared_bytes: launch.dynamic_shared_bytes,

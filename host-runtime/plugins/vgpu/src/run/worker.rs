@@ -106,7 +106,7 @@ impl Worker {
         self.team.configure(job.grid.threads, manifest.card.warp_size);
         self.fibers.resize(MAX_THREADS as usize, Fiber::default());
         self.sites.resize(MAX_THREADS as usize, None);
-        self.team.meetings = (!job.subscribers.is_empty()).then(Vec::new);
+        self.team.meetings = kernel.subscription.has_meetings().then(Vec::new);
         self.tracks_position = kernel.about.tracks_position;
         self.turns = 0..0;
         self.job = Some(Arc::clone(job));

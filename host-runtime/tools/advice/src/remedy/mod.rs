@@ -42,6 +42,7 @@ pub fn advise(sites: &[Site], read: &dyn Fn(&str) -> Option<String>) -> Vec<Advi
             let steps = steps();
             advice.push(Advice {
                 kind: finding.kind,
+                waste: None,
                 variable: site.expression.as_deref().map(|it| bare_name(it).to_owned()),
                 expression: site.expression.clone(),
                 place: site.place.clone(),

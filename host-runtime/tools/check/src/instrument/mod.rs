@@ -19,18 +19,16 @@ mod term;
 mod variables;
 
 use ferry_jit::llvm::Module;
-use ferry_jit::llvm::ir::{AtomicOperation, AttributeIndex, Builder, Function, Value};
-use ferry_plugin_vgpu::events::{Probe, Probes};
+use ferry_jit::llvm::ir::{Function, Value};
+use ferry_plugin_vgpu::events::Probes;
 use ferry_runtime::abi::environment::KERNEL_ENVIRONMENT_SUFFIX;
 use ferry_runtime::abi::extension::marks::HAS_MARKS;
 use ferry_runtime::plugin::Result;
 
 use crate::report::{Checks, Kind};
+pub use ferry_runtime::abi::extension::marks::RUNTIME_CRATE;
 use races::Races;
 pub use variables::PADDED_PREFIX;
-
-/// In the names of the device runtime's variables.
-pub const RUNTIME_CRATE: &str = "ferry_device_rtl";
 
 /// A variable in each image whose device runtime does not say which accesses are its own.
 pub const UNMARKED: &str = "check.unmarked";
@@ -44,7 +42,8 @@ pub fn prepare(module: &mut Module<'_>, checks: Checks) -> Result<()> {
     if checks.has(Kind::UninitializedRead) {
         locals::add_twins(module);
     }
-    promote_locals(module)?;
+    // A copy into a local is then no use of the value, just as at `-O2`.
+    module.promote_locals()?;
     locals::remove_markers(module, |unset| unset.as_integer() == Some(0));
     Ok(())
 }
@@ -62,23 +61,10 @@ pub fn instrument(probes: &Probes<'_>, checks: Checks) -> String {
     }
     locals::remove_markers(module, |_| true);
     if checks.finds_races() {
-        deal_chunks(probes);
+        probes.deal_chunks();
     }
     races.inspect(|_| spin_locks::announce(probes));
     helpers::definitions(module)
-}
-
-/// A thread that ran on by itself would take every chunk of a short dynamic loop, and so race with no other.
-fn deal_chunks(probes: &Probes<'_>) {
-    let takes_chunk = |it: &&Probe<'_>| {
-        it.site.is_runtimes
-            && it.address.is_some()
-            && it.instruction.is_atomic_operation(AtomicOperation::Add)
-            && it.instruction.is_used()
-    };
-    for probe in probes.all.iter().filter(takes_chunk) {
-        probes.give_way(&Builder::before(probes.module, probe.instruction));
-    }
 }
 
 fn has_runtime(module: &Module<'_>) -> bool {
@@ -92,25 +78,6 @@ fn replace_in<'m>(users: Vec<Value<'m>>, old: Value<'m>, new: Value<'m>) {
             user.set_operand(index, new);
         }
     }
-}
-
-/// Unoptimised code keeps every value in memory. With its locals in registers, a copy into one is no
-/// use of the value, just as at `-O2`.
-fn promote_locals(module: &mut Module<'_>) -> Result<()> {
-    let unoptimised = module
-        .definitions()
-        .into_iter()
-        .filter(|it| it.has_attribute(AttributeIndex::Function, "optnone"));
-    let release = |function: Function<'_>| {
-        function.remove_attribute(AttributeIndex::Function, "optnone");
-        function.name()
-    };
-    let names: Vec<_> = unoptimised.map(release).collect();
-    module.run_passes("always-inline,globaldce,function(sroa<preserve-cfg>)", None)?;
-    for function in names.iter().filter_map(|name| module.function(name)) {
-        function.add_attribute(AttributeIndex::Function, "optnone", 0);
-    }
-    Ok(())
 }
 
 /// A function's name without the suffix that LLVM gives a copy.

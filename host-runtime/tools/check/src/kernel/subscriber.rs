@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferry_jit::llvm::Module;
+use ferry_plugin_vgpu::Card;
 use ferry_plugin_vgpu::events::{
-    Core, CoreSubscriber, LaunchSubscriber, PageFault, Probes, Site, SiteKind, Subscriber,
+    self, Core, CoreSubscriber, LaunchSubscriber, PageFault, Probes, Site, SiteKind, Subscriber,
 };
-use ferry_runtime::plugin::{LaunchId, Result};
+use ferry_runtime::abi::extension::marks::Mark;
+use ferry_runtime::plugin::Result;
 use rustc_hash::FxHashMap;
 
 use super::thread::CoreState;
@@ -42,7 +44,7 @@ impl Subscriber for Kernels {
         &self.name
     }
 
-    fn prepare(&self, module: &mut Module<'_>) -> Result<()> {
+    fn prepare(&self, module: &mut Module<'_>, _: &Card) -> Result<()> {
         instrument::prepare(module, self.checks)
     }
 
@@ -50,7 +52,7 @@ impl Subscriber for Kernels {
         match site.kind {
             SiteKind::Access(access) => access.atomicity.is_some() && !site.is_runtimes,
             SiteKind::Fence(_) => !site.is_runtimes,
-            SiteKind::Mark(_) => true,
+            SiteKind::Mark(number) => number != Mark::Combines as u32,
             _ => false,
         }
     }
@@ -102,9 +104,9 @@ impl Subscriber for Kernels {
         checker().memory.remove(memory);
     }
 
-    fn on_launch(&self, id: LaunchId) -> Arc<dyn LaunchSubscriber> {
+    fn on_launch(&self, launch: &events::Launch<'_>) -> Arc<dyn LaunchSubscriber> {
         let host = &mut checker().host;
-        let launch = host.launches.remove(&id).unwrap_or_else(Launch::unannounced);
+        let launch = host.launches.remove(&launch.id).unwrap_or_else(Launch::unannounced);
         let precision = host.precision.entry(launch.kernel.symbol.clone());
         let precision = Arc::clone(precision.or_insert_with(|| Arc::new(PRECISION.into())));
         let times = races::COMMON.timeline.begin(precision, shadow::forget_all_cells);

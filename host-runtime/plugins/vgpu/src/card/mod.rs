@@ -1,5 +1,10 @@
 //! The real card that an image was built for, whose limits the virtual GPU keeps.
 
+mod model;
+mod occupancy;
+
+pub use model::{MODELS, Model};
+pub use occupancy::{Demand, Limiter, Occupancy};
 use serde::{Deserialize, Serialize};
 
 pub const MAX_THREADS: u32 = 1024;
@@ -104,6 +109,17 @@ impl Card {
     /// The shared memory that the driver takes for itself from each resident team.
     pub fn reserved_shared_bytes(&self) -> u64 {
         if self.vendor == Vendor::Nvidia && self.generation() >= 80 { 1 << 10 } else { 0 }
+    }
+
+    /// The size of a line of the cache that is nearest to a multiprocessor.
+    pub fn line_bytes(&self) -> u32 {
+        let is_narrow = self.vendor == Vendor::Amd && self.generation() < 10 && !self.is_cdna3();
+        if is_narrow { 64 } else { 128 }
+    }
+
+    /// Whether it is of the MI300's family, or the next.
+    fn is_cdna3(&self) -> bool {
+        ["gfx94", "gfx95", "gfx9-4"].iter().any(|it| self.processor.starts_with(it))
     }
 
     /// Its processor, or else its vendor, for messages.

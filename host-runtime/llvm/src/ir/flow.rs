@@ -2,18 +2,22 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ferry_jit::llvm::ir::{Block, Function};
+use super::{Block, Function};
 
 /// The reachable blocks of a function, in reverse post-order.
 pub struct Flow<'m> {
+    /// The blocks. Everything else names one by its position here.
     pub blocks: Vec<Block<'m>>,
+    /// The position of each.
     pub index: HashMap<Block<'m>, usize>,
+    /// The blocks that branch to each.
     pub predecessors: Vec<Vec<usize>>,
     /// The immediate dominator of each block.
     dominators: Vec<usize>,
 }
 
 impl<'m> Flow<'m> {
+    /// That of `function`.
     pub fn of(function: Function<'m>) -> Self {
         let blocks = function.reachable_blocks();
         let index: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
@@ -25,6 +29,7 @@ impl<'m> Flow<'m> {
         Self { blocks, index, predecessors, dominators }
     }
 
+    /// Whether every way to `block` leads through `dominator`.
     pub fn dominates(&self, dominator: usize, mut block: usize) -> bool {
         while block > dominator {
             block = self.dominators[block];
