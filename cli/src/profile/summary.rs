@@ -88,7 +88,8 @@ impl Remedy<'_> {
     pub fn title(&self) -> String {
         if let Some(share) = self.share {
             let kernel = self.advice[0].place.function.as_deref().unwrap_or_default();
-            let percent = if share < 0.01 { "Under 1".to_owned() } else { format!("{:.0}", 100.0 * share) };
+            let percent =
+                if share < 0.01 { "Under 1".to_owned() } else { format!("{:.0}", 100.0 * share) };
             return format!("{percent}% of the waste that was found in kernels is in {kernel}");
         }
         match self.saved() {

@@ -20,8 +20,9 @@ pub const PITCH_ALIGNMENT: usize = 512;
 static MAY_COOPERATE: LazyLock<bool> = LazyLock::new(|| {
     let mut found = false;
     ferry_os::for_each_object(|object| {
-        found |=
-            object.imports().any(|(name, _)| [c"cudaLaunchCooperativeKernel", c"hipLaunchCooperativeKernel"].contains(&name));
+        found |= object.imports().any(|(name, _)| {
+            [c"cudaLaunchCooperativeKernel", c"hipLaunchCooperativeKernel"].contains(&name)
+        });
     });
     found
 });

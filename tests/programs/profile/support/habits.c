@@ -105,15 +105,18 @@ static void generic(void) {
   }
 }
 
+static double with_address(double value, int at) {
+  double own[128];
+  own[at] = value;
+  if (value < 0)
+    printf("%p\n", (void *)own);
+  return own[at] + 1;
+}
+
 static void on_heap(int length) {
-  static double *views[4096];
-#pragma omp target teams distribute parallel for map(alloc : views)
-  for (int i = 0; i < 4096; i++) {
-    double own[128];
-    views[i] = own;
-    own[i % length] = x[i];
-    x[i] = views[i][i % length] + 1;
-  }
+#pragma omp target teams distribute parallel for
+  for (int i = 0; i < 4096; i++)
+    x[i] = with_address(x[i], i % length);
 }
 
 static void on_stack(int length) {

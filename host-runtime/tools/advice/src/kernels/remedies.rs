@@ -125,7 +125,7 @@ impl Dialect {
 }
 
 pub fn keep_local() -> Vec<Step> {
-    let text = "Declare it inside the parallel region if each thread can have its own, and let its address reach \
-                no pointer in memory. If a team does share it, give it a constant size, and declare it in the `teams` region.";
+    let text = "If each thread can have its own, pass its address to no function that the optimiser cannot see into, \
+                such as `printf` or one behind a pointer. If a team does share it, declare it in the `teams` region.";
     vec![step(text, "")]
 }

@@ -8,7 +8,9 @@ use ferry_jit::llvm::ir::{
 };
 use ferry_plugin_vgpu::Vendor;
 use ferry_plugin_vgpu::events::{self, Probe, Probes, SiteKind, SourceLine};
-use ferry_runtime::abi::extension::marks::{Mark, OWN_ALLOCATION, RUNTIME_ANNOTATION, RUNTIME_CRATE};
+use ferry_runtime::abi::extension::marks::{
+    Mark, OWN_ALLOCATION, RUNTIME_ANNOTATION, RUNTIME_CRATE,
+};
 
 use crate::segments::{Access, End, Operand, PlaceId, Segment, Work};
 
@@ -181,7 +183,8 @@ impl<'p, 'm> Describer<'p, 'm> {
         let parameter = function.parameters().iter().position(|&it| it == base);
         let by_value = |it| function.has_attribute(AttributeIndex::Parameter(it), "byval");
         // The optimiser rewrites the accesses of the runtime's flags, and drops their annotation.
-        let is_flag = base_space != SHARED_SPACE && base.as_variable().is_some_and(|it| it.name().contains(RUNTIME_CRATE));
+        let is_flag = base_space != SHARED_SPACE
+            && base.as_variable().is_some_and(|it| it.name().contains(RUNTIME_CRATE));
         if is_flag || base.opcode() == Some(Opcode::ALLOCA) || parameter.is_some_and(by_value) {
             return;
         }

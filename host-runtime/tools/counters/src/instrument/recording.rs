@@ -56,7 +56,9 @@ pub fn insert<'m>(probes: &Probes<'m>, piece: &Piece<'m>, id: SegmentId, takes_t
 fn widen<'m>(b: &Builder<'m>, value: Value<'m>) -> Value<'m> {
     let number = b.module.integer_type(64);
     match value.ty().kind() {
-        TypeKind::Pointer(_) => b.cast(Opcode::PTR_TO_INT, b.resize(value, b.module.pointer_type(0)), number),
+        TypeKind::Pointer(_) => {
+            b.cast(Opcode::PTR_TO_INT, b.resize(value, b.module.pointer_type(0)), number)
+        }
         _ => b.resize(value, number),
     }
 }
