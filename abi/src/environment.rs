@@ -82,6 +82,46 @@ pub struct LaunchEnvironment {
     pub reduction_buffer: u64,
 }
 
+/// The same for LLVM 23, followed by two fields of Ferry's own.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct WideLaunchEnvironment {
+    /// Device address of the teams reduction buffer, which has at least one record for each team.
+    pub reduction_buffer: u64,
+    /// Device address of each team's `dyn_groupprivate` memory in turn, under [`Fallback::GLOBAL`].
+    pub fallback_memory: u64,
+    /// Zero at launch; the teams reduction counts in it.
+    pub reduction_count: u32,
+    /// The bytes of that memory for one team.
+    pub dynamic_bytes: u32,
+    /// What has taken the place of shared memory, as that was too small.
+    pub fallback: Fallback,
+    /// Records in the buffer. A record of a launch may be replayed with more teams.
+    pub reduction_records: u32,
+    /// Zero at launch; the teams reduction counts in it.
+    pub reduction_iteration_count: u32,
+}
+
+/// What `dyn_groupprivate` gets if it does not fit in shared memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Fallback(pub u32);
+
+impl Fallback {
+    /// The launch fails.
+    pub const NONE: Self = Self(0);
+    /// No memory.
+    pub const NULL: Self = Self(1);
+    /// Global memory.
+    pub const GLOBAL: Self = Self(2);
+}
+
+/// Each team's part of [`WideLaunchEnvironment::fallback_memory`] starts at a multiple of this.
+pub const FALLBACK_ALIGNMENT: usize = 16;
+
+/// A first word that tells the `host` device to pass the others as one array of pointers to them.
+pub const PARAMETERS_BY_POINTER: u64 = u64::from_be_bytes(*b"\xfeby-ptr\xfe");
+
 /// The `dyn_ptr` of a launch that needs no [`LaunchEnvironment`].
 pub const NO_LAUNCH_ENVIRONMENT: u64 = u64::MAX;
 
@@ -127,5 +167,6 @@ const _: () = {
     assert!(size_of::<KernelConfiguration>() == 24);
     assert!(size_of::<KernelEnvironment>() == 48);
     assert!(size_of::<LaunchEnvironment>() == 16);
+    assert!(core::mem::offset_of!(WideLaunchEnvironment, fallback) == 24);
     assert!(size_of::<DeviceEnvironment>() == 48);
 };

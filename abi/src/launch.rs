@@ -51,7 +51,7 @@ bitflags::bitflags! {
         const COOPERATIVE = 1 << 4;
         /// `begins` holds pointers to the arguments (LLVM 23).
         const ARGUMENTS_BY_POINTER = 1 << 5;
-        /// Launch exactly the grid given (LLVM 23).
+        /// Launch exactly the grid given (LLVM 23, and rustc).
         const EXACT_GRID = 0b11 << 6;
     }
 }

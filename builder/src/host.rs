@@ -1,11 +1,12 @@
 //! The host side: `libomptarget` and the `ferry` command.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 use ferry_toolchain::{
-    COMPILERS, FLANG, KERNEL_REPLAY, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER, SONAME, llvm,
+    COMPILERS, FLANG, KERNEL_REPLAY, LINKER_WRAPPER, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER,
+    OLD_PACKAGER, PACKAGER, SONAME, llvm,
 };
 use object::{Object, ObjectSymbol};
 
@@ -48,7 +49,13 @@ fn link_command_names(prefix: &Prefix) -> Result<()> {
         files::symlink(Path::new("../../bin/ferry"), &prefix.device_linkers().join(name))?;
     }
     let (clang, flang) = (prefix.clang_wrappers(), prefix.flang_wrappers());
-    let wrappers = [clang.join(PACKAGER), flang.join(FLANG), flang.join(NVIDIA_ASSEMBLER)];
+    let wrappers = [
+        clang.join(PACKAGER),
+        clang.join(OLD_PACKAGER),
+        prefix.link_wrappers().join(LINKER_WRAPPER),
+        flang.join(FLANG),
+        flang.join(NVIDIA_ASSEMBLER),
+    ];
     wrappers.iter().try_for_each(|it| files::symlink(Path::new("../../../bin/ferry"), it))
 }
 
@@ -61,13 +68,27 @@ fn link(workspace: &Workspace, profile: Profile, prefix: &Prefix) -> Result<()> 
     let library = prefix.host_library();
     let mut inputs = Fingerprint::default();
     inputs.metadata(&archive)?.content(&version_script)?.text(shell_line(&cc)).text(&library);
-    let outputs: [&Path; 2] = [&library, &prefix.cudart_library()];
+    let outputs = [library.clone(), prefix.cudart_library()].into_iter();
+    let outputs = Vec::from_iter(outputs.chain(prefix.host_library_aliases()));
+    let outputs = Vec::from_iter(outputs.iter().map(PathBuf::as_path));
     inputs.refresh(&workspace.target().join("stamps/libomptarget"), &outputs, || {
         status("Linking", library.display());
         files::replace(&library, |draft| cc.arg("-o").arg(draft).run())?;
+        prefix
+            .host_library_aliases()
+            .try_for_each(|it| link_alias(&it, &library, &version_script))?;
         link_cudart(workspace, prefix)
     })?;
     files::symlink(Path::new(SONAME), &prefix.lib().join("libomptarget.so"))
+}
+
+/// Links an empty library that has the name of `alias` and the runtime's version, and needs the runtime.
+fn link_alias(alias: &Path, runtime: &Path, version_script: &Path) -> Result<()> {
+    let mut cc = Command::new(llvm::tool("clang")?);
+    cc.args(["-shared", "-nostdlib", "-fuse-ld=lld", "-Wl,--undefined-version,-rpath,$ORIGIN"]);
+    cc.arg(format!("-Wl,-soname,{}", alias.file_name().unwrap_or_default().display()));
+    cc.args(["-Xlinker", "--version-script", "-Xlinker"]).args([version_script, runtime]);
+    files::replace(alias, |draft| cc.arg("-o").arg(draft).run())
 }
 
 /// Links a library in which each function of CUDA and HIP jumps to its export in the host runtime.

@@ -110,14 +110,15 @@ pub fn conda_client() -> Option<PathBuf> {
     ["micromamba", "mamba", "conda"].into_iter().find_map(find_program)
 }
 
-/// Installs exactly `packages` from conda-forge as the [`user_tool`] `name`, and returns its folder.
+/// Installs `packages` from conda-forge as the [`user_tool`] `name`, and returns its folder. What they
+/// depend on is left out if the first word is `--no-deps`.
 pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let (folder, _lock) = lock_tool(name)?;
     let stamp = folder.with_added_extension("stamp");
     Fingerprint::default().text(packages.join(" ")).refresh(&stamp, &[&folder], || {
         let client = conda_client();
         let mut create = Command::new(client.as_deref().unwrap_or("micromamba".as_ref()));
-        create.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels"]);
+        create.args(["create", "--yes", "--quiet", "--override-channels"]);
         create.args(["--channel", "conda-forge", "--prefix"]).arg(&folder).args(packages);
         ensure!(
             client.is_some(),

@@ -3,12 +3,14 @@
 //! - Each [`Repair`] has one module, names the releases that need it, and is in [`all`].
 //! - This crate runs no compiler and knows no device. Its callers take the steps of their own stage.
 //! - [`notes`] takes the same stages, to tell the checker what only they show.
+//! - [`releases`] has what differs between releases of clang without being a fault.
 //! - A test turns each repair off with [`SKIP_VARIABLE`], to show that the compiler still needs it.
 
 pub mod clang;
 mod compiler;
 pub mod flang;
 pub mod notes;
+pub mod releases;
 
 use std::sync::LazyLock;
 

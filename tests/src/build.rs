@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ferry_builder::{Fingerprint, files};
-use ferry_setup::vendor;
-use ferry_toolchain::llvm;
+use ferry_setup::{clang, vendor};
+use ferry_toolchain::llvm::{self, Release};
 
 use crate::{Binary, Device, Finish, cache_folder, command, ferry, prefix, programs_folder};
 
@@ -30,6 +30,8 @@ pub struct Build {
     pub flags: Vec<String>,
     /// The names of compiler repairs to leave out.
     pub skipped_repairs: String,
+    /// The release of clang, if it is not the one that `ferry cc` would choose.
+    pub release: Option<Release>,
 }
 
 impl Build {
@@ -43,6 +45,7 @@ impl Build {
             optimisation: "-O2".into(),
             flags: Vec::new(),
             skipped_repairs: String::new(),
+            release: None,
         }
     }
 
@@ -57,11 +60,16 @@ impl Build {
         let name = self.sources[0].file_stem().context("a source needs a name")?;
         let mut identity = Fingerprint::default();
         identity.text(format!("{:?}", (&self.sources, &self.libraries, self.all_flags())));
-        identity.text(&self.skipped_repairs);
+        let clang = match self.release {
+            Some(release) => clang::install(release)?.join("bin/clang"),
+            None => Release::chosen().tool("clang")?,
+        };
+        identity.text(&self.skipped_repairs).text(&clang);
         let folder = format!("{}-{:.12}", name.display(), identity.finish());
         let path = cache_folder().join("programs").join(folder).join(name);
 
         let mut inputs = toolchain_fingerprint(self.device)?;
+        inputs.metadata(&clang)?;
         for source in self.sources.iter().chain(&self.libraries) {
             inputs.content(source)?;
             add_headers(&mut inputs, source.parent().unwrap_or(source))?;
@@ -123,6 +131,9 @@ impl Build {
                 .args((self.compiler() == "nvcc" && self.optimisation == "-O0").then_some("-G"));
         }
         compiler.args(self.all_flags().iter().filter(|flag| !flag.starts_with("-l")));
+        compiler.envs(
+            self.release.map(clang::install).transpose()?.map(|it| (llvm::ROOT_VARIABLE, it)),
+        );
         compiler.env("FERRY_SKIP_REPAIRS", &self.skipped_repairs);
         compiler.arg(witness()?).args(["-Wl,--wrap=__tgt_target_kernel", "-Wl,-rpath,$ORIGIN"]);
         compiler.arg("-L").arg(folder).args(last_flags).args(["-lm", "-o"]).arg(output);
@@ -172,7 +183,7 @@ fn toolchain_fingerprint(device: Device) -> Result<Fingerprint> {
         return Ok(inputs.clone());
     }
     let mut inputs = Fingerprint::default();
-    inputs.text(prefix().root()).metadata(&llvm::tool("clang")?)?;
+    inputs.text(prefix().root());
     let own_sources = ["tests/src/witness.c", "tests/src/build.rs"].map(crate::source_path);
     let runtime = device.triple().map(|triple| prefix().device_archive(triple));
     let mut wrapper = files::walk(&crate::source_path("cli/src/compile"))?;

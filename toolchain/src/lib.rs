@@ -13,7 +13,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 pub use prefix::{
-    COMPILERS, FLANG, KERNEL_REPLAY, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER, Prefix, SONAME,
+    COMPILERS, FLANG, KERNEL_REPLAY, LINKER_WRAPPER, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER,
+    OLD_PACKAGER, PACKAGER, Prefix, SONAME,
 };
 
 /// The first program called `name` on `PATH`.

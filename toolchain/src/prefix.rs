@@ -6,16 +6,20 @@
 //! include/ferry.h, include/ferry/
 //! lib/cmake/Ferry/, lib/pkgconfig/ferry.pc, lib/ferry/*.rsp
 //! lib/libomptarget.so.22.1, lib/libomptarget.so, lib/libferry-cudart.so
+//! lib/libomptarget.so.21.1, lib/libomptarget.so.23.1
 //! lib/libomptarget-nvptx.bc
 //! lib/<triple>/libompdevice.a
 //! libexec/ferry/clang-nvlink-wrapper, ld.lld
-//! libexec/ferry/clang/llvm-offload-binary
+//! libexec/ferry/clang/llvm-offload-binary, clang-offload-packager
+//! libexec/ferry/link/clang-linker-wrapper
 //! libexec/ferry/flang/flang, ptxas
 //! ```
 
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+use crate::llvm::{RELEASES, Release};
 
 /// What clang runs to link code for NVIDIA GPUs.
 pub const NVIDIA_LINKER: &str = "clang-nvlink-wrapper";
@@ -25,6 +29,12 @@ pub const LLD: &str = "ld.lld";
 
 /// What clang runs to pack a source's device code into the host's object.
 pub const PACKAGER: &str = "llvm-offload-binary";
+
+/// The same, for clang 21.
+pub const OLD_PACKAGER: &str = "clang-offload-packager";
+
+/// What clang runs to link a program that offloads.
+pub const LINKER_WRAPPER: &str = "clang-linker-wrapper";
 
 /// What flang's driver runs to compile a source for the host or a device.
 pub const FLANG: &str = "flang";
@@ -91,7 +101,12 @@ impl Prefix {
         self.root.join("libexec/ferry")
     }
 
-    /// Where `ferry` has the name [`PACKAGER`].
+    /// Where `ferry` has the name [`LINKER_WRAPPER`].
+    pub fn link_wrappers(&self) -> PathBuf {
+        self.device_linkers().join("link")
+    }
+
+    /// Where `ferry` has the names [`PACKAGER`] and [`OLD_PACKAGER`].
     pub fn clang_wrappers(&self) -> PathBuf {
         self.device_linkers().join("clang")
     }
@@ -104,6 +119,12 @@ impl Prefix {
     /// The host runtime.
     pub fn host_library(&self) -> PathBuf {
         self.lib().join(SONAME)
+    }
+
+    /// The libraries that lead to it from the names that other releases of LLVM give theirs.
+    pub fn host_library_aliases(&self) -> impl Iterator<Item = PathBuf> {
+        let names = RELEASES.into_iter().map(|it| Release(it).soname());
+        names.filter(|it| it != SONAME).map(|it| self.lib().join(it))
     }
 
     /// The library with the names of CUDA's and HIP's functions.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use ferry_repairs::Job;
-use ferry_toolchain::{LLD, Prefix, cuda, llvm};
+use ferry_toolchain::{LINKER_WRAPPER, LLD, Prefix, cuda, llvm};
 
 use super::invocation::Invocation;
 use super::marker::Choices;
@@ -129,11 +129,15 @@ impl<'a> Flags<'a> {
              help: the runtime is a shared library; name single archives, as in -l:libfoo.a, or \
              build a program that does not offload with -fno-openmp"
         );
-        llvm::tool("clang-linker-wrapper")?;
+        let release = self.language.release();
+        if release.0 == llvm::MAJOR_VERSION {
+            llvm::tool(LINKER_WRAPPER)?;
+        }
+        self.add([concatenate("-B", self.prefix.link_wrappers())]);
         let lib = self.prefix.lib();
         self.add([concatenate("-L", &lib)]);
         // Ours comes first, as LLVM's own libomptarget may lie beside libomp.
-        let libomp = llvm::libomp()?.canonicalize()?;
+        let libomp = release.libomp()?.canonicalize()?;
         for folder in [lib.as_path()].into_iter().chain(libomp.parent()) {
             self.add_for_linker(&["-rpath".into(), folder.into()]);
         }
@@ -172,7 +176,10 @@ impl<'a> Flags<'a> {
             }
         }
         match vendor {
-            Vendor::Amd => drop(llvm::tool("ld.lld")?),
+            Vendor::Amd if self.language.release().0 == llvm::MAJOR_VERSION => {
+                drop(llvm::tool(LLD)?)
+            }
+            Vendor::Amd => {}
             Vendor::Nvidia => {
                 let feature = self.ptx_feature().unwrap_or_default();
                 self.add_for_device("--device-compiler", vendor, feature);

@@ -50,6 +50,10 @@ impl Inputs {
         }
     }
 
+    pub fn add_object(&mut self, path: &Path) {
+        self.linked.push(path.into());
+    }
+
     pub fn add_library(&mut self, name: &OsStr) {
         self.libraries.push(Library { name: name.into(), only_archive: self.only_archives });
     }
@@ -106,7 +110,7 @@ fn has_extension(path: &Path, list: &str) -> bool {
 }
 
 /// As `libx.so` and `libx.so.1.2` are.
-fn is_shared_library(path: &Path) -> bool {
+pub fn is_shared_library(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').ends_with(".so")
 }

@@ -29,7 +29,8 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 use ferry_repairs::{Compiler, FrontEnd};
-use ferry_toolchain::{llvm, shell_words, user_data};
+use ferry_toolchain::llvm::{MAJOR_VERSION, Release};
+use ferry_toolchain::{shell_words, user_data};
 use flags::Flags;
 use invocation::Invocation;
 pub use kernels::Dialect;
@@ -58,7 +59,11 @@ impl Language {
 
     fn compiler(self) -> Compiler {
         let front_end = if self == Self::Fortran { FrontEnd::Flang } else { FrontEnd::Clang };
-        Compiler { front_end, release: llvm::MAJOR_VERSION }
+        Compiler { front_end, release: self.release().0 }
+    }
+
+    fn release(self) -> Release {
+        if self == Self::Fortran { Release(MAJOR_VERSION) } else { Release::chosen() }
     }
 }
 
@@ -130,7 +135,7 @@ fn drive(
     let (expanded, scratch) = (response::expand(arguments)?, scratch_folder()?);
     let driver = Driver {
         language,
-        program: llvm::tool(language.driver())?,
+        program: language.release().tool(language.driver())?,
         scratch: scratch.path(),
         uses_response_file: expanded != arguments,
     };

@@ -16,7 +16,10 @@ use super::response;
 /// Turns off the loop vectoriser, and the warning that a `simd` loop was not vectorised.
 ///
 /// At the link it finds next to nothing that compiling has left, and remarks on each `simd` directive.
-const NO_VECTOR_LOOPS: &str = "-opt-disable=loop-vectorize,transform-warning";
+pub const NO_VECTOR_LOOPS: &str = "-opt-disable=loop-vectorize,transform-warning";
+
+/// Starts the linker's option that names them.
+pub const PASSES: &str = "--lto-newpm-passes=";
 
 /// What `-O` asks of the link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,7 +42,7 @@ impl Level {
         }
     }
 
-    fn passes(self) -> String {
+    pub fn passes(self) -> String {
         // OpenMPOpt comes first: it adds calls to functions that are unused until then.
         let first = match self {
             Self::O0 => "globaldce",
@@ -53,7 +56,7 @@ impl Level {
 
     /// Clang expands the file after one `-Xlinker`, so the second option brings its own.
     fn linker_options(self) -> String {
-        format!("--lto-newpm-passes={}\n-Xlinker --plugin-opt={NO_VECTOR_LOOPS}\n", self.passes())
+        format!("{PASSES}{}\n-Xlinker --plugin-opt={NO_VECTOR_LOOPS}\n", self.passes())
     }
 
     /// The linker's options, in a response file in `folder`, because no shell would pass their

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ferry_settings::stderr;
+use ferry_toolchain::llvm::{MAJOR_VERSION, ROOT_VARIABLE, Release};
 
 use super::invocation::Invocation;
 use super::marker::{self, Choices};
@@ -46,6 +47,11 @@ pub fn choices(invocation: &Invocation, is_fortran: bool) -> Result<Choices> {
         all.runtime_options.assumptions &= choices.runtime_options.assumptions;
     }
     all.targets.complete()?;
+    ensure!(
+        all.targets.spirv_triple().is_none() || is_fortran || Release::chosen().0 == MAJOR_VERSION,
+        "Ferry builds for Intel GPUs only with clang {MAJOR_VERSION}\n\
+         help: set {ROOT_VARIABLE} to that release, or unset it"
+    );
     warn_of_dropped_assumptions(own, all.runtime_options, &objects);
     warn_of_no_common_target(&all.targets, &objects);
     Ok(all)

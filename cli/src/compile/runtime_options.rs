@@ -4,11 +4,10 @@
 //! toolkit. So the device link gets a small module that defines them.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
-use ferry_builder::{Run, files};
-use ferry_toolchain::llvm;
+use ferry_builder::files;
+use ferry_jit::llvm::{self, OptLevel, TargetMachine, reader_of, with_release};
 
 use super::targets::Vendor;
 
@@ -66,11 +65,15 @@ impl RuntimeOptions {
         }
         let triple = vendor.triple();
         let path = folder.join(format!("{triple}-{}-{}.bc", self.debug, self.assumptions));
-        let source = path.with_extension("ll");
-        files::write(&source, self.module_text(vendor))?;
-        let mut clang = Command::new(llvm::tool("clang")?);
-        clang.args(["-cc1", "-triple", triple, "-emit-llvm-bc", "-disable-llvm-passes"]);
-        files::replace(&path, |draft| clang.arg(source).arg("-o").arg(draft).run())?;
+        let text = self.module_text(vendor);
+        let bitcode = with_release(reader_of(&[])?, || {
+            let context = llvm::Context::new()?;
+            let machine = TargetMachine::new(triple, "", "", OptLevel::O0)?;
+            let mut module = context.parse(text.as_bytes(), "options")?;
+            module.retarget(&machine);
+            anyhow::Ok(module.to_bitcode())
+        })?;
+        files::write(&path, bitcode)?;
         Ok(Some(path))
     }
 

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::{env, io};
 
-use anyhow::{Context, Result};
-use ferry_toolchain::{find_program, llvm};
+use anyhow::{Context, Error, Result};
+use ferry_toolchain::find_program;
+use ferry_toolchain::llvm::{self, Release};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, ReadCache, elf};
 
@@ -17,14 +18,19 @@ use crate::installation;
 /// A preloaded library answers to its soname, which beats even `DT_RPATH`. libomp goes first,
 /// because it looks for `omp_get_num_devices` only in libraries loaded after itself.
 pub fn list_for(program: &OsStr) -> Result<OsString> {
-    let libomp = match own_libomp(program) {
+    let needed = libraries(program).unwrap_or_default();
+    needed.iter().try_for_each(|it| llvm::check_host_runtime(&it.0)).map_err(Error::msg)?;
+    let is_libomp = |name: &str| name.starts_with("libomp.so") || name.starts_with("libiomp5.so");
+    let libomp = match needed.into_iter().find_map(|(name, path)| path.filter(|_| is_libomp(&name)))
+    {
         Some(own) => own,
-        None => llvm::libomp()?.canonicalize()?,
+        None => Release::chosen().libomp()?.canonicalize()?,
     };
-    let ours = installation::locate()?.host_library();
+    let prefix = installation::locate()?;
     // What the user preloads stays in front, where allocators and sanitizers need to be.
     let mut list = Vec::from_iter(env::var_os("LD_PRELOAD").filter(|list| !list.is_empty()));
-    for library in [libomp, ours] {
+    for library in [libomp, prefix.host_library()].into_iter().chain(prefix.host_library_aliases())
+    {
         let name = preload_name(&library);
         list.push(name.with_context(|| format!("cannot preload {}", library.display()))?.into());
     }
@@ -38,8 +44,8 @@ pub fn asan_options(given: Option<OsString>) -> OsString {
     Vec::from_iter(options).join(OsStr::new(":"))
 }
 
-/// The libomp that `program` would load, if it is an ELF file that links one.
-fn own_libomp(program: &OsStr) -> Option<PathBuf> {
+/// The libraries that `program` needs, if it is an ELF file, and where the loader finds them.
+fn libraries(program: &OsStr) -> Option<Vec<(String, Option<PathBuf>)>> {
     let path = match program.to_str().filter(|name| !name.contains('/')) {
         Some(name) => find_program(name)?,
         None => program.into(),
@@ -47,12 +53,15 @@ fn own_libomp(program: &OsStr) -> Option<PathBuf> {
     // The loader expands `$ORIGIN` from the path that it is given, not from the link's target.
     let path = path.canonicalize().ok()?;
     let mut loader = Command::new(interpreter(&path)?);
-    let listing = loader.arg("--list").arg(path).stderr(Stdio::null()).output().ok()?.stdout;
-    String::from_utf8_lossy(&listing).lines().find_map(|line| {
+    // Unlike `--list`, this goes on past a library that is missing.
+    loader.env("LD_TRACE_LOADED_OBJECTS", "1").arg(path).stderr(Stdio::null());
+    let listing = loader.output().ok()?.stdout;
+    let library = |line: &str| {
         let (name, place) = line.trim_start().split_once(" => ")?;
-        let is_libomp = name.starts_with("libomp.so") || name.starts_with("libiomp5.so");
-        Path::new(place.rsplit_once(" (0x").filter(|_| is_libomp)?.0).canonicalize().ok()
-    })
+        let path = place.rsplit_once(" (0x").and_then(|it| Path::new(it.0).canonicalize().ok());
+        Some((name.to_owned(), path))
+    };
+    Some(String::from_utf8_lossy(&listing).lines().filter_map(library).collect())
 }
 
 fn interpreter(program: &Path) -> Option<String> {

@@ -1,9 +1,9 @@
 //! The start and end of a kernel.
 
-use ferry_abi::environment::{KernelEnvironment, LaunchEnvironment};
+use ferry_abi::environment::KernelConfiguration;
 
 use super::mode::{self, Mode};
-use super::{guard, loops, memory, nesting, parallel, reduction, replica, team};
+use super::{Opaque, guard, launch, loops, memory, nesting, parallel, replica, team};
 use crate::arch;
 
 /// What `__kmpc_target_init` returns to the threads that run the region.
@@ -11,11 +11,11 @@ const RUN_REGION: i32 = -1;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_target_init(
-    kernel: *const KernelEnvironment,
-    launch: *mut LaunchEnvironment,
+    configuration: *const KernelConfiguration,
+    environment: Opaque,
 ) -> i32 {
-    // SAFETY: the compiler passes the kernel's constant.
-    let configuration = unsafe { &(*kernel).configuration };
+    // SAFETY: the compiler passes the kernel's constant, which starts with this in every release.
+    let configuration = unsafe { &*configuration };
     mode::start(configuration);
     trace!();
     check!(arch::block_size() as usize <= arch::MAX_THREADS);
@@ -36,7 +36,7 @@ unsafe extern "C" fn __kmpc_target_init(
     if mode == Mode::Generic || arch::thread() == 0 {
         memory::stack::start();
     }
-    reduction::start(launch);
+    launch::start(environment);
     RUN_REGION
 }
 

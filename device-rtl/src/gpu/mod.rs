@@ -42,6 +42,7 @@ mod guard;
 mod hardware;
 mod icv;
 mod kernel;
+mod launch;
 mod libc;
 mod lock;
 mod loops;

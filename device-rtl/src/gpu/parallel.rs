@@ -30,6 +30,27 @@ shared! {
 
 hide_callers!(__kmpc_parallel_60);
 
+/// clang 21's, which has no `strict`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_parallel_51(
+    location: Location,
+    thread: i32,
+    condition: i32,
+    threads: i32,
+    binding: i32,
+    body: Opaque,
+    wrapper: Opaque,
+    captures: *const Opaque,
+    count: usize,
+) {
+    // SAFETY: the same contract.
+    unsafe {
+        __kmpc_parallel_60(
+            location, thread, condition, threads, binding, body, wrapper, captures, count, 0,
+        );
+    }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_parallel_60(
     location: Location,

@@ -7,20 +7,19 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use ferry_abi::environment::LaunchEnvironment;
+use ferry_abi::environment::{LaunchEnvironment, WideLaunchEnvironment};
 use ferry_abi::extension::marks::Mark;
 
 use super::hardware::shuffle_down_wide;
 use super::mode::{self, Mode};
 use super::storage::shared;
 use super::team::Width;
-use super::{Location, Opaque, nesting, replica};
+use super::{Location, Opaque, launch, nesting, replica};
 use crate::arch;
 use crate::portable::fold::{Lanes, fold};
 use crate::portable::schedule::Member;
 
 shared! {
-    static LAUNCH: *mut LaunchEnvironment;
     static IS_LAST_TEAM: bool;
 }
 
@@ -69,22 +68,9 @@ impl Lanes for Values {
     }
 }
 
-#[inline(always)]
-pub fn start(launch: *mut LaunchEnvironment) {
-    LAUNCH.set(launch);
-}
-
-#[inline(always)]
-fn launch() -> *mut LaunchEnvironment {
-    // OpenMPOpt would hand the kernel's own parameter to a load in a worker's function, where it is undefined.
-    if mode::current() == Mode::Generic {
-        arch::escape(LAUNCH.as_ptr().cast());
-    }
-    LAUNCH.get()
-}
-
 hide_callers!(__kmpc_nvptx_parallel_reduce_nowait_v2);
 hide_callers!(__kmpc_nvptx_teams_reduce_nowait_v2);
+hide_callers!(__kmpc_gpu_xteam_reduce_nowait);
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_nvptx_parallel_reduce_nowait_v2(
@@ -114,10 +100,9 @@ unsafe extern "C" fn __kmpc_nvptx_parallel_reduce_nowait_v2(
 unsafe extern "C" fn __kmpc_reduction_get_fixed_buffer() -> Opaque {
     trace!();
     // SAFETY: the host gives each kernel with a teams reduction a launch environment.
-    unsafe { (*launch()).reduction_buffer as Opaque }
+    unsafe { (*launch::environment::<LaunchEnvironment>()).reduction_buffer as Opaque }
 }
 
-/// Each team leaves its value in a slot of the buffer, and the last to finish combines the slots.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
     _: Location,
@@ -134,6 +119,49 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
 ) -> i32 {
     trace!();
     check!(!buffer.is_null() && slots > 0);
+    let buffer = Buffer { start: buffer, slots, list, copy_to_slot, copy_from_slot, add_from_slot };
+    // SAFETY: the host gives each kernel with a teams reduction a launch environment.
+    let progress = || unsafe { Progress::of(launch::environment()) };
+    // SAFETY: the compiler made the functions for this list and buffer.
+    unsafe { reduce_teams(&buffer, Values { list, shuffle, gather }, progress, Some(add_to_slot)) }
+}
+
+/// The same for clang 23, which leaves the buffer to the runtime.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_gpu_xteam_reduce_nowait(
+    _: Location,
+    list: Opaque,
+    shuffle: Shuffle,
+    gather: Gather,
+    copy_to_slot: Transfer,
+    copy_from_slot: Transfer,
+    add_from_slot: Transfer,
+) -> i32 {
+    trace!();
+    if mode::current() == Mode::Converted && !mode::is_initial_thread() {
+        return 0;
+    }
+    let launch = launch::environment::<WideLaunchEnvironment>();
+    // SAFETY: the host gives each such kernel a wide environment, and the compiler made the functions
+    // for this list.
+    unsafe {
+        let (start, slots) = ((*launch).reduction_buffer as Opaque, (*launch).reduction_records);
+        let buffer = Buffer { start, slots, list, copy_to_slot, copy_from_slot, add_from_slot };
+        reduce_teams(&buffer, Values { list, shuffle, gather }, || Progress::of_wide(launch), None)
+    }
+}
+
+/// Each team leaves its value in a slot of the buffer, and the last to finish combines the slots.
+///
+/// # Safety
+/// The functions suit the list and the buffer.
+#[inline(always)]
+unsafe fn reduce_teams<'a>(
+    buffer: &Buffer,
+    own: Values,
+    progress: impl Fn() -> Progress<'a>,
+    add_to_slot: Option<Transfer>,
+) -> i32 {
     // The threads of a converted kernel may share one list. flang also calls this from within the
     // region of a `distribute parallel do`, even in a generic kernel.
     let width = if mode::current() == Mode::Converted { Width::ONE } else { Width::outermost() };
@@ -141,25 +169,24 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
         return 0;
     }
     let member = width.member();
-    let buffer = Buffer { start: buffer, slots, list };
     let (mut values, mut has_all_teams) = (member.size, false);
     arch::mark(Mark::Combines, 1);
     // A loop, so that both rounds share their code.
     let has_result = loop {
-        fold(&Values { list, shuffle, gather }, member.rank, values);
+        fold(&own, member.rank, values);
         if has_all_teams {
             break member.rank == 0;
         }
         if member.rank == 0 {
-            // SAFETY: the compiler made the functions for this list and buffer.
-            IS_LAST_TEAM.set(unsafe { buffer.deposit(copy_to_slot, add_to_slot) });
+            // SAFETY: the same contract.
+            IS_LAST_TEAM.set(unsafe { buffer.deposit(&progress(), add_to_slot) });
         }
         width.barrier();
         if !IS_LAST_TEAM.get() {
             break false;
         }
         // SAFETY: as above, and every team has made its deposit.
-        values = unsafe { buffer.collect(member, copy_from_slot, add_from_slot) };
+        values = unsafe { buffer.collect(member) };
         has_all_teams = true;
     };
     arch::mark(Mark::Combines, 0);
@@ -171,6 +198,9 @@ struct Buffer {
     start: Opaque,
     slots: u32,
     list: Opaque,
+    copy_to_slot: Transfer,
+    copy_from_slot: Transfer,
+    add_from_slot: Transfer,
 }
 
 impl Buffer {
@@ -179,16 +209,19 @@ impl Buffer {
     /// # Safety
     /// The functions suit the list and the buffer.
     #[inline(always)]
-    unsafe fn deposit(&self, copy: Transfer, add: Transfer) -> bool {
-        // SAFETY: the host gives each kernel with a teams reduction a launch environment.
-        let progress = unsafe { Progress::of(launch()) };
+    unsafe fn deposit(&self, progress: &Progress<'_>, add_to_slot: Option<Transfer>) -> bool {
         let (slot, is_empty) = progress.take_slot(self.slots);
-        if is_empty {
-            // SAFETY: the slot is ours for now.
-            unsafe { copy(self.start, slot, self.list) };
-        } else {
-            // SAFETY: the slot is ours for now, and holds values.
-            unsafe { add(self.start, slot, self.list) };
+        // SAFETY: the slot is ours for now, and holds values unless it is empty.
+        unsafe {
+            match add_to_slot {
+                Some(add) if !is_empty => add(self.start, slot, self.list),
+                _ => {
+                    if !is_empty {
+                        (self.add_from_slot)(self.start, slot, self.list);
+                    }
+                    (self.copy_to_slot)(self.start, slot, self.list);
+                }
+            }
         }
         progress.finish()
     }
@@ -198,7 +231,8 @@ impl Buffer {
     /// # Safety
     /// The functions suit the list and the buffer, with which every team has finished.
     #[inline(always)]
-    unsafe fn collect(&self, member: Member, copy: Transfer, add: Transfer) -> u32 {
+    unsafe fn collect(&self, member: Member) -> u32 {
+        let (copy, add) = (self.copy_from_slot, self.add_from_slot);
         arch::fence_device();
         let filled = arch::grid_size().min(self.slots);
         if member.rank < filled {
@@ -225,6 +259,18 @@ impl Progress<'_> {
     /// # Safety
     /// `launch` is the environment of the running launch.
     unsafe fn of(launch: *mut LaunchEnvironment) -> Self {
+        // SAFETY: kernels access these counters only here, atomically.
+        unsafe {
+            Self {
+                begun: AtomicU32::from_ptr(&raw mut (*launch).reduction_iteration_count),
+                finished: AtomicU32::from_ptr(&raw mut (*launch).reduction_count),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As [`Progress::of`].
+    unsafe fn of_wide(launch: *mut WideLaunchEnvironment) -> Self {
         // SAFETY: kernels access these counters only here, atomically.
         unsafe {
             Self {

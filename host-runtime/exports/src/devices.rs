@@ -4,11 +4,12 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
 use std::sync::Mutex;
 
+use ferry_core::{Lease, PluginKind, load_kernel};
 use ferry_os::lock;
 use ferry_runtime::{Device, Error, Result, Runtime};
 
 use crate::libomp::{self, Policy};
-use crate::{fatal, gate};
+use crate::{fatal, gate, registrations};
 
 /// In a directive, the default device. In an API routine, `omp_initial_device`.
 const UNNUMBERED: i64 = -1;
@@ -116,4 +117,18 @@ extern "C" fn omp_get_uid_from_device(number: c_int) -> *const c_char {
         uids.extend(unnamed.map(|it| CString::new(it.info().uid.as_str()).unwrap_or_default()));
         uids[device.number()].as_ptr()
     })
+}
+
+/// The virtual GPU has the limits of the card that an image was built for, so this asks the kernels.
+#[unsafe(no_mangle)]
+extern "C" fn omp_get_gprivate_limit(number: c_int, _access: c_int) -> usize {
+    let limit = || -> Result<u32> {
+        let device = for_routine(number)?.filter(|it| it.kind() != PluginKind::Host);
+        let Some(device) = device else { return Ok(0) };
+        let mut stream = Lease::take(device)?;
+        let kernels =
+            registrations::kernels().into_iter().flat_map(|it| load_kernel(it, &mut stream));
+        Ok(kernels.map(|it| it.limits().max_dynamic_shared_bytes).max().unwrap_or(0))
+    };
+    gate::enter(|| fatal::report("omp_get_gprivate_limit", limit()).unwrap_or(0) as usize)
 }

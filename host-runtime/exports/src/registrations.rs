@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use ferry_os::lock;
 use ferry_runtime::plugin::HostAddr;
-use ferry_runtime::{Library, Runtime};
+use ferry_runtime::{EntryKind, Library, Runtime};
 
 use crate::loader::Object;
 
@@ -28,6 +28,14 @@ pub fn add(descriptor: HostAddr, library: Arc<Library>) {
     // A library that is opened again often lands where it was, and looks as if it never left.
     forget(|old| old.descriptor == descriptor || (object.is_some() && old.object == object));
     lock(&REGISTRATIONS).push(Registration { descriptor, object, library, is_retired: false });
+}
+
+/// The host's address for each kernel of the libraries that have not unregistered.
+pub fn kernels() -> Vec<HostAddr> {
+    let registrations = lock(&REGISTRATIONS);
+    let entries =
+        registrations.iter().filter(|it| !it.is_retired).flat_map(|it| it.library.entries());
+    entries.filter(|it| it.kind == EntryKind::Kernel).map(|it| it.host).collect()
 }
 
 /// A library that has just unregistered.

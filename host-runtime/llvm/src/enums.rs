@@ -47,3 +47,23 @@ values! {
     CodeGenLevelAggressive = 3, DWARFSourceLanguageC_plus_plus = 3, DWARFEmissionLineTablesOnly = 2,
     ExpandVariadicsModeLowering = 3,
 }
+
+/// The release that splits `Br` in two, and puts a kind of value after `ConstantIntValueKind`.
+const RENUMBERING_RELEASE: u32 = 23;
+const UncondBr: u32 = 70;
+const CondBr: u32 = 71;
+const ConstantByteValueKind: u32 = 19;
+
+/// An opcode of `release`, in the numbers above.
+pub fn opcode(release: u32, opcode: u32) -> u32 {
+    if release >= RENUMBERING_RELEASE && matches!(opcode, UncondBr | CondBr) { Br } else { opcode }
+}
+
+/// The same for a kind of value. One that they lack gets a number that none of them has.
+pub fn value_kind(release: u32, kind: u32) -> u32 {
+    match kind {
+        _ if release < RENUMBERING_RELEASE || kind < ConstantByteValueKind => kind,
+        ConstantByteValueKind => u32::MAX,
+        _ => kind - 1,
+    }
+}

@@ -27,7 +27,9 @@ impl Context {
             let buffer = copy(bytes.as_ptr().cast(), bytes.len(), name.as_ptr());
             let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
             let failed = (api.ParseIRInContext2)(self.raw, buffer, &mut module, &mut message);
-            (api.DisposeMemoryBuffer)(buffer);
+            if api.release >= sys::PARSER_KEEPS_NO_BUFFER {
+                (api.DisposeMemoryBuffer)(buffer);
+            }
             if failed == 0 { Ok(module) } else { Err(sys::take_message(message)) }
         })?;
         Ok(Module { raw, context: self })

@@ -2,10 +2,11 @@
 //! tests each one. The values of enumerations are in `enums`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Once;
 
-use ferry_plugin::{Error, Result};
-use libloading::{Library, os};
+use libloading::Library;
+
+pub use crate::library::{api, open};
 
 /// Any of LLVM's opaque handles.
 pub type Ref = *mut c_void;
@@ -20,16 +21,21 @@ macro_rules! functions {
         pub struct Api {
             $(pub $name: unsafe extern "C-unwind" fn($($parameter),*) $(-> $result)?,)*
             pub library: Library,
+            pub release: u32,
+            pub targets: Once,
         }
 
         impl Api {
-            fn bind(library: Library) -> Result<Self, libloading::Error> {
+            pub fn bind(library: Library, release: u32) -> Result<Self, libloading::Error> {
                 Ok(Self {
                     // SAFETY: the type is the header's, and `library` stays open beside the pointer.
                     $($name: *unsafe {
-                        library.get([$($symbol,)? concat!("LLVM", stringify!($name))][0].as_bytes())
+                        let symbol = [$($symbol,)? concat!("LLVM", stringify!($name))][0];
+                        library.get(symbol_in(release, symbol).as_bytes())
                     }?,)*
                     library,
+                    release,
+                    targets: Once::new(),
                 })
             }
 
@@ -44,6 +50,7 @@ macro_rules! functions {
 
 functions! {
     InstallFatalErrorHandler(unsafe extern "C-unwind" fn(Text));
+    ParseCommandLineOptions(c_int, *const Text, Text);
     DisposeMessage(Message);
     GetErrorMessage(Ref) -> Message;
     DisposeErrorMessage(Message);
@@ -317,34 +324,14 @@ functions! {
     BuildRetVoid(Ref) -> Ref;
 }
 
-static API: OnceLock<Api> = OnceLock::new();
+/// The first release whose parser leaves its buffer to the caller.
+pub const PARSER_KEEPS_NO_BUFFER: u32 = ferry_toolchain::llvm::MAJOR_VERSION;
 
-/// Opens libLLVM, unless that is done. It is never closed.
-pub fn open() -> Result<&'static Api> {
-    static OPENING: Mutex<()> = Mutex::new(());
-    let _turn = ferry_os::lock(&OPENING);
-    if let Some(api) = API.get() {
-        return Ok(api);
+fn symbol_in(release: u32, symbol: &str) -> &str {
+    match symbol {
+        "LLVMParseIRInContext2" if release < PARSER_KEEPS_NO_BUFFER => "LLVMParseIRInContext",
+        _ => symbol,
     }
-    let path = ferry_toolchain::llvm::shared_library()
-        .map_err(|missing| Error::Image(missing.to_string()))?;
-    let only_if_loaded = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
-    // SAFETY: this loads nothing.
-    let is_shared = unsafe { os::unix::Library::open(Some(&path), only_if_loaded) }.is_ok();
-    // SAFETY: libLLVM's initialisers only fill tables of its own.
-    let api = unsafe { Library::new(&path) }.and_then(Api::bind).map_err(|error| {
-        Error::Image(format!("cannot open LLVM: {error}\nhelp: reinstall `{}`", path.display()))
-    })?;
-    if !is_shared {
-        // SAFETY: the handler has the right type.
-        unsafe { (api.InstallFatalErrorHandler)(crate::fatal::handle) };
-    }
-    Ok(API.get_or_init(|| api))
-}
-
-/// The API, for those who hold one of its handles.
-pub fn api() -> &'static Api {
-    API.get().expect("a handle exists only once libLLVM is open")
 }
 
 /// `text` up to any NUL.

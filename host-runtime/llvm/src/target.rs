@@ -2,7 +2,6 @@
 
 use std::ffi::CString;
 use std::ptr;
-use std::sync::Once;
 
 use ferry_plugin::{Error, Result};
 
@@ -77,8 +76,7 @@ impl Drop for TargetMachine {
 
 /// Registers those of our targets that this LLVM was built with.
 fn register_targets(api: &Api) {
-    static REGISTERED: Once = Once::new();
-    REGISTERED.call_once(|| {
+    api.targets.call_once(|| {
         for target in ["X86", "NVPTX", "AMDGPU"] {
             for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
                 let name = format!("LLVMInitialize{target}{part}");

@@ -5,21 +5,26 @@ use std::ffi::CString;
 use ferry_abi::environment::{
     ExecutionMode, KERNEL_ENVIRONMENT_SUFFIX, KernelConfiguration, KernelEnvironment,
 };
-use ferry_core::{Kernel, PluginKind, Result, Stream};
+use ferry_core::{Kernel, PluginKind, Stream};
 use ferry_plugin::HostAddr;
+use ferry_repairs::releases::{Interface, LaunchLayout, RELEASES_IN_WORDS};
 
 use crate::config::Config;
 use crate::grid::Shape;
+use crate::{Error, Result};
 
-/// What a kernel's teams reduction needs of the host.
+/// What a kernel needs in its launch environment.
 #[derive(Clone, Copy)]
-pub enum Reduction {
+pub enum Scratch {
     None,
+    /// A buffer for its teams reduction.
     Buffer {
         bytes: usize,
     },
-    /// That of LLVM 23, whose launch environment is another.
-    NewerScheme,
+    /// A wide environment, if it has a teams reduction or dynamic shared memory.
+    Wide {
+        record_bytes: usize,
+    },
 }
 
 /// The symbol of the enclosing function and the line, which compilers put in the name of a kernel
@@ -32,33 +37,44 @@ pub fn split_kernel_name(name: &str) -> Option<(&str, u32)> {
 
 /// The kernel that the host knows as `key`, with the limits that its clauses and the variables give it.
 #[cold]
-pub fn load(key: HostAddr, stream: &mut Stream) -> Result<(Kernel, Reduction)> {
+pub fn load(key: HostAddr, stream: &mut Stream) -> Result<(Kernel, Scratch)> {
     let kernel = ferry_core::load_kernel(key, stream)?;
     let symbol = CString::new(kernel.name().to_owned() + KERNEL_ENVIRONMENT_SUFFIX);
     let (limits, policy) = (*kernel.limits(), &Config::get().grid);
-    let (shape, reduction) = match kernel.image().module().global(&symbol.unwrap_or_default())? {
-        Some(global) if global.bytes >= size_of::<KernelEnvironment>() => {
-            // SAFETY: the global is that large, and any bits are a valid environment.
-            let environment: KernelEnvironment = unsafe { stream.peek(global.address)? };
-            let configuration = environment.configuration;
-            let factors = [configuration.reduction_record_bytes, environment.reduction_records];
-            let reduction = match factors.map(|n| n.max(0) as usize).iter().product() {
-                0 => Reduction::None,
-                bytes => Reduction::Buffer { bytes },
+    let global = kernel.image().module().global(&symbol.unwrap_or_default())?;
+    let (shape, scratch) = match global {
+        Some(global) => {
+            let Some(interface) = Interface::of_kernel_environment(global.bytes) else {
+                return Err(unknown_release(&kernel));
             };
-            (Shape::of(&configuration, limits, policy), reduction)
-        }
-        Some(global) if global.bytes >= size_of::<KernelConfiguration>() => {
-            // SAFETY: as above.
+            // SAFETY: each release starts its environment so, and any bits are a valid one.
             let configuration: KernelConfiguration = unsafe { stream.peek(global.address)? };
-            let reduces = configuration.reduction_record_bytes > 0;
-            let reduction = if reduces { Reduction::NewerScheme } else { Reduction::None };
-            (Shape::of(&configuration, limits, policy), reduction)
+            let record_bytes = configuration.reduction_record_bytes.max(0) as usize;
+            let scratch = match interface.launch_environment {
+                LaunchLayout::Wide => Scratch::Wide { record_bytes },
+                LaunchLayout::Counters if record_bytes == 0 => Scratch::None,
+                LaunchLayout::Counters => {
+                    // SAFETY: as above, and this is the environment of such a release.
+                    let whole: KernelEnvironment = unsafe { stream.peek(global.address)? };
+                    Scratch::Buffer {
+                        bytes: record_bytes * whole.reduction_records.max(0) as usize,
+                    }
+                }
+            };
+            (Shape::of(&configuration, limits, policy), scratch)
         }
         _ if stream.device().kind() == PluginKind::Host => {
-            (Shape { mode: ExecutionMode::GENERIC, limits }, Reduction::None)
+            (Shape { mode: ExecutionMode::GENERIC, limits }, Scratch::None)
         }
-        _ => return Ok((kernel, Reduction::None)),
+        _ => return Ok((kernel, Scratch::None)),
     };
-    Ok((kernel.configured(shape.mode, shape.limits), reduction))
+    Ok((kernel.configured(shape.mode, shape.limits), scratch))
+}
+
+fn unknown_release(kernel: &Kernel) -> Error {
+    Error::Request(format!(
+        "kernel {} describes itself in a layout that Ferry does not know\n\
+         help: build it with clang {RELEASES_IN_WORDS}",
+        kernel.name()
+    ))
 }

@@ -6,6 +6,7 @@ use std::fmt;
 use ferry_bitcode::{self as bitcode, MODULE_BLOCK};
 use object::{Object, ObjectSection, elf};
 
+use crate::container::{Container, MAGIC as CONTAINER_MAGIC};
 use crate::{Error, Result};
 
 /// The family of processors that an image runs on.
@@ -47,30 +48,21 @@ pub struct Image<'a> {
     pub architecture: Architecture,
 }
 
-const CONTAINER_MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const FATBIN_MAGIC: &[u8] = b"\x50\xed\x55\xba";
 const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
 const EM_INTELGT: u16 = 205;
 
 impl<'a> Image<'a> {
+    /// Where clang puts the images of an object, and its link those of a program.
+    pub const SECTION: &'static str = ".llvm.offloading";
+
     /// Where Ferry's own device link puts images. clang's link would take those in its section for inputs.
     pub const LINKED_SECTION: &'static str = ".ferry.images";
-
-    /// An offload container of version 1 that ends with `payload`, and says nothing about it.
-    pub fn container_of(payload: &[u8]) -> Vec<u8> {
-        const HEADER_BYTES: usize = 32;
-        const ENTRY_BYTES: usize = 40;
-        let start = HEADER_BYTES + ENTRY_BYTES;
-        let words =
-            [start + payload.len(), HEADER_BYTES, ENTRY_BYTES, 0, start, 0, start, payload.len()];
-        let words = words.map(|it| (it as u64).to_le_bytes());
-        [CONTAINER_MAGIC, &1u32.to_le_bytes(), words.as_flattened(), payload].concat()
-    }
 
     /// Tells what `bytes` hold, looking inside an offload container if they are one.
     pub fn identify(bytes: &'a [u8]) -> Result<Self> {
         let bytes = if bytes.starts_with(CONTAINER_MAGIC) {
-            container_payload(bytes).ok_or_else(|| damaged("offload container"))?
+            Container::read(bytes).ok_or_else(|| damaged("offload container"))?.payload
         } else {
             bytes
         };
@@ -96,11 +88,11 @@ impl<'a> Image<'a> {
     pub fn embedded_in(binary: &'a [u8]) -> Vec<Self> {
         let file = object::File::parse(binary).ok();
         let data = |name| file.as_ref()?.section_by_name(name)?.data().ok();
-        let sections = [".llvm.offloading", Self::LINKED_SECTION].into_iter().filter_map(data);
-        let places =
-            sections.flat_map(|it| (0..it.len()).step_by(size_of::<u64>()).map(|at| &it[at..]));
-        let containers = places.filter(|bytes| bytes.starts_with(CONTAINER_MAGIC));
-        containers.filter_map(|bytes| Self::identify(bytes).ok()).collect()
+        let sections = [Self::SECTION, Self::LINKED_SECTION].into_iter().filter_map(data);
+        sections
+            .flat_map(Container::all_in)
+            .filter_map(|it| Self::identify(it.payload).ok())
+            .collect()
     }
 }
 
@@ -131,15 +123,6 @@ impl fmt::Debug for Image<'_> {
 
 fn damaged(what: &str) -> Error {
     Error::Image(format!("the {what} is damaged or cut short"))
-}
-
-/// The first image of an `OffloadBinary`; versions 1 and 2 keep these fields in the same places.
-fn container_payload(container: &[u8]) -> Option<&[u8]> {
-    let word =
-        |at: usize| usize::try_from(u64::from_le_bytes(*container.get(at..)?.first_chunk()?)).ok();
-    let entry = word(16)?;
-    let (offset, bytes) = (word(entry.checked_add(24)?)?, word(entry.checked_add(32)?)?);
-    container.get(offset..)?.get(..bytes)
 }
 
 fn elf_architecture(bytes: &[u8]) -> Result<Architecture> {

@@ -10,6 +10,7 @@
 
 mod address;
 mod clock;
+mod container;
 mod device;
 mod error;
 mod image;
@@ -18,6 +19,7 @@ mod range;
 
 pub use address::{DeviceAddr, HostAddr};
 pub use clock::Timestamp;
+pub use container::Container;
 pub use device::{
     ALLOCATION_ALIGNMENT, Device, DeviceInfo, DeviceOptions, Event, Global, Limit, MemoryKind,
     Module, NativeHandles, Plugin, Queue, Reservation,

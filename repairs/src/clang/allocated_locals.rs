@@ -6,13 +6,13 @@
 use ferry_llvm::Module;
 use ferry_llvm::ir::{Builder, Function, TypeKind, Value};
 
-use super::regions::{self, PARALLEL, is_call_of};
+use super::regions;
 use crate::{FrontEnd, Refusal, Repair, Step};
 
 pub const REPAIR: Repair = Repair {
     name: "allocated-locals",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(move_to_stack)],
 };
 
@@ -52,9 +52,9 @@ fn move_to_stack(module: &Module<'_>) -> Result<(), Refusal> {
 fn runs_on_each_thread(module: &Module<'_>, function: Function<'_>) -> bool {
     let regions_of = |it: Function<'_>| {
         let mut users = it.users().into_iter().filter_map(Value::as_instruction);
-        users.any(|it| is_call_of(it, PARALLEL))
+        users.any(|it| regions::is_parallel(it))
     };
-    let has_region = function.instructions().into_iter().any(|it| is_call_of(it, PARALLEL));
+    let has_region = function.instructions().into_iter().any(|it| regions::is_parallel(it));
     let is_outlined = function.name().contains("_omp_outlined");
     is_outlined && regions::callers(function).any(regions_of)
         || has_region && regions::is_spmd_prologue(module, function)

@@ -8,7 +8,7 @@ use crate::{FrontEnd, Repair, Step};
 pub const REPAIR: Repair = Repair {
     name: "atomic-ordering",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Kernels(relax)],
 };
 

@@ -10,13 +10,13 @@ use std::cell::LazyCell;
 use ferry_llvm::Module;
 use ferry_llvm::ir::{Function, Instruction};
 
-use super::regions::{self, BODY, PARALLEL, TEAMS_LIST, TEAMS_REDUCTION, is_call_of};
+use super::regions::{self, BODY, is_call_of};
 use crate::{FrontEnd, Refusal, Repair, Step};
 
 pub const REPAIR: Repair = Repair {
     name: "chunk-reductions",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(reduce_once)],
 };
 
@@ -25,24 +25,24 @@ pub const THREAD_COPIES: &str = "ferry.thread-copies";
 
 const INNER: &str = "__kmpc_nvptx_parallel_reduce_nowait_v2";
 
-/// The place of the shuffling function among the arguments of each reduction.
-const OUTER_SHUFFLE: usize = 5;
+/// The place of the shuffling function among its arguments.
 const INNER_SHUFFLE: usize = 3;
 
 fn reduce_once(module: &Module<'_>) -> Result<(), Refusal> {
     let (layout, text) = (module.layout(), LazyCell::new(|| module.to_text()));
-    for outer in module.calls_of(TEAMS_REDUCTION) {
+    let with_list = |call| Some((call, regions::teams_list(call)?));
+    for (outer, list) in Vec::from_iter(module.instructions().into_iter().filter_map(with_list)) {
         let Some(inner) = inner_reduction(module, outer.function()) else { continue };
         let operators = |call: Instruction<'_>, shuffle: usize| {
             code_of(&text, &combiner(call.arguments()[shuffle].as_function()?)?.name())
         };
-        let variables = regions::listed(&layout, outer.arguments()[TEAMS_LIST]);
+        let variables = regions::listed(&layout, outer.arguments()[list]);
         // clang adds the results to their targets in the order of its list.
         let mut targets = regions::guarded_variables(&layout, inner.block());
         targets.retain(|it| variables.contains(it));
         targets.dedup();
         if targets == variables
-            && operators(outer, OUTER_SHUFFLE)
+            && operators(outer, list + 1)
                 .is_some_and(|it| Some(it) == operators(inner, INNER_SHUFFLE))
         {
             // This result tells a thread to add its values to the original variables.
@@ -59,7 +59,7 @@ fn inner_reduction<'m>(module: &'m Module<'m>, teams: Function<'m>) -> Option<In
     if !regions::is_spmd_prologue(module, teams) || regions::distribution(teams).is_none() {
         return None;
     }
-    let region = only(teams.instructions().into_iter().filter(|&it| is_call_of(it, PARALLEL)))?;
+    let region = only(teams.instructions().into_iter().filter(|&it| regions::is_parallel(it)))?;
     let body = region.arguments()[BODY].as_function()?;
     let debug_body = callees(body).find(|it| super::is_debug_body(&it.name()));
     only(debug_body.unwrap_or(body).instructions().into_iter().filter(|&it| is_call_of(it, INNER)))

@@ -10,7 +10,7 @@ use crate::{FrontEnd, Refusal, Repair, Step};
 pub const REPAIR: Repair = Repair {
     name: "copyprivate-sizes",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(pass_sizes)],
 };
 

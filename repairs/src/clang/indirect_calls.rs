@@ -18,7 +18,7 @@ use crate::{FrontEnd, Refusal, Repair, Step};
 pub const REPAIR: Repair = Repair {
     name: "indirect-calls",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(translate_on_processor), Step::Load(translate_on_gpu)],
 };
 

@@ -27,6 +27,7 @@ use crate::Repair;
 
 pub(crate) const REPAIRS: &[&Repair] = &[
     &debug_aliasing::REPAIR,
+    &crate::flang::stray_locations::HELPER_LOCATIONS,
     // Before all that look for variables on a stack.
     &allocated_locals::REPAIR,
     &stack_captures::REPAIR,

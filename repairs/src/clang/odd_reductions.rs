@@ -12,7 +12,7 @@ use crate::{FrontEnd, Refusal, Repair, Step};
 pub const REPAIR: Repair = Repair {
     name: "odd-reductions",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(narrow_shuffles), Step::Compile(place_pieces)],
 };
 

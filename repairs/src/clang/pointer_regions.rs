@@ -9,7 +9,7 @@ use crate::{FrontEnd, Refusal, Repair, Step};
 pub const REPAIR: Repair = Repair {
     name: "pointer-regions",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(announce_regions)],
 };
 

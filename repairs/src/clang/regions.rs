@@ -5,19 +5,14 @@ use ferry_llvm::ir::{
     AttributeIndex, Block, Builder, Function, Instruction, Layout, Opcode, Type, Value,
 };
 
-pub const PARALLEL: &str = "__kmpc_parallel_60";
+pub(crate) use crate::releases::{is_parallel, parallel_calls, teams_list};
 
-/// Places among the arguments of [`PARALLEL`].
+/// Places among the arguments of a call that [`is_parallel`].
 pub const BODY: usize = 5;
 pub const CAPTURES: usize = 7;
 
 /// A region's body takes two thread numbers before its captures.
 pub const FIRST_CAPTURE: usize = 2;
-
-pub const TEAMS_REDUCTION: &str = "__kmpc_nvptx_teams_reduce_nowait_v2";
-
-/// The place of the list of variables among its arguments.
-pub const TEAMS_LIST: usize = 4;
 
 /// Whether `function` holds the code outside the parallel region of an SPMD kernel, which every
 /// thread runs for itself.
@@ -152,7 +147,7 @@ fn passed_for<'m>(layout: &Layout, parameter: Value<'m>) -> Option<Value<'m>> {
     let function = parameter.users().into_iter().find_map(Value::as_instruction)?.function();
     let index = function.parameters().iter().position(|&it| it == parameter)?;
     let user = only_user(function)?;
-    if is_call_of(user, PARALLEL) {
+    if is_parallel(user) {
         let captures = stores(layout, user.arguments()[CAPTURES]);
         return Some(captures.get(index.checked_sub(FIRST_CAPTURE)?)?.operands()[0]);
     }

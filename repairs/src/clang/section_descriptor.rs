@@ -15,8 +15,12 @@ use ferry_settings::stderr;
 use crate::{FrontEnd, Repair};
 
 /// The host runtime applies it to each such section.
-pub const REPAIR: Repair =
-    Repair { name: "section-descriptor", front_end: FrontEnd::Clang, releases: &[22], steps: &[] };
+pub const REPAIR: Repair = Repair {
+    name: "section-descriptor",
+    front_end: FrontEnd::Clang,
+    releases: &[21, 22, 23],
+    steps: &[],
+};
 
 /// The bytes from the start of an array to the first `element` that `dimensions` select.
 pub fn first_byte(dimensions: &[Dimension], element: &Dimension, variable: &Variable) -> u64 {

@@ -11,7 +11,7 @@ use crate::{FrontEnd, Refusal, Repair, Step};
 pub const REPAIR: Repair = Repair {
     name: "spmd-heap",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(move_to_stack)],
 };
 

@@ -13,19 +13,19 @@ use ferry_llvm::ir::{Builder, Function, Instruction, Layout, Opcode, Value};
 
 use super::chunk_reductions::THREAD_COPIES;
 use super::flow::Flow;
-use super::regions::{self, PARALLEL, TEAMS_LIST, TEAMS_REDUCTION, call_runtime, is_call_of};
+use super::regions::{self, call_runtime, is_call_of};
 use crate::{FrontEnd, Refusal, Repair, Step};
 
 pub const REPAIR: Repair = Repair {
     name: "spmd-team-variables",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(share_written_variables)],
 };
 
 fn share_written_variables(module: &Module<'_>) -> Result<(), Refusal> {
     let layout = module.layout();
-    let mut all = module.calls_of(PARALLEL);
+    let mut all = regions::parallel_calls(module);
     all.retain(|region| regions::is_spmd_prologue(module, region.function()));
     let (mut variables, mut captures) = (Vec::new(), Vec::new());
     for &region in &all {
@@ -76,9 +76,9 @@ fn served_otherwise<'m>(layout: &Layout, function: Function<'m>) -> Vec<Value<'m
     let distribution = regions::distribution(function);
     let mut found = distribution.map(|it| regions::last_values(layout, it)).unwrap_or_default();
     if function.setting(THREAD_COPIES).is_some() {
-        let calls =
-            function.instructions().into_iter().filter(|&it| is_call_of(it, TEAMS_REDUCTION));
-        found.extend(calls.flat_map(|it| regions::listed(layout, it.arguments()[TEAMS_LIST])));
+        let list = |call: Instruction<'m>| Some(call.arguments()[regions::teams_list(call)?]);
+        let lists = function.instructions().into_iter().filter_map(list);
+        found.extend(lists.flat_map(|it| regions::listed(layout, it)));
     }
     found
 }

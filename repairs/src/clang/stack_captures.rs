@@ -7,19 +7,19 @@
 use ferry_llvm::Module;
 use ferry_llvm::ir::{Builder, Function, Instruction, Opcode, Value};
 
-use super::regions::{self, CAPTURES, PARALLEL, is_call_of};
+use super::regions::{self, CAPTURES, is_call_of};
 use crate::{FrontEnd, Refusal, Repair, Step};
 
 pub const REPAIR: Repair = Repair {
     name: "stack-captures",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(share_captures)],
 };
 
 fn share_captures(module: &Module<'_>) -> Result<(), Refusal> {
     let layout = module.layout();
-    for region in module.calls_of(PARALLEL) {
+    for region in regions::parallel_calls(module) {
         if !regions::is_main_threads(module, region.function()) && !is_task(region.function()) {
             continue;
         }

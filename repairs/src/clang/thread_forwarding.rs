@@ -11,13 +11,13 @@ use ferry_llvm::Module;
 use ferry_llvm::ir::{Builder, Instruction, Layout, TypeKind, Value};
 
 use super::flow::Flow;
-use super::regions::{self, CAPTURES, PARALLEL};
+use super::regions::{self, CAPTURES};
 use crate::{FrontEnd, Refusal, Repair, Step};
 
 pub const REPAIR: Repair = Repair {
     name: "thread-forwarding",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Compile(hide_captures), Step::Compile(hide_shared_variables)],
 };
 
@@ -25,7 +25,7 @@ const SHARED_SPACE: u32 = 3;
 
 fn hide_captures(module: &Module<'_>) -> Result<(), Refusal> {
     let layout = module.layout();
-    for region in module.calls_of(PARALLEL) {
+    for region in regions::parallel_calls(module) {
         // Each thread has its own variables there.
         if regions::is_spmd_prologue(module, region.function()) {
             continue;

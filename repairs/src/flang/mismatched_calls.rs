@@ -23,7 +23,7 @@ pub const REPAIR: Repair = Repair {
 pub const COMPLEX_RESULTS: Repair = Repair {
     name: "complex-results",
     front_end: FrontEnd::Clang,
-    releases: &[22],
+    releases: &[21, 22, 23],
     steps: &[Step::Load(fix_calls)],
 };
 

@@ -21,7 +21,7 @@ mod schedules;
 pub mod sections;
 mod sequential_code;
 mod simd_reduction;
-mod stray_locations;
+pub(crate) mod stray_locations;
 mod workers;
 
 use crate::Repair;

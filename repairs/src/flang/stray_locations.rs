@@ -12,6 +12,10 @@ pub const REPAIR: Repair = Repair {
     steps: &[Step::Compile(put_locations_right)],
 };
 
+/// clang 21 does the same to the helpers of a reduction.
+pub const HELPER_LOCATIONS: Repair =
+    Repair { name: "helper-locations", front_end: FrontEnd::Clang, releases: &[21], ..REPAIR };
+
 fn put_locations_right(module: &Module<'_>) -> Result<(), Refusal> {
     for function in module.definitions() {
         let instructions = function.instructions();

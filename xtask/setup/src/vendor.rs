@@ -15,6 +15,7 @@ use crate::apt;
 /// Native code from CUDA 12 runs on drivers from 525 on, whereas that from 13 needs 580.
 pub fn cuda() -> Result<PathBuf> {
     let packages = [
+        "--no-deps",
         "cuda-cccl_linux-64=12.9",
         "cuda-crt-dev_linux-64=12.9",
         "cuda-cudart-dev_linux-64=12.9",
@@ -36,7 +37,7 @@ pub fn cuda() -> Result<PathBuf> {
 /// Installs ROCm's device libraries, and HSA headers new enough to have virtual memory. Returns
 /// their folder.
 pub fn rocm() -> Result<PathBuf> {
-    setup::conda(rocm::USER_TOOL, &["rocm-device-libs=6.4", "rocr-runtime=6.3"])
+    setup::conda(rocm::USER_TOOL, &["--no-deps", "rocm-device-libs=6.4", "rocr-runtime=6.3"])
 }
 
 /// Installs Debian's headers of HIP, and returns their folder.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use ferry_jit::llvm::Module;
 use ferry_jit::llvm::ir::{Linkage, Value, Variable};
-use ferry_plugin::Image;
+use ferry_plugin::{Container, Image};
 use ferry_runtime::abi::kernel_language::{ALLOCATE_MANAGED, REGISTER, UNREGISTER};
 
 use super::{managed, relocatable};
@@ -79,17 +79,12 @@ fn table<'m>(host: &'m Module<'m>, name: &str, words: &[Value<'m>]) -> Variable<
 }
 
 /// Puts `bitcode` where tools look for a program's images.
-fn embed<'m>(host: &'m Module<'m>, bitcode: &[u8]) -> Value<'m> {
-    let container = Image::container_of(bitcode);
+pub fn embed<'m>(host: &'m Module<'m>, bitcode: &[u8]) -> Value<'m> {
+    let (container, start) = Container { payload: bitcode, ..Container::default() }.write();
     let variable = constant(host, &container);
     variable.set_section(Image::LINKED_SECTION);
     variable.set_alignment(8);
-    let start = host.add_alias(
-        "ferry.image",
-        host.integer_type(8),
-        variable,
-        (container.len() - bitcode.len()) as u64,
-    );
+    let start = host.add_alias("ferry.image", host.integer_type(8), variable, start as u64);
     start.make_local();
     start.value()
 }

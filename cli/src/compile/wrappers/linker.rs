@@ -21,7 +21,7 @@ pub const STOP_AT_BITCODE: &str = "--lto-emit-llvm";
 
 /// The link would pack all shared variables into one nameless structure, in which tools could not tell
 /// the program's from the runtime's. The code generator for a card packs them anyway.
-const KEEP_SHARED_VARIABLES: &str = "--plugin-opt=-amdgpu-enable-lower-module-lds=false";
+pub const PACK_SHARED_VARIABLES: &str = "-amdgpu-enable-lower-module-lds";
 
 /// lld links for AMD GPUs and for the `host` device.
 pub fn link_with_lld(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
@@ -32,7 +32,7 @@ pub fn link_with_lld(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
         linker.arguments.retain(|word| !is_instrumenting_runtime(word.as_ref()));
         return linker.run(scratch);
     }
-    linker.arguments.push(KEEP_SHARED_VARIABLES.into());
+    linker.arguments.push(format!("--plugin-opt={PACK_SHARED_VARIABLES}=false").into());
     link(linker, scratch, |bitcode, output| {
         let target = target.context("clang names no processor to its linker")?;
         files::write(output, AmdTarget::for_card(&target, bitcode)?.compile_ahead(bitcode)?)
@@ -41,7 +41,7 @@ pub fn link_with_lld(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
 
 /// clang hands the `host` device every archive of the program, such as a sanitizer's runtime, of which
 /// a process can have only one.
-fn is_instrumenting_runtime(input: &Path) -> bool {
+pub fn is_instrumenting_runtime(input: &Path) -> bool {
     let name = input.file_name().unwrap_or_default().to_string_lossy();
     name.strip_prefix("libclang_rt.").is_some_and(|rest| !rest.starts_with("builtins"))
 }
@@ -58,15 +58,17 @@ fn amd_target(arguments: &[OsString]) -> Option<TargetId> {
 pub fn link_for_nvidia(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     let linker = Job { program: llvm::tool(NVIDIA_LINKER)?, arguments };
     let processor = linker.value("-arch")?.to_string_lossy().into_owned();
-    link(linker, scratch, |bitcode, output| {
-        let toolkit = cuda::toolkit()?;
-        let (ptxas, ptx, object) =
-            (toolkit.join("bin/ptxas"), scratch.join("kernels.ptx"), scratch.join("kernels.o"));
-        files::write(&ptx, PtxTarget::new(&processor, release(&ptxas)?).compile_ahead(bitcode)?)?;
-        run(Command::new(ptxas).args(["-c", "-arch", &processor, "-o"]).args([&object, &ptx]))?;
-        let mut nvlink = Command::new(toolkit.join("bin/nvlink"));
-        run(nvlink.args(["-arch", &processor, "-o"]).arg(output).arg(object))
-    })
+    link(linker, scratch, |bitcode, output| make_cubin(bitcode, &processor, output, scratch))
+}
+
+pub fn make_cubin(bitcode: &[u8], processor: &str, output: &Path, scratch: &Path) -> Result<()> {
+    let toolkit = cuda::toolkit()?;
+    let (ptxas, ptx, object) =
+        (toolkit.join("bin/ptxas"), scratch.join("kernels.ptx"), scratch.join("kernels.o"));
+    files::write(&ptx, PtxTarget::new(processor, release(&ptxas)?).compile_ahead(bitcode)?)?;
+    run(Command::new(ptxas).args(["-c", "-arch", processor, "-o"]).args([&object, &ptx]))?;
+    let mut nvlink = Command::new(toolkit.join("bin/nvlink"));
+    run(nvlink.args(["-arch", processor, "-o"]).arg(output).arg(object))
 }
 
 /// Runs the stock `linker` as far as bitcode. If clang wants native code, `compile` writes that.
@@ -83,7 +85,7 @@ fn link(
     if wants_bitcode { files::write(&output, bitcode) } else { compile(&bitcode, &output) }
 }
 
-fn check_complete(bitcode: &[u8]) -> Result<()> {
+pub fn check_complete(bitcode: &[u8]) -> Result<()> {
     let missing = ferry_plugin_vgpu::undefined_symbols(bitcode)?;
     let any = |start| missing.iter().any(|it| it.starts_with(start));
     let help = if any("`_Fortran") {

@@ -7,6 +7,7 @@ mod flang;
 pub mod host_code;
 mod intrinsic_modules;
 pub mod job;
+mod link;
 pub mod linker;
 pub mod packager;
 mod partitions;
@@ -14,11 +15,14 @@ mod source;
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::os::unix::process::parent_id;
+use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Result;
-use ferry_toolchain::{FLANG, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER, PACKAGER};
+use ferry_toolchain::{
+    FLANG, LINKER_WRAPPER, LLD, NVIDIA_ASSEMBLER, NVIDIA_LINKER, OLD_PACKAGER, PACKAGER, llvm,
+};
 
 use super::scratch_folder;
 use crate::child;
@@ -35,16 +39,23 @@ pub struct ToolFailed(pub ExitStatus);
 pub fn run_if_asked() -> Option<Result<ExitCode>> {
     let mut words = env::args_os();
     let wrapper: Wrapper = match Path::new(&words.next()?).file_name()?.to_str()? {
-        PACKAGER => packager::package,
+        PACKAGER | OLD_PACKAGER => packager::package,
+        LINKER_WRAPPER => link::link,
         FLANG => flang::compile,
         NVIDIA_ASSEMBLER => flang::pass_bitcode_on,
         NVIDIA_LINKER => linker::link_for_nvidia,
         LLD => linker::link_with_lld,
         _ => return None,
     };
+    llvm::follow(&parent().join("exe"));
     let arguments = super::response::expand(&Vec::from_iter(words));
     let outcome = scratch_folder().and_then(|scratch| wrapper(arguments?, scratch.path()));
     Some(exit_code(outcome))
+}
+
+/// The folder in `/proc` of the compiler's driver, which has started us.
+fn parent() -> PathBuf {
+    Path::new("/proc").join(parent_id().to_string())
 }
 
 /// Ends as the tool that has failed did, if one has.

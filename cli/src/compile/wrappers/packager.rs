@@ -10,8 +10,10 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use ferry_jit::llvm::{Context, Module};
+use anyhow::{Context as _, Result, ensure};
+use ferry_builder::files;
+use ferry_jit::llvm::{Context, Module, Release, with_release};
+use ferry_plugin::Container;
 use ferry_toolchain::{PACKAGER, llvm};
 use memchr::memmem;
 
@@ -35,16 +37,39 @@ impl<'a> Image<'a> {
         let (file, target) = rest.split_at(memmem::rfind(rest, b",triple=")?);
         Some(Self { file: OsStr::from_bytes(file).as_ref(), target })
     }
+
+    fn container(&self) -> Result<Vec<u8>> {
+        let pairs = str::from_utf8(self.target)?.split(',').filter_map(|it| it.split_once('='));
+        let payload = std::fs::read(self.file).context("the compiler has left no device code")?;
+        let container = Container { strings: pairs.collect(), payload: &payload };
+        ensure!(
+            container.get("kind") == "openmp",
+            "only clang {} offloads this language by itself\nhelp: build it with `ferry nvcc` or `ferry hipcc`",
+            llvm::MAJOR_VERSION
+        );
+        Ok(container.write().0)
+    }
 }
 
 pub fn package(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
+    let release = Release::chosen();
     let images = Vec::from_iter(arguments.iter().filter_map(|it| Image::parse(it)));
+    // The compiler reads what we write.
+    with_release(release, || repair(&images, scratch))?;
+    if release.0 == llvm::MAJOR_VERSION {
+        return Job { program: llvm::tool(PACKAGER)?, arguments }.run(scratch);
+    }
+    let containers = images.iter().map(Image::container).collect::<Result<Vec<_>>>()?;
+    let job = Job { program: PACKAGER.into(), arguments };
+    files::write(job.value("-o")?.as_ref(), containers.concat())
+}
+
+fn repair(images: &[Image<'_>], scratch: &Path) -> Result<()> {
     let bitcode = Vec::from_iter(images.iter().map(|it| it.file).filter(|it| is_bitcode(it)));
     let origin = bitcode.iter().find_map(|file| origin(file).transpose()).transpose()?;
-    source::repair(origin.as_ref(), &images, scratch)?;
+    source::repair(origin.as_ref(), images, scratch)?;
     origin.as_ref().map(finish_host).transpose()?;
-    bitcode.into_iter().try_for_each(|file| finish(file, scratch))?;
-    Job { program: llvm::tool(PACKAGER)?, arguments }.run(scratch)
+    bitcode.into_iter().try_for_each(|file| finish(file, scratch))
 }
 
 fn finish_host(Origin { front_end, host_bitcode, .. }: &Origin) -> Result<()> {
@@ -91,5 +116,5 @@ fn take_command(module: &Module<'_>) -> Result<Option<Job>> {
         module.variable(name).into_iter().for_each(|it| module.erase_kept_variable(it));
     }
     let arguments = words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).into());
-    Ok(Some(Job { program: llvm::tool("clang")?, arguments: arguments.collect() }))
+    Ok(Some(Job { program: Release::chosen().tool("clang")?, arguments: arguments.collect() }))
 }

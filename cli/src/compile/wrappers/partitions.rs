@@ -17,11 +17,11 @@ use ferry_jit::llvm::{Context, Module};
 use memchr::memmem;
 
 use super::job::Job;
+use crate::compile::pipeline::PASSES;
 
 /// With fewer, starting the linker again costs more than it saves.
 const KERNELS_PER_PARTITION: usize = 32;
 
-const PASSES: &str = "--lto-newpm-passes=";
 const SHARED_MEMORY: TypeKind = TypeKind::Pointer(3);
 /// Starts the names of the device runtime's variables that must last until OpenMPOpt has run.
 const HIDER: &str = "__ferry_address_of";
@@ -41,12 +41,11 @@ pub fn link(linker: &Job, scratch: &Path) -> Result<Vec<u8>> {
             && Path::new(word).is_file()
             && word != output
     };
-    let count =
-        |path| fs::read(path).map_or(0, |it| memmem::find_iter(&it, ENVIRONMENTS[0]).count());
-    let kernels: usize = linker.arguments.iter().filter(|it| is_input(it)).map(count).sum();
+    let inputs = linker.arguments.iter().filter(|it| is_input(it));
+    let is_large = is_large(inputs.flat_map(fs::read));
     let is_ours = |word: &OsString| text(word).starts_with(&format!("{PASSES}openmp-opt"));
     let passes = linker.arguments.iter().position(is_ours);
-    let Some(passes) = passes.filter(|_| kernels > 2 * KERNELS_PER_PARTITION) else {
+    let Some(passes) = passes.filter(|_| is_large) else {
         return run(linker);
     };
 
@@ -57,9 +56,22 @@ pub fn link(linker: &Job, scratch: &Path) -> Result<Vec<u8>> {
     only_optimise.arguments.push(input.clone().into());
     let optimise =
         |bitcode: Vec<u8>| files::write(&input, bitcode).and_then(|()| run(&only_optimise));
+    optimise_each(&run(&only_link)?, &optimise)
+}
 
+/// Whether a link of `inputs` has enough kernels.
+pub fn is_large(inputs: impl IntoIterator<Item: AsRef<[u8]>>) -> bool {
+    let count = |input: &[u8]| memmem::find_iter(input, ENVIRONMENTS[0]).count();
+    inputs.into_iter().map(|it| count(it.as_ref())).sum::<usize>() > 2 * KERNELS_PER_PARTITION
+}
+
+/// Has `optimise` work on each partition of the `linked` bitcode, and joins the results.
+pub fn optimise_each(
+    linked: &[u8],
+    optimise: &dyn Fn(Vec<u8>) -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
     let context = Context::new()?;
-    let mut rest = context.parse(&run(&only_link)?, "the linked kernels")?;
+    let mut rest = context.parse(linked, "the linked kernels")?;
     let (shared, movable) = (share_variables(&rest), movable_kernels(&rest));
     let whole = rest.to_bitcode();
     erase_kernels(&mut rest, &|name| movable.binary_search(name).is_ok())?;

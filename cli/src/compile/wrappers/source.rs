@@ -7,7 +7,6 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -88,7 +87,7 @@ pub fn repair(origin: Option<&Origin>, images: &[Image<'_>], scratch: &Path) -> 
 
 /// Asks the driver for its jobs, with the preprocessor as a job of its own.
 fn units() -> Result<Vec<Unit>> {
-    let driver = Path::new("/proc").join(parent_id().to_string());
+    let driver = super::parent();
     let line = fs::read(driver.join("cmdline")).context("cannot read the compiler's arguments")?;
     let words = line.strip_suffix(&[0]).unwrap_or(&line).split(|&byte| byte == 0);
     let mut command = Command::new(driver.join("exe"));

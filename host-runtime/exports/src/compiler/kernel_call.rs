@@ -1,5 +1,7 @@
 //! The arguments of a launch, in each of their versions.
 
+use ferry_repairs::releases::{INTERFACES, Interface, RELEASES_IN_WORDS};
+use ferry_runtime::abi::environment::Fallback;
 use ferry_runtime::abi::launch::{KernelArguments, LaunchFlags, PackedArguments};
 use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Error, ImplicitParameter, LaunchRequest, Result};
@@ -9,8 +11,7 @@ use super::{Clauses, slice};
 /// In place of a number of teams: there is no `teams` construct.
 pub const NO_TEAMS: i32 = -1;
 
-/// clang 23's.
-const NEWEST_VERSION: u32 = 5;
+const NEWEST_VERSION: u32 = INTERFACES[INTERFACES.len() - 1].arguments_version;
 
 /// Version 1 ends before the flags, so fields are read one by one.
 #[inline]
@@ -45,11 +46,11 @@ pub unsafe fn read_launch<'a>(
     // SAFETY: the same contract.
     let (version, flags) = unsafe { version_and_flags(arguments) };
     let mut request = LaunchRequest { key, ..LaunchRequest::default() };
-    request.implicit_parameter = match version {
-        1 | 2 => ImplicitParameter::None,
-        3 => ImplicitParameter::First,
-        4..=NEWEST_VERSION => refuse_newer_features(flags).map(|()| ImplicitParameter::Last)?,
-        _ => return Err(unsupported(&format!("kernel arguments of version {version}"))),
+    request.implicit_parameter = match Interface::of_arguments(version).filter(|_| version > 0) {
+        None => return Err(unsupported(&format!("kernel arguments of version {version}"))),
+        Some(_) if version < 3 => ImplicitParameter::None,
+        Some(it) if !it.implicit_parameter_is_last => ImplicitParameter::First,
+        Some(_) => refuse_newer_features(flags).map(|()| ImplicitParameter::Last)?,
     };
     // SAFETY: every version has these fields.
     let mut clauses = unsafe {
@@ -72,8 +73,11 @@ pub unsafe fn read_launch<'a>(
     if request.implicit_parameter == ImplicitParameter::Last {
         // The arrays end with a slot for it.
         clauses.count = clauses.count.saturating_sub(1);
-        request.grid.exact = flags.intersects(LaunchFlags::EXACT_GRID);
     }
+    request.grid.exact = flags.intersects(LaunchFlags::EXACT_GRID);
+    let fallback = (flags & LaunchFlags::SHARED_MEMORY_FALLBACK).bits();
+    request.fallback =
+        Fallback((fallback >> LaunchFlags::SHARED_MEMORY_FALLBACK.bits().trailing_zeros()) as u32);
     if flags.contains(LaunchFlags::PACKED_ARGUMENTS) {
         // SAFETY: with that flag, `begins` is null or points at the packed parameters.
         request.packed_arguments = Some(unsafe {
@@ -99,5 +103,7 @@ fn refuse_newer_features(flags: LaunchFlags) -> Result<()> {
 
 #[cold]
 fn unsupported(what: &str) -> Error {
-    Error::Request(format!("Ferry does not support {what}\nhelp: build the program with clang 22"))
+    Error::Request(format!(
+        "Ferry does not support {what}\nhelp: build the program with clang {RELEASES_IN_WORDS}"
+    ))
 }

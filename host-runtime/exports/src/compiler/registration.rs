@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use ferry_repairs::releases::{RELEASES_IN_WORDS, check_host_runtime};
 use ferry_runtime::abi::registration::{BinaryDescriptor, EntryFlags, OffloadEntry, Requires};
 use ferry_runtime::plugin::HostAddr;
 use ferry_runtime::{Entry, EntryKind, Error, ImageBytes, Library, Result};
@@ -11,6 +12,12 @@ use super::{count, slice};
 /// # Safety
 /// The descriptor is a compiler's, and its images stay mapped until the library is retired.
 pub unsafe fn read_library(descriptor: &BinaryDescriptor) -> Result<Library> {
+    // Behind a script, `ferry run` has not seen what the program links.
+    let mut verdict = Ok(());
+    ferry_os::for_each_object(|object| {
+        verdict = verdict.clone().and(check_host_runtime(&object.name.to_string_lossy()));
+    });
+    verdict.map_err(Error::Request)?;
     // SAFETY: the same contract.
     let (images, raw_entries) = unsafe {
         let images = slice(descriptor.images, count(descriptor.image_count));
@@ -43,11 +50,10 @@ unsafe fn entries(descriptor: &BinaryDescriptor) -> Result<&[OffloadEntry]> {
     // Before LLVM 20 an entry was shorter, and began with an address where there is now a zero.
     // SAFETY: if there are any entries, in either layout, the first has this field.
     if begin < end && unsafe { (*begin).reserved } != 0 {
-        return Err(Error::Request(
+        return Err(Error::Request(format!(
             "the program was built by clang 19 or older, whose tables Ferry does not read\n\
-             help: build it with clang 22"
-                .to_owned(),
-        ));
+             help: build it with clang {RELEASES_IN_WORDS}"
+        )));
     }
     // SAFETY: the descriptor's pointers bound one array.
     Ok(unsafe { between(begin, end) })

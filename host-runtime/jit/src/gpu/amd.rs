@@ -5,7 +5,7 @@ use std::fmt;
 use ferry_plugin::{Error, Result};
 
 use super::{Maths, Vendor, attributes};
-use crate::llvm::{FileKind, TargetMachine};
+use crate::llvm::{FileKind, TargetMachine, reader_of, with_release};
 use crate::{Options, link_shared_object};
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa";
@@ -157,6 +157,10 @@ impl AmdTarget {
     }
 
     fn compile_with(&self, options: &Options, bitcode: &[u8]) -> Result<Vec<u8>> {
+        with_release(reader_of(bitcode)?, || self.generate(options, bitcode))
+    }
+
+    fn generate(&self, options: &Options, bitcode: &[u8]) -> Result<Vec<u8>> {
         let mut features = vec![format!("+wavefrontsize{}", self.wave_size)];
         features.extend(self.id.features().map(|(name, sign)| format!("{sign}{name}")));
         let (processor, features) = (&self.id.processor, features.join(","));

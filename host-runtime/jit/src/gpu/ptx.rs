@@ -6,7 +6,7 @@ use ferry_plugin::{Error, Result};
 
 use super::{Maths, Vendor};
 use crate::Options;
-use crate::llvm::{FileKind, TargetMachine};
+use crate::llvm::{FileKind, TargetMachine, reader_of, with_release};
 
 const NVIDIA: Vendor = Vendor {
     maths_prefix: "__nv_",
@@ -129,6 +129,10 @@ impl PtxTarget {
     }
 
     fn compile_with(&self, options: &Options, bitcode: &[u8]) -> Result<Vec<u8>> {
+        with_release(reader_of(bitcode)?, || self.generate(options, bitcode))
+    }
+
+    fn generate(&self, options: &Options, bitcode: &[u8]) -> Result<Vec<u8>> {
         let language = format!("+ptx{}{}", self.version.major, self.version.minor);
         let machine = TargetMachine::new(
             "nvptx64-nvidia-cuda",

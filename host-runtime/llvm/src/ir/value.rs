@@ -2,7 +2,7 @@
 
 use super::{Function, Instruction, Opcode, Type, TypeKind, Variable, bytes, list, non_null, text};
 use crate::enums;
-use crate::sys::Ref;
+use crate::sys::{Ref, api};
 
 handle! {
     /// A constant, parameter, instruction, function, variable or piece of metadata.
@@ -15,7 +15,7 @@ impl<'m> Value<'m> {
     }
 
     fn kind(self) -> u32 {
-        llvm!(GetValueKind(self.0))
+        enums::value_kind(api().release, llvm!(GetValueKind(self.0)))
     }
 
     /// This handle, for when one of a more special class is at hand.
@@ -86,7 +86,9 @@ impl<'m> Value<'m> {
     /// What an instruction or constant expression does.
     pub fn opcode(self) -> Option<Opcode> {
         match self.kind() {
-            enums::InstructionValueKind => Some(Opcode(llvm!(GetInstructionOpcode(self.0)))),
+            enums::InstructionValueKind => {
+                Some(Opcode(enums::opcode(api().release, llvm!(GetInstructionOpcode(self.0)))))
+            }
             enums::ConstantExprValueKind => Some(Opcode(llvm!(GetConstOpcode(self.0)))),
             _ => None,
         }

@@ -1,12 +1,15 @@
 //! A kernel's parameters, and the device memory that exists only for one launch.
 
+use std::mem::offset_of;
 use std::ptr;
 
-use ferry_abi::environment::LaunchEnvironment;
+use ferry_abi::environment::{
+    FALLBACK_ALIGNMENT, Fallback, LaunchEnvironment, PARAMETERS_BY_POINTER, WideLaunchEnvironment,
+};
 use ferry_abi::map_type::MapType;
-use ferry_core::{Result, Stream};
+use ferry_core::{PluginKind, Result, Stream};
 use ferry_mapping::{Backend, HostRange, Item, Region, Role, Variable};
-use ferry_plugin::{ALLOCATION_ALIGNMENT, DeviceAddr, HostAddr};
+use ferry_plugin::{ALLOCATION_ALIGNMENT, DeviceAddr, Grid, HostAddr};
 
 use super::backend::MappingStream;
 use crate::{Allocation, LoadedImage, Purpose, Transfer};
@@ -29,7 +32,7 @@ pub enum ImplicitParameter {
     None,
     /// Before its other parameters.
     First,
-    /// After them.
+    /// After them. A kernel for a CPU then takes one array, of pointers to them all.
     Last,
 }
 
@@ -66,6 +69,9 @@ impl Arguments {
         self.functions.clear();
         if implicit == ImplicitParameter::First {
             self.words.push(environment.to_ne_bytes());
+        } else if implicit == ImplicitParameter::Last && stream.device().kind() == PluginKind::Host
+        {
+            self.words.push(PARAMETERS_BY_POINTER.to_ne_bytes());
         }
         let (first_word, mut has_captures) = (self.words.len(), false);
         for index in 0..region.items.len() {
@@ -105,8 +111,49 @@ impl Arguments {
         let request = Allocation::new(ALLOCATION_ALIGNMENT + buffer_bytes, Purpose::Scratch);
         let block = self.allocate(request.of(HostAddr::NULL, LAUNCH_ENVIRONMENT), stream)?;
         let mut environment = [0; size_of::<LaunchEnvironment>()];
-        environment[std::mem::offset_of!(LaunchEnvironment, reduction_buffer)..]
+        environment[offset_of!(LaunchEnvironment, reduction_buffer)..]
             .copy_from_slice(&(block + ALLOCATION_ALIGNMENT).0.to_ne_bytes());
+        // SAFETY: the block is larger, and is freed only after the wait.
+        unsafe { stream.upload(block, &environment, Purpose::Scratch, LAUNCH_ENVIRONMENT)? };
+        Ok(block.0)
+    }
+
+    /// Makes a wide environment, with the buffer behind it, and then any memory that stands in for shared memory.
+    pub fn wide_environment(
+        &mut self,
+        grid: Grid,
+        record_bytes: usize,
+        (dynamic_bytes, fallback): (u32, Fallback),
+        stream: &mut Stream,
+    ) -> Result<u64> {
+        // As LLVM 22 has, so that a replay with more teams seldom waits for a record.
+        const FEWEST_RECORDS: usize = 1024;
+        let teams = grid.teams.iter().fold(1usize, |all, &it| all.saturating_mul(it as usize));
+        let records = teams.clamp(FEWEST_RECORDS, u32::MAX as usize);
+        let dynamic_bytes = if fallback == Fallback::NULL { 0 } else { dynamic_bytes };
+        let in_global = if fallback == Fallback::GLOBAL { dynamic_bytes as usize } else { 0 };
+        let start =
+            ALLOCATION_ALIGNMENT + (records * record_bytes).next_multiple_of(ALLOCATION_ALIGNMENT);
+        let bytes = in_global
+            .next_multiple_of(FALLBACK_ALIGNMENT)
+            .saturating_mul(teams)
+            .saturating_add(start);
+        let request = Allocation::new(bytes, Purpose::Scratch);
+        let block = self.allocate(request.of(HostAddr::NULL, LAUNCH_ENVIRONMENT), stream)?;
+        let mut environment = [0; size_of::<WideLaunchEnvironment>()];
+        macro_rules! set {
+            ($($field:ident = $value:expr),*) => {$(
+                let value = $value.to_ne_bytes();
+                environment[offset_of!(WideLaunchEnvironment, $field)..][..value.len()].copy_from_slice(&value);
+            )*};
+        }
+        set!(
+            reduction_buffer = (block + ALLOCATION_ALIGNMENT).0,
+            fallback_memory = (block + start).0,
+            dynamic_bytes = dynamic_bytes,
+            fallback = fallback.0,
+            reduction_records = records as u32
+        );
         // SAFETY: the block is larger, and is freed only after the wait.
         unsafe { stream.upload(block, &environment, Purpose::Scratch, LAUNCH_ENVIRONMENT)? };
         Ok(block.0)

@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use ferry_abi::environment::NO_LAUNCH_ENVIRONMENT;
+use ferry_abi::environment::{Fallback, NO_LAUNCH_ENVIRONMENT};
 use ferry_core::{Launch, Stream};
 use ferry_mapping::Region;
 use ferry_plugin::HostAddr;
@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 use super::arguments::{Arguments, ImplicitParameter};
 use crate::config::Config;
 use crate::grid::Shape;
-use crate::kernel::{self, Reduction};
-use crate::{Error, GridRequest, Kernel, Result};
+use crate::kernel::{self, Scratch};
+use crate::{GridRequest, Kernel, Result};
 
 /// What the program says about one launch, beside its items.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,6 +24,8 @@ pub struct LaunchRequest<'a> {
     pub grid: GridRequest,
     /// Bytes of dynamic shared memory per team.
     pub dynamic_shared_bytes: u32,
+    /// What takes their place if there are too many.
+    pub fallback: Fallback,
     /// Where the kernel takes its launch environment.
     pub implicit_parameter: ImplicitParameter,
     /// All parameters as a C structure, in place of those that the items would give.
@@ -33,7 +35,7 @@ pub struct LaunchRequest<'a> {
 #[derive(Default)]
 pub struct Launcher {
     /// Each stream has its own, so that threads that launch one kernel share no reference count.
-    kernels: Vec<(Arc<Kernel>, Reduction)>,
+    kernels: Vec<(Arc<Kernel>, Scratch)>,
     by_key: FxHashMap<HostAddr, usize>,
     /// The set of libraries that the kernels came from.
     generation: u64,
@@ -54,8 +56,8 @@ impl Launcher {
         self.selected = match self.by_key.entry(key) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(unknown) => {
-                let (kernel, reduction) = kernel::load(key, stream)?;
-                self.kernels.push((Arc::new(kernel), reduction));
+                let (kernel, scratch) = kernel::load(key, stream)?;
+                self.kernels.push((Arc::new(kernel), scratch));
                 *unknown.insert(self.kernels.len() - 1)
             }
         };
@@ -71,28 +73,40 @@ impl Launcher {
         region: &mut Region<'_>,
         stream: &mut Stream,
     ) -> Result<()> {
-        let (kernel, reduction) = &self.kernels[self.selected];
+        let (kernel, scratch) = &self.kernels[self.selected];
+        let shape = Shape { mode: kernel.mode(), limits: *kernel.limits() };
+        let grid = shape.choose(&request.grid, &Config::get().grid);
+        let least_shared_bytes = ferry_core::Config::get().dynamic_shared_bytes;
+        let mut dynamic_shared_bytes = request.dynamic_shared_bytes.max(least_shared_bytes);
         let (arguments, function_arguments) = match request.packed_arguments {
             Some(packed) => (packed, &[][..]),
             None => {
-                let environment = match *reduction {
-                    Reduction::None => NO_LAUNCH_ENVIRONMENT,
-                    Reduction::Buffer { bytes } => {
+                let environment = match *scratch {
+                    Scratch::Buffer { bytes } => {
                         self.arguments.launch_environment(bytes, stream)?
                     }
-                    Reduction::NewerScheme => return Err(newer_reduction(kernel)),
+                    Scratch::Wide { record_bytes }
+                        if record_bytes > 0 || dynamic_shared_bytes > 0 =>
+                    {
+                        let fits = dynamic_shared_bytes <= shape.limits.max_dynamic_shared_bytes;
+                        let fallback = if fits { Fallback::NONE } else { request.fallback };
+                        let dynamic = (dynamic_shared_bytes, fallback);
+                        if fallback != Fallback::NONE {
+                            dynamic_shared_bytes = 0;
+                        }
+                        self.arguments.wide_environment(grid, record_bytes, dynamic, stream)?
+                    }
+                    _ => NO_LAUNCH_ENVIRONMENT,
                 };
                 let (implicit, image) = (request.implicit_parameter, kernel.image());
                 // SAFETY: the caller vouches for the items.
                 unsafe { self.arguments.build(implicit, environment, image, region, stream)? }
             }
         };
-        let shape = Shape { mode: kernel.mode(), limits: *kernel.limits() };
-        let least_shared_bytes = ferry_core::Config::get().dynamic_shared_bytes;
         let launch = Launch {
             kernel,
-            grid: shape.choose(&request.grid, &Config::get().grid),
-            dynamic_shared_bytes: request.dynamic_shared_bytes.max(least_shared_bytes),
+            grid,
+            dynamic_shared_bytes,
             arguments,
             request: Some(&request.grid),
             function_arguments,
@@ -106,13 +120,4 @@ impl Launcher {
     pub fn release(&mut self, stream: &mut Stream) -> Result<()> {
         Ok(self.arguments.release(stream)?)
     }
-}
-
-#[cold]
-fn newer_reduction(kernel: &Kernel) -> Error {
-    Error::Request(format!(
-        "kernel {} asks for the teams reduction of clang 23, which Ferry lacks\n\
-         help: build it with clang 22",
-        kernel.name()
-    ))
 }

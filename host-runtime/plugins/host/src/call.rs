@@ -19,6 +19,15 @@ pub unsafe fn call(function: usize, arguments: &[u8]) {
     unsafe { spread(function, words.as_ptr(), words.len()) }
 }
 
+/// # Safety
+/// `function` takes an array of pointers to the 8-byte words in `arguments`.
+pub unsafe fn call_with_pointers(function: usize, arguments: &[u8]) {
+    let words = Vec::from_iter(arguments.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
+    let pointers = Vec::from_iter(words.iter().map(std::ptr::from_ref));
+    // SAFETY: the caller's promise, and both lists outlive the call.
+    unsafe { call(function, &pointers.as_ptr().expose_provenance().to_ne_bytes()) }
+}
+
 /// Passes `count` words, at least six, as the System V ABI has it.
 #[unsafe(naked)]
 unsafe extern "C" fn spread(function: usize, words: *const [u8; 8], count: usize) {

@@ -7,6 +7,7 @@ mod call;
 mod device_number;
 mod library;
 
+use ferry_abi::environment::PARAMETERS_BY_POINTER;
 use ferry_os::physical_memory_bytes;
 use ferry_plugin::{
     Architecture, Device, DeviceInfo, DeviceOptions, Error, Image, ImageFormat, Launch, Module,
@@ -72,7 +73,12 @@ impl Executor for HostExecutor {
 
     unsafe fn run(&self, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: the handle is the address of a loaded kernel, which the arguments suit.
-        unsafe { call::call(launch.kernel.0, launch.arguments) };
+        unsafe {
+            match launch.arguments.strip_prefix(&PARAMETERS_BY_POINTER.to_ne_bytes()) {
+                Some(words) => call::call_with_pointers(launch.kernel.0, words),
+                None => call::call(launch.kernel.0, launch.arguments),
+            }
+        }
         Ok(())
     }
 }

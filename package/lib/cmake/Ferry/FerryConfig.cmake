@@ -34,18 +34,26 @@ function(_ferry_flags language step result problem)
   set(identity "${CMAKE_${language}_COMPILER_ID} ${CMAKE_${language}_COMPILER_VERSION}")
   if(compiler MATCHES "^ferry(-|$)")
     list(JOIN choices " " flags)
-  elseif(identity MATCHES "^(Clang|LLVMFlang) 22\\.")
+  elseif(identity MATCHES "^(Clang 2[123]|LLVMFlang 22)\\.")
     if(language STREQUAL Fortran)
       list(PREPEND choices --fortran)
     endif()
-    execute_process(COMMAND "${Ferry_PREFIX}/bin/ferry" flags "--${step}" ${choices}
+    # The flags name the compiler's own libomp.
+    get_filename_component(program "${CMAKE_${language}_COMPILER}" REALPATH)
+    get_filename_component(root "${program}/../.." ABSOLUTE)
+    string(REGEX MATCH "^[0-9]+" release "${CMAKE_${language}_COMPILER_VERSION}")
+    set(chosen "")
+    if(NOT release EQUAL 22 AND EXISTS "${root}/lib/clang/${release}")
+      set(chosen "FERRY_LLVM_DIR=${root}")
+    endif()
+    execute_process(COMMAND "${CMAKE_COMMAND}" -E env ${chosen} "${Ferry_PREFIX}/bin/ferry" flags "--${step}" ${choices}
       RESULT_VARIABLE status OUTPUT_VARIABLE flags ERROR_VARIABLE error
       OUTPUT_STRIP_TRAILING_WHITESPACE)
     if(NOT status EQUAL 0)
       set(${problem} "`ferry flags` failed: ${error}" PARENT_SCOPE)
     endif()
   else()
-    set(${problem} "Ferry needs clang or flang 22, but the ${language} compiler is ${identity}\n\
+    set(${problem} "Ferry needs clang 21, 22 or 23, or flang 22, but the ${language} compiler is ${identity}\n\
 help: configure a new build folder with CC=ferry-cc CXX=ferry-c++ FC=ferry-fortran" PARENT_SCOPE)
   endif()
   # SHELL: keeps CMake from merging repeated words, such as -Xclang.

@@ -5,8 +5,12 @@ use super::Replacement;
 use super::directive::{Directive, split};
 use crate::{FrontEnd, Repair};
 
-pub const REPAIR: Repair =
-    Repair { name: "implied-maps", front_end: FrontEnd::Clang, releases: &[22], steps: &[] };
+pub const REPAIR: Repair = Repair {
+    name: "implied-maps",
+    front_end: FrontEnd::Clang,
+    releases: &[21, 22, 23],
+    steps: &[],
+};
 
 /// `line` with the maps that it implies, if it lacks any.
 pub fn replace(line: &str) -> Option<Replacement> {

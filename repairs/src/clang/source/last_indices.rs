@@ -4,8 +4,12 @@
 use super::directive::{Directive, groups, split};
 use crate::{FrontEnd, Repair};
 
-pub const REPAIR: Repair =
-    Repair { name: "last-indices", front_end: FrontEnd::Clang, releases: &[22], steps: &[] };
+pub const REPAIR: Repair = Repair {
+    name: "last-indices",
+    front_end: FrontEnd::Clang,
+    releases: &[21, 22, 23],
+    steps: &[],
+};
 
 /// How much of the text after a directive may hold the headers of its loops.
 pub const NEST_BYTES: usize = 4096;

@@ -10,8 +10,12 @@ use super::Replacement;
 use super::directive::{Directive, Item, split};
 use crate::{FrontEnd, Repair};
 
-pub const REPAIR: Repair =
-    Repair { name: "row-pointers", front_end: FrontEnd::Clang, releases: &[22], steps: &[] };
+pub const REPAIR: Repair = Repair {
+    name: "row-pointers",
+    front_end: FrontEnd::Clang,
+    releases: &[21, 22, 23],
+    steps: &[],
+};
 
 /// With a number, marks a section that has been rewritten.
 pub const SECTION: &str = "__ferry_section";

@@ -8,8 +8,12 @@ use super::Replacement;
 use super::directive::{Dimension, Directive, Item};
 use crate::{FrontEnd, Repair};
 
-pub const REPAIR: Repair =
-    Repair { name: "strided-update", front_end: FrontEnd::Clang, releases: &[22], steps: &[] };
+pub const REPAIR: Repair = Repair {
+    name: "strided-update",
+    front_end: FrontEnd::Clang,
+    releases: &[21, 22, 23],
+    steps: &[],
+};
 
 /// As the preprocessor prints it.
 const DIRECTIVE: &str = "#pragma omp target update";

@@ -6,7 +6,7 @@ use super::directive::Directive;
 use crate::{FrontEnd, Repair};
 
 pub const REPAIR: Repair =
-    Repair { name: "teams-loop", front_end: FrontEnd::Clang, releases: &[22], steps: &[] };
+    Repair { name: "teams-loop", front_end: FrontEnd::Clang, releases: &[21, 22, 23], steps: &[] };
 
 /// The `teams distribute` that clang makes of `line`, if that is such a directive.
 pub fn replace(previous: &str, line: &str) -> Option<Replacement> {

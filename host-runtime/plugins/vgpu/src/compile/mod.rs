@@ -22,7 +22,9 @@ mod subscribers;
 mod turns;
 mod volatile;
 
-use ferry_jit::llvm::{Context, FileKind, Module, OptLevel, TargetMachine};
+use ferry_jit::llvm::{
+    Context, FileKind, Module, OptLevel, TargetMachine, reader_of, with_release,
+};
 use ferry_jit::{Compiled, Options};
 use ferry_plugin::{Architecture, Image, Result};
 
@@ -54,7 +56,7 @@ pub fn compile(
         image.bytes,
     ];
     inputs.extend(subscribers.iter().map(|it| it.name().as_bytes()));
-    options.compile(&inputs, || {
+    let generate = || {
         let context = Context::new()?;
         let mut module = options.read_module(&context, image.bytes)?;
         let unoptimised = options.skip_opt || kernels::are_unoptimised(&module);
@@ -69,11 +71,16 @@ pub fn compile(
         let mut library = host::link(&module.emit(&machine, FileKind::Object)?)?;
         locations::forget_address_spaces(&mut library);
         Ok(library)
-    })
+    };
+    options.compile(&inputs, || with_release(reader_of(image.bytes)?, generate))
 }
 
 /// What the kernels in `bitcode` use, and no GPU would supply. Each comes with one of its users.
 pub fn undefined_symbols(bitcode: &[u8]) -> Result<Vec<String>> {
+    with_release(reader_of(bitcode)?, || find_undefined(bitcode))
+}
+
+fn find_undefined(bitcode: &[u8]) -> Result<Vec<String>> {
     let context = Context::new()?;
     let mut module = context.parse(bitcode, "the linked kernels")?;
     let vendor = if module.triple().starts_with("amdgcn") { Vendor::Amd } else { Vendor::Nvidia };
