@@ -4,7 +4,7 @@
 //! what it passes does, so the lookups here go by that.
 
 use ferry_llvm::Module;
-use ferry_llvm::ir::{Builder, Instruction};
+use ferry_llvm::ir::{Builder, Instruction, Opcode, Value};
 pub use ferry_toolchain::llvm::{RELEASES_IN_WORDS, check_host_runtime};
 
 /// How one release of clang speaks to the two runtimes.
@@ -108,6 +108,27 @@ pub(crate) fn parallel_calls<'m>(module: &'m Module<'m>) -> Vec<Instruction<'m>>
 pub(crate) fn teams_list(instruction: Instruction<'_>) -> Option<usize> {
     let name = instruction.callee()?.name();
     INTERFACES.iter().map(|it| it.teams_reduction).find(|it| it.name == name).map(|it| it.list)
+}
+
+/// Gives each local on an AMD GPU at most one generic address, through which all loads and stores go.
+/// The repairs count on that, and clang 23 casts some locals only where it has to.
+pub(crate) fn cast_locals_once(module: &Module<'_>) {
+    for local in module.instructions().into_iter().filter(|it| it.is(Opcode::ALLOCA)) {
+        let users = Vec::from_iter(local.users().into_iter().filter_map(Value::as_instruction));
+        let casts = Vec::from_iter(users.iter().filter(|it| it.is(Opcode::ADDRSPACE_CAST)));
+        let address = |it: &Instruction<'_>| {
+            [Opcode::LOAD, Opcode::STORE].iter().position(|&kind| it.is(kind))
+        };
+        let accesses = users.iter().filter_map(|it| Some((it, address(it)?)));
+        let accesses =
+            Vec::from_iter(accesses.filter(|(it, at)| it.operands()[*at] == local.value()));
+        let Some(first) = casts.first().filter(|_| casts.len() + accesses.len() > 1) else {
+            continue;
+        };
+        let generic = Builder::after(module, local).resize(local.value(), first.ty());
+        accesses.into_iter().for_each(|(access, at)| access.set_operand(at, generic));
+        casts.into_iter().for_each(|it| it.replace_with(generic));
+    }
 }
 
 /// Makes clang 21's regions call the function that a newer optimiser knows.

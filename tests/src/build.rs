@@ -106,6 +106,11 @@ impl Build {
             && !self.flags.iter().any(|it| it == "-foffload-via-llvm")
     }
 
+    /// Whether it needs those, or a compiler, from conda-forge.
+    pub fn needs_conda(&self) -> bool {
+        self.has_kernel_language() || self.release.is_some_and(|it| it.0 != llvm::MAJOR_VERSION)
+    }
+
     fn all_flags(&self) -> Vec<String> {
         let names_gpu = self.flags.iter().any(|flag| flag.starts_with("--offload-arch"));
         let own = (!names_gpu).then(|| self.device.flag()).into_iter();

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use ferry_toolchain::llvm::{MAJOR_VERSION, Release};
 
 use crate::{Build, Case, Device, Launches, Pattern, Status, TIMEOUT};
 
@@ -88,6 +89,12 @@ impl Section {
             ("DEVICES", _) => self.devices = devices(value)?,
             ("OPT", _) => self.optimisations = words()?,
             ("FLAGS", _) => case.build.flags.extend(words()?),
+            ("CLANG", _) => {
+                let releases = value.split(' ').map(|it| it.parse().map(Release));
+                let releases = releases.collect::<Result<Vec<_>, _>>()?;
+                case.build.release =
+                    Some(releases[0]).filter(|_| !releases.contains(&Release::chosen()));
+            }
             ("SOURCES", _) => case.build.sources.extend(words()?.iter().map(beside_source)),
             ("LIBRARY", _) => case.build.libraries.extend(words()?.iter().map(beside_source)),
             ("ARGS", _) => case.arguments.extend(words()?),
@@ -131,6 +138,10 @@ impl Section {
                 let mut case = self.case.clone();
                 case.name = format!("{program}::{}{optimisation}{run}", device.name());
                 (case.build.device, case.build.optimisation) = (device, optimisation.clone());
+                if device == Device::Llvm || device == Device::Spirv {
+                    let own = Release(MAJOR_VERSION);
+                    case.build.release = Some(own).filter(|&it| it != Release::chosen());
+                }
                 case.exact_stdout = self.exact_stdout();
                 let skip = self.skips.iter().find(|(devices, _)| devices.contains(&device));
                 case.skip = skip.map(|(_, reason)| reason.clone());

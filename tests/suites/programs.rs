@@ -14,11 +14,10 @@ fn main() -> Result<ExitCode> {
     let mut cases = ferry_tests::cases()?;
     // Those need a driver, and the suite `amd_and_intel` has its stand-in.
     cases.retain(|case| case.build.device != Device::Spirv);
-    for case in cases
-        .iter_mut()
-        .filter(|it| it.build.has_kernel_language() && ferry_tests::lacks_vendor_tools())
+    for case in
+        cases.iter_mut().filter(|it| it.build.needs_conda() && ferry_tests::lacks_vendor_tools())
     {
-        case.skip = Some("CUDA's headers need a conda client".into());
+        case.skip = Some("its compiler or headers need a conda client".into());
     }
     let seeded = (1..=seeds).flat_map(|seed| cases.iter().filter_map(move |it| it.with_seed(seed)));
     let wants_fibers = env::var("FERRY_TEST_FIBERS").is_ok_and(|it| it == "true");

@@ -91,11 +91,6 @@ impl Release {
         self.find(&folders, &self.shared_library_name(), format!("libllvm{}", self.0))
     }
 
-    /// The folder of clang's own headers for CUDA, which stand in for some of the C++ library's.
-    pub fn cuda_wrappers(self) -> Result<PathBuf, Missing> {
-        self.find_resource("include/cuda_wrappers", format!("libclang-common-{}-dev", self.0))
-    }
-
     /// The path of libomp, the OpenMP runtime for the host's own threads.
     pub fn libomp(self) -> Result<PathBuf, Missing> {
         self.find(RUNTIME_FOLDERS, "libomp.so", format!("libomp-{}-dev", self.0))
@@ -197,6 +192,11 @@ pub fn shared_library() -> Result<PathBuf, Missing> {
 /// The path of the main header of libLLVM's C API.
 pub fn c_header() -> Result<PathBuf, Missing> {
     OWN.find(&["include"], "llvm-c/Core.h", format!("llvm-{MAJOR_VERSION}-dev"))
+}
+
+/// The folder of clang's own headers for CUDA, which stand in for some of the C++ library's.
+pub fn cuda_wrappers() -> Result<PathBuf, Missing> {
+    OWN.find_resource("include/cuda_wrappers", format!("libclang-common-{MAJOR_VERSION}-dev"))
 }
 
 /// The path of libomp.

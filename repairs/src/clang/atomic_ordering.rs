@@ -8,7 +8,7 @@ use crate::{FrontEnd, Repair, Step};
 pub const REPAIR: Repair = Repair {
     name: "atomic-ordering",
     front_end: FrontEnd::Clang,
-    releases: &[21, 22, 23],
+    releases: &[22],
     steps: &[Step::Kernels(relax)],
 };
 

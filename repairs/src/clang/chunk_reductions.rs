@@ -56,13 +56,22 @@ fn reduce_once(module: &Module<'_>) -> Result<(), Refusal> {
 /// The reduction of the `distribute parallel for` in `teams`. Within that loop the reduction's
 /// variables are private, so it has no other way to the team's copies.
 fn inner_reduction<'m>(module: &'m Module<'m>, teams: Function<'m>) -> Option<Instruction<'m>> {
-    if !regions::is_spmd_prologue(module, teams) || regions::distribution(teams).is_none() {
+    if !regions::is_spmd_prologue(module, teams) {
         return None;
     }
     let region = only(teams.instructions().into_iter().filter(|&it| regions::is_parallel(it)))?;
     let body = region.arguments()[BODY].as_function()?;
     let debug_body = callees(body).find(|it| super::is_debug_body(&it.name()));
-    only(debug_body.unwrap_or(body).instructions().into_iter().filter(|&it| is_call_of(it, INNER)))
+    let code = debug_body.unwrap_or(body).instructions();
+    regions::distribution(teams).or_else(|| code.iter().copied().find(|&it| spans_grid(it)))?;
+    only(code.into_iter().filter(|&it| is_call_of(it, INNER)))
+}
+
+/// Whether `call` starts the one loop that clang 23 makes of the two.
+fn spans_grid(call: Instruction<'_>) -> bool {
+    const ACROSS_GRID: u64 = 93;
+    call.callee().is_some_and(|it| it.name().starts_with("__kmpc_for_static_init"))
+        && call.arguments()[2].as_integer() == Some(ACROSS_GRID)
 }
 
 /// The function that applies the operators to two lists, which `shuffle` calls.

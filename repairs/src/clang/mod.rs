@@ -28,6 +28,7 @@ use crate::Repair;
 pub(crate) const REPAIRS: &[&Repair] = &[
     &debug_aliasing::REPAIR,
     &crate::flang::stray_locations::HELPER_LOCATIONS,
+    &crate::flang::stray_locations::CALL_LOCATIONS,
     // Before all that look for variables on a stack.
     &allocated_locals::REPAIR,
     &stack_captures::REPAIR,
@@ -36,6 +37,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &source::strided_update::REPAIR,
     &source::implied_maps::REPAIR,
     &source::teams_loop::REPAIR,
+    &source::fused_loops::REPAIR,
     &source::row_pointers::REPAIR,
     &source::last_indices::REPAIR,
     &section_descriptor::REPAIR,

@@ -2,6 +2,7 @@
 //! some calls none. Once those are inlined, LLVM finds the code invalid and the build crashes.
 
 use ferry_llvm::Module;
+use ferry_llvm::ir::Function;
 
 use crate::{FrontEnd, Refusal, Repair, Step};
 
@@ -16,20 +17,31 @@ pub const REPAIR: Repair = Repair {
 pub const HELPER_LOCATIONS: Repair =
     Repair { name: "helper-locations", front_end: FrontEnd::Clang, releases: &[21], ..REPAIR };
 
+/// LLVM 23's optimiser drops the location of a call in a task.
+pub const CALL_LOCATIONS: Repair = Repair {
+    name: "call-locations",
+    front_end: FrontEnd::Clang,
+    releases: &[23],
+    steps: &[Step::Load(locate_calls)],
+};
+
 fn put_locations_right(module: &Module<'_>) -> Result<(), Refusal> {
-    for function in module.definitions() {
+    let undescribed = module.definitions().into_iter().filter(|it| it.metadata("dbg").is_none());
+    undescribed.flat_map(Function::instructions).for_each(|it| it.locate_at(None));
+    locate_calls(module);
+    Ok(())
+}
+
+fn locate_calls(module: &Module<'_>) {
+    for function in module.definitions().into_iter().filter(|it| it.metadata("dbg").is_some()) {
         let instructions = function.instructions();
-        let is_described = function.metadata("dbg").is_some();
         let mut nearest = instructions.iter().copied().find(|it| it.has_location());
         for instruction in instructions {
-            if !is_described {
-                instruction.locate_at(None);
-            } else if instruction.has_location() {
+            if instruction.has_location() {
                 nearest = Some(instruction);
             } else if instruction.callee().is_some() {
                 instruction.locate_at(nearest);
             }
         }
     }
-    Ok(())
 }

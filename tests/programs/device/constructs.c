@@ -5,6 +5,12 @@
 #include "check.h"
 #include <assert.h>
 
+#if __clang_major__ < 22
+#define omp_invalid_device -2
+const char *omp_get_uid_from_device(int device);
+int omp_get_device_from_uid(const char *uid);
+#endif
+
 enum { THREADS = 70 };
 
 #pragma omp begin declare target

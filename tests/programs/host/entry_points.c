@@ -1,13 +1,23 @@
 // Calls that clang 22 does not make, written out as older and newer compilers make them.
 // DEVICES: host amdgpu
+// CLANG: 22 21
 //
 // RUN: legacy
 // DEVICES: host amdgpu llvm
 // ARGS: legacy
 // STDERR-NOT: error
 //
+// A real kernel of that release takes its parameters otherwise on the `host` device.
 // RUN: clang-23
+// DEVICES: amdgpu
 // ARGS: clang_23
+//
+// A generic kernel would otherwise get one more warp.
+// RUN: exact-grid
+// DEVICES: amdgpu
+// ARGS: exact_grid
+// ENV: LIBOMPTARGET_INFO=16
+// STDERR: \[128,1,1\] threads
 //
 // RUN: kernel-language
 // ARGS: kernel_language
@@ -143,6 +153,12 @@ static void clang_23(void) {
   CHECK_EQ(base, NULL);
 }
 
+// rustc's offloading sends version 3 with this flag.
+static void exact_grid(void) {
+  KernelArguments exact = {3, ITEMS_FROM(1), .flags = 1 << 6, .teams = {1}, .threads = {128}};
+  CHECK_ADDS(__tgt_target_kernel(NULL, -1, 1, 128, key, &exact));
+}
+
 // What `kernel<<<1, 1>>>(NULL, memory, 7, NULL)` becomes.
 static void kernel_language(void) {
   int host = omp_get_initial_device();
@@ -185,6 +201,7 @@ int main(int argc, char **argv) {
   find_kernel();
   SCENARIO(legacy);
   SCENARIO(clang_23);
+  SCENARIO(exact_grid);
   SCENARIO(kernel_language);
   SCENARIO(interop_objects);
   SCENARIO(device_info);

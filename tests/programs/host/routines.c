@@ -28,6 +28,12 @@
 #include "support/host.h"
 #include <ferry.h>
 
+#if __clang_major__ < 22
+#define omp_invalid_device -2
+const char *omp_get_uid_from_device(int device);
+int omp_get_device_from_uid(const char *uid);
+#endif
+
 static int device, host;
 
 static int add_on_device(int *address, int step) {

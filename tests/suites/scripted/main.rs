@@ -13,6 +13,7 @@ mod install;
 mod logs;
 mod ompt;
 mod record;
+mod releases;
 mod repairs;
 mod timeline;
 mod vgpu;

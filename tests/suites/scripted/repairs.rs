@@ -4,15 +4,16 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use ferry_tests::source_path;
+use ferry_toolchain::llvm::Release;
 
 /// Makes a test for each repair and its case, and the list of those repairs.
 macro_rules! needed {
-    ($($(#[$skip:meta])? $repair:ident: $case:literal,)*) => {
+    ($($(#[$skip:meta])? $repair:ident $(in $release:literal)?: $case:literal,)*) => {
         const SHOWN: &[&str] = &[$(stringify!($repair)),*];
         $(#[test]
         $(#[$skip])?
         fn $repair() -> Result<()> {
-            fails_without(&stringify!($repair).replace('_', "-"), $case)
+            fails_without(&stringify!($repair).replace('_', "-"), $case, None$(.or(Some(Release($release))))?)
         })*
     };
 }
@@ -65,6 +66,12 @@ needed! {
     device_descriptors: "fortran/device_addresses::amdgpu-O2",
     pointer_regions: "repairs/pointer_regions::amdgpu-O2",
     allocated_locals: "repairs/allocated_locals::amdgpu-O2",
+    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 21")]
+    helper_locations in 21: "repairs/odd_reductions::amdgpu-O2",
+    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 23")]
+    call_locations in 23: "debug/failures::amdgpu-O2::assert",
+    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 23")]
+    fused_loops in 23: "repairs/stack_captures::amdgpu-O2::teams-loop",
     #[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
     static_variables: "cuda/runtime::amdgpu-O2::symbols",
 }
@@ -74,9 +81,10 @@ needed! {
 const SHOWN_ELSEWHERE: &[&str] =
     &["spirv_calls", "atomic_ordering", "section_step", "last_indices"];
 
-fn fails_without(repair: &str, name: &str) -> Result<()> {
+fn fails_without(repair: &str, name: &str, release: Option<Release>) -> Result<()> {
     let found = ferry_tests::cases()?.into_iter().find(|case| case.name == name);
     let mut case = found.with_context(|| format!("there is no case {name}"))?;
+    case.build.release = release;
     case.run()?;
     case.build.skipped_repairs = repair.into();
     case.variables.push((ferry_repairs::SKIP_VARIABLE.into(), repair.into()));

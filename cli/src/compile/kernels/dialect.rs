@@ -122,7 +122,7 @@ impl Dialect {
             }
         };
         let mut flags = Vec::from_iter(text.split_whitespace().map(OsString::from));
-        let wrappers = llvm::Release::chosen().cuda_wrappers()?;
+        let wrappers = llvm::cuda_wrappers()?;
         let prelude = prefix.include().join(format!("ferry/{}_prelude.h", self.name()));
         flags.extend([
             "-isystem".into(),

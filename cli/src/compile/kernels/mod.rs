@@ -16,12 +16,11 @@ mod relocatable;
 mod toolkit;
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use ferry_builder::{Fingerprint, files};
-use ferry_jit::llvm::{Context, Release, reader_of, with_release};
+use ferry_jit::llvm::Context;
 
 pub use dialect::Dialect;
 
@@ -96,6 +95,8 @@ pub fn compile_sources(driver: &Driver<'_>, words: Vec<OsString>) -> Result<Opti
     let Some(&(dialect, _)) = line.sources.first() else {
         return Ok(Some(line.words.into_iter().flatten().collect()));
     };
+    // The vendors' headers suit only this release. Its images are linked by themselves, so they mix with any.
+    let driver = &Driver { program: ferry_toolchain::llvm::tool("clang++")?, ..*driver };
     let invocation = Invocation::parse(line.options.clone())?;
     ensure!(
         !invocation.aot,
@@ -188,7 +189,8 @@ impl Source<'_> {
             );
         }
         self.front_end(&gpus[0], identity, &[for_host, unoptimised.clone()].concat())?;
-        let host = fs::read(&bitcode).context("the compiler has left no code")?;
+        let context = Context::new()?;
+        let mut host = read_module(&context, &bitcode)?;
 
         // The host's pass has shown the warnings.
         let for_device =
@@ -196,30 +198,23 @@ impl Source<'_> {
         let (mut code, mut names) = (Vec::new(), None);
         for gpu in &gpus {
             self.front_end(gpu, identity, &[&for_device[..], &unoptimised].concat())?;
-            with_release(reader_of(&host)?, || {
-                let context = Context::new()?;
-                let mut module = read_module(&context, &bitcode)?;
-                device_code::amend(&mut module)?;
-                names.get_or_insert_with(|| device_code::visible_names(&module));
-                code.push(match self.line.is_relocatable {
-                    true => (gpu.clone(), module.to_bitcode()),
-                    false => (gpu.clone(), device_link::link(&context, vec![module], gpu)?),
-                });
-                anyhow::Ok(())
-            })?;
+            let mut module = read_module(&context, &bitcode)?;
+            device_code::amend(&mut module)?;
+            names.get_or_insert_with(|| device_code::visible_names(&module));
+            code.push(match self.line.is_relocatable {
+                true => (gpu.clone(), module.to_bitcode()),
+                false => (gpu.clone(), device_link::link(&context, vec![module], gpu)?),
+            });
         }
-        // The compiler reads what we write.
-        let host = with_release(Release::chosen(), || {
-            let (context, unit) = (Context::new()?, self.line.is_relocatable.then_some(identity));
-            let mut host = context.parse(&host, &self.path.to_string_lossy())?;
-            host_object::finish(&mut host, &names.unwrap_or_default(), &code, unit)?;
-            if self.invocation.checks_host {
-                let is_optimised = self.invocation.level != super::pipeline::Level::O0;
-                ferry_check::instrument_host(&mut host, is_optimised)?;
-            }
-            anyhow::Ok(host.to_bitcode())
-        })?;
-        files::write(&bitcode, host).context("cannot write a temporary file")?;
+        let unit = self.line.is_relocatable.then_some(identity);
+        host_object::finish(&mut host, &names.unwrap_or_default(), &code, unit)?;
+        if self.invocation.checks_host {
+            ferry_check::instrument_host(
+                &mut host,
+                self.invocation.level != super::pipeline::Level::O0,
+            )?;
+        }
+        files::write(&bitcode, host.to_bitcode()).context("cannot write a temporary file")?;
         let mut words = self.invocation.passed_on.clone();
         words
             .extend(["-Qunused-arguments", "-w", "-fno-lto", "-c", "-x", "ir"].map(OsString::from));

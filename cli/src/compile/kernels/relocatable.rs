@@ -9,9 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use ferry_builder::files;
 use ferry_jit::llvm::ir::{Linkage, Visibility};
-use ferry_jit::llvm::{
-    Context, FileKind, Module, OptLevel, TargetMachine, producer, reader_of, with_release,
-};
+use ferry_jit::llvm::{Context, FileKind, Module, OptLevel, TargetMachine};
 use memchr::memmem;
 
 use super::device_link;
@@ -85,11 +83,6 @@ impl Unlinked {
 
     /// Links it, and writes the object that holds the images.
     pub fn link(&self, output: &Path) -> Result<()> {
-        let newest = self.0.values().flat_map(BTreeMap::values).max_by_key(|it| producer(it));
-        with_release(reader_of(newest.map_or(&[], |it| it))?, || self.write(output))
-    }
-
-    fn write(&self, output: &Path) -> Result<()> {
         let context = Context::new()?;
         let all = BTreeSet::from_iter(self.0.values().flat_map(BTreeMap::keys));
         let mut gpus = Vec::from_iter(

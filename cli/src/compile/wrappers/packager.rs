@@ -84,7 +84,7 @@ fn finish_host(Origin { front_end, host_bitcode, .. }: &Origin) -> Result<()> {
     host_code::finish(job::read_module(&context, path)?, false, front_end, path)
 }
 
-fn is_bitcode(path: &Path) -> bool {
+pub(super) fn is_bitcode(path: &Path) -> bool {
     let mut magic = [0; 4];
     File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
         && magic == *b"BC\xc0\xde"

@@ -12,10 +12,10 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result};
 use ferry_jit::llvm::Context;
-use ferry_repairs::clang::source::{self, Rewritten};
+use ferry_repairs::clang::source::{self, Evidence, Rewritten};
 
 use super::job::{self, Job};
-use super::packager::Image;
+use super::packager::{Image, is_bitcode};
 use crate::compile::{Language, response};
 
 const HOST_BITCODE: &str = "-fopenmp-host-ir-file-path";
@@ -50,9 +50,11 @@ struct Unit {
 pub fn repair(origin: Option<&Origin>, images: &[Image<'_>], scratch: &Path) -> Result<()> {
     let Some(Origin { source: name, host_bitcode, .. }) = origin else {
         let mut hosts = units()?.into_iter().filter(Unit::is_for_host);
-        return hosts.try_for_each(|mut unit| match unit.rewritten(&[], scratch)? {
-            Some(rewritten) => Err(rewritten.refusal.into()),
-            None => Ok(()),
+        return hosts.try_for_each(|mut unit| {
+            match unit.rewritten(&Evidence::default(), scratch)? {
+                Some(rewritten) => Err(rewritten.refusal.into()),
+                None => Ok(()),
+            }
         });
     };
     let context = Context::new()?;
@@ -67,8 +69,14 @@ pub fn repair(origin: Option<&Origin>, images: &[Image<'_>], scratch: &Path) -> 
     let (path, bitcode) =
         (host_bitcode.clone().unwrap_or(host.compile.value("-o")?.into()), scratch.join("host.bc"));
     let original = original.map_or_else(|| job::read_module(&context, &path), Ok)?;
-    let pointers = source::global_pointers(&original);
-    let Some(rewritten) = host.rewritten(&pointers, scratch)? else { return Ok(()) };
+    let mut evidence =
+        Evidence { pointers: source::global_pointers(&original), ..Evidence::default() };
+    for image in images.iter().filter(|it| is_bitcode(it.file)) {
+        evidence
+            .generic_lines
+            .extend(source::generic_lines(&job::read_module(&context, image.file)?));
+    }
+    let Some(rewritten) = host.rewritten(&evidence, scratch)? else { return Ok(()) };
     host.compile(&rewritten, &bitcode, scratch)?;
     let repaired = job::read_module(&context, &bitcode)?;
     rewritten.finish(&repaired, &original)?;
@@ -77,7 +85,7 @@ pub fn repair(origin: Option<&Origin>, images: &[Image<'_>], scratch: &Path) -> 
     for image in images.iter().filter(|_| rewritten.changes_kernels) {
         let unit = devices.iter_mut().find(|it| it.target.as_deref() == Some(image.target));
         let unit = unit.ok_or_else(|| rewritten.refusal.clone())?;
-        if let Some(own) = unit.rewritten(&pointers, scratch)? {
+        if let Some(own) = unit.rewritten(&evidence, scratch)? {
             unit.compile.replace_value(HOST_BITCODE, &path)?;
             unit.compile(&own, image.file, scratch)?;
         }
@@ -126,7 +134,7 @@ impl Unit {
     }
 
     /// The user has seen this source's warnings already.
-    fn rewritten(&mut self, pointers: &[String], scratch: &Path) -> Result<Option<Rewritten>> {
+    fn rewritten(&mut self, evidence: &Evidence, scratch: &Path) -> Result<Option<Rewritten>> {
         const DEFAULT_VERSION: u32 = 51;
         let path = scratch.join("preprocessed");
         self.preprocess.replace_value("-o", &path)?;
@@ -139,7 +147,7 @@ impl Unit {
             &text,
             Language::C.compiler(),
             version.unwrap_or(DEFAULT_VERSION),
-            pointers,
+            evidence,
         )?)
     }
 

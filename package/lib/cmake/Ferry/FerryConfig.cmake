@@ -38,15 +38,7 @@ function(_ferry_flags language step result problem)
     if(language STREQUAL Fortran)
       list(PREPEND choices --fortran)
     endif()
-    # The flags name the compiler's own libomp.
-    get_filename_component(program "${CMAKE_${language}_COMPILER}" REALPATH)
-    get_filename_component(root "${program}/../.." ABSOLUTE)
-    string(REGEX MATCH "^[0-9]+" release "${CMAKE_${language}_COMPILER_VERSION}")
-    set(chosen "")
-    if(NOT release EQUAL 22 AND EXISTS "${root}/lib/clang/${release}")
-      set(chosen "FERRY_LLVM_DIR=${root}")
-    endif()
-    execute_process(COMMAND "${CMAKE_COMMAND}" -E env ${chosen} "${Ferry_PREFIX}/bin/ferry" flags "--${step}" ${choices}
+    execute_process(COMMAND "${Ferry_PREFIX}/bin/ferry" flags "--${step}" ${choices}
       RESULT_VARIABLE status OUTPUT_VARIABLE flags ERROR_VARIABLE error
       OUTPUT_STRIP_TRAILING_WHITESPACE)
     if(NOT status EQUAL 0)

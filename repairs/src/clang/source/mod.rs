@@ -2,6 +2,7 @@
 //! The command compiles the text that [`rewrite`] gives, in place of the user's.
 
 mod directive;
+pub(super) mod fused_loops;
 pub(super) mod implied_maps;
 pub(super) mod last_indices;
 pub(super) mod row_pointers;
@@ -10,6 +11,7 @@ pub(super) mod teams_loop;
 
 use ferry_llvm::Module;
 use ferry_llvm::ir::TypeKind;
+pub use fused_loops::generic_lines;
 use row_pointers::{RowPointers, SECTION};
 use strided_update::RUN;
 
@@ -49,23 +51,33 @@ pub fn global_pointers(host: &Module<'_>) -> Vec<String> {
     pointers.map(|it| it.name()).collect()
 }
 
+/// What clang's first output for a source has shown.
+#[derive(Debug, Default)]
+pub struct Evidence {
+    /// From [`global_pointers`].
+    pub pointers: Vec<String>,
+    /// From [`generic_lines`].
+    pub generic_lines: Vec<u32>,
+}
+
 /// Rewrites the `preprocessed` source, unless `compiler` gets all its directives right. `version` is
-/// that of OpenMP, such as 45, and `pointers` are from [`global_pointers`].
+/// that of OpenMP, such as 45.
 pub fn rewrite(
     preprocessed: &[u8],
     compiler: Compiler,
     version: u32,
-    pointers: &[String],
+    evidence: &Evidence,
 ) -> Result<Option<Rewritten>, Refusal> {
-    let [updates, maps, loops, rows, indices] = [
+    let [updates, maps, loops, rows, indices, fuses] = [
         &strided_update::REPAIR,
         &implied_maps::REPAIR,
         &teams_loop::REPAIR,
         &row_pointers::REPAIR,
         &last_indices::REPAIR,
+        &fused_loops::REPAIR,
     ]
     .map(|repair| repair.is_needed_by(compiler));
-    let mut row_pointers = RowPointers::new(pointers);
+    let mut row_pointers = RowPointers::new(&evidence.pointers, compiler.release);
     let (mut text, mut sections, mut refusal) = (Vec::new(), Vec::new(), None);
     let (mut file, mut number, mut previous, mut changes_kernels) = ("", 1, "", false);
     let mut rest = preprocessed;
@@ -85,10 +97,17 @@ pub fn rewrite(
         }
         let of_kernel = (maps && version >= 50).then(|| implied_maps::replace(line)).flatten();
         let of_kernel = of_kernel.or_else(|| teams_loop::replace(previous, line).filter(|_| loops));
+        let latest = of_kernel.as_ref().map_or(line, |it| &it.lines[0]);
+        let unfused = || fused_loops::replace(latest, evidence.generic_lines.contains(&number));
+        let of_kernel = fuses.then(unfused).flatten().or(of_kernel);
         changes_kernels |= of_kernel.is_some();
         let latest = of_kernel.as_ref().map_or(line, |it| &it.lines[0]);
         let of_rows = rows.then(|| row_pointers.replace(latest, &mut sections)).flatten();
-        let of_update = || updates.then(|| strided_update::replace(line, &mut sections)).flatten();
+        let of_update = || {
+            updates
+                .then(|| strided_update::replace(line, compiler.release, &mut sections))
+                .flatten()
+        };
         if let Some(Replacement { lines, fault, remedy }) = of_rows.or(of_kernel).or_else(of_update)
         {
             let cause = format!(
@@ -170,7 +189,7 @@ mod tests {
         let text = "# 7 \"a.c\" 2\n#pragma omp target\n{\n#pragma omp teams loop\nfor (;;);\n";
         let clang = Compiler { front_end: FrontEnd::Clang, release: 22 };
         let Rewritten { text, refusal, .. } =
-            rewrite(text.as_bytes(), clang, 51, &[]).unwrap().unwrap();
+            rewrite(text.as_bytes(), clang, 51, &Evidence::default()).unwrap().unwrap();
         assert_eq!((refusal.file.as_str(), refusal.line), ("a.c", 9));
         assert!(text.ends_with(b"{\n#line 9\n#pragma omp teams distribute \nfor (;;);\n"));
     }

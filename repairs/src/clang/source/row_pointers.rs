@@ -26,11 +26,12 @@ pub struct RowPointers<'a> {
     globals: &'a [String],
     /// What directives have mapped by its name alone so far.
     mapped: HashSet<String>,
+    release: u32,
 }
 
 impl<'a> RowPointers<'a> {
-    pub fn new(globals: &'a [String]) -> Self {
-        Self { globals, mapped: HashSet::new() }
+    pub fn new(globals: &'a [String], release: u32) -> Self {
+        Self { globals, mapped: HashSet::new(), release }
     }
 
     /// What takes the place of `line`, if it has such sections. They are added to `sections`.
@@ -65,9 +66,10 @@ impl<'a> RowPointers<'a> {
     fn may_be_on_device(&self, base: &str) -> bool {
         let name = base.rsplit("::").next().unwrap_or(base);
         let mangled = format!("{}{name}", name.len());
-        !name.chars().all(|it| it.is_alphanumeric() || it == '_')
-            || self.mapped.contains(base)
-            || self.globals.iter().any(|it| it == name || it.contains(&mangled))
+        let is_known = self.mapped.contains(base)
+            || self.globals.iter().any(|it| it == name || it.contains(&mangled));
+        // clang 21 attaches a plain variable as it is written, and not as it would be rewritten.
+        !name.chars().all(|it| it.is_alphanumeric() || it == '_') || is_known && self.release > 21
     }
 }
 
@@ -100,7 +102,7 @@ mod tests {
     #[test]
     fn only_sections_of_pointers_that_may_be_on_the_device_are_rewritten() {
         let globals = ["_ZN1n1gE".to_owned()];
-        let (mut rewriter, mut sections) = (RowPointers::new(&globals), Vec::new());
+        let (mut rewriter, mut sections) = (RowPointers::new(&globals, 22), Vec::new());
         for clauses in [
             "map(a[0:n][0:m], s.p[0:n], s.r[1][0:m]) map(always, to: q, s.r[:n][:])",
             "map(q[1:1][2:3], n::g[:n][:m])",

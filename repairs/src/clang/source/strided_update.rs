@@ -23,33 +23,33 @@ pub const RUN: &str = "__ferry_run";
 
 /// What takes the place of `line`, unless clang gets all its sections right. Those that it does not
 /// are added to `sections`.
-pub fn replace(line: &str, sections: &mut Vec<String>) -> Option<Replacement> {
+pub fn replace(line: &str, release: u32, sections: &mut Vec<String>) -> Option<Replacement> {
     let directive = Directive::parse(line.strip_prefix(DIRECTIVE)?);
-    let item = directive.items.iter().find(|item| is_at_risk(item))?;
+    let item = directive.items.iter().find(|item| is_at_risk(item, release))?;
     Some(Replacement {
         fault: format!("update the wrong elements for `{}`", item.text),
         remedy: "update each contiguous part in a loop, or use `omp_target_memcpy_rect`".to_owned(),
-        lines: block(&directive, sections),
+        lines: block(&directive, release, sections),
     })
 }
 
-fn is_at_risk(item: &Item<'_>) -> bool {
+fn is_at_risk(item: &Item<'_>, release: u32) -> bool {
     let is_name = item.base.chars().all(|it| it.is_alphanumeric() || it == '_');
     match &item.dimensions[..] {
         [] | [Dimension { step: "1", .. }] => false,
-        // The runtime can read the descriptor of this one.
-        [Dimension { step, .. }] => !is_name || step.parse::<u32>().is_err(),
+        // The runtime can read the descriptor of this one, which clang 21 does not pass.
+        [Dimension { step, .. }] => release < 22 || !is_name || step.parse::<u32>().is_err(),
         _ => true,
     }
 }
 
 /// The lines of a block that does what `directive` says. Its other items come last, as they may change
 /// the bounds of the sections.
-fn block(directive: &Directive<'_>, sections: &mut Vec<String>) -> Vec<String> {
+fn block(directive: &Directive<'_>, release: u32, sections: &mut Vec<String>) -> Vec<String> {
     let clauses = directive.other_clauses.join(" ");
     let (mut lines, mut plain) = (vec!["{".to_owned()], String::new());
     for item in &directive.items {
-        if is_at_risk(item) {
+        if is_at_risk(item, release) {
             lines.extend(loop_nest(item, &format!("{RUN}{}", sections.len()), &clauses));
             sections.push(item.text.to_owned());
         } else {
@@ -112,7 +112,7 @@ mod tests {
     use super::*;
 
     fn first_at_risk(list: &str) -> Option<String> {
-        let replacement = replace(&format!("{DIRECTIVE} to({list})"), &mut Vec::new())?;
+        let replacement = replace(&format!("{DIRECTIVE} to({list})"), 22, &mut Vec::new())?;
         replacement.fault.split('`').nth(1).map(str::to_owned)
     }
 

@@ -11,11 +11,17 @@ pub const REPAIR: Repair =
 /// The `teams distribute` that clang makes of `line`, if that is such a directive.
 pub fn replace(previous: &str, line: &str) -> Option<Replacement> {
     let outer = previous.strip_prefix("#pragma omp target")?;
-    let mut clauses = Directive::parse(line.strip_prefix("#pragma omp teams loop")?).other_clauses;
-    clauses.retain(|it| !it.starts_with("bind") && !it.starts_with("order"));
+    let clauses = distribute_clauses(line.strip_prefix("#pragma omp teams loop")?);
     (!outer.starts_with(" data")).then(|| Replacement {
-        lines: vec![format!("#pragma omp teams distribute {}", clauses.join(" "))],
+        lines: vec![format!("#pragma omp teams distribute {clauses}")],
         fault: "run each iteration of this loop on every thread of a team".to_owned(),
         remedy: "write `target teams loop` as one directive".to_owned(),
     })
+}
+
+/// Those clauses of a `loop` that `distribute` takes too.
+pub fn distribute_clauses(text: &str) -> String {
+    let mut clauses = Directive::parse(text).other_clauses;
+    clauses.retain(|it| !it.starts_with("bind") && !it.starts_with("order"));
+    clauses.join(" ")
 }

@@ -84,6 +84,10 @@ static void use_warp(int *failed_line) {
   EXPECT(__gpu_shuffle_idx_u32(all, 5, thread(), lanes), base + 5);
   EXPECT(__gpu_shuffle_idx_u32(all, 3, lane, 8), lane / 8 * 8 + 3);
   EXPECT(__gpu_read_first_lane_f64(all, thread() + 0.5), base + 0.5);
+#if __clang_major__ >= 23
+#define __gpu_lane_sum_u32 __gpu_lane_add_u32
+#define __gpu_lane_scan_u32 __gpu_prefix_scan_add_u32
+#endif
   EXPECT(__gpu_lane_sum_u32(all, lane), lanes * (lanes - 1) / 2);
   EXPECT(__gpu_lane_scan_u32(all, 1), lane + 1);
 #ifdef __NVPTX__

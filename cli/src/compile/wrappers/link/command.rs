@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use crate::compile::inputs::Inputs;
 use crate::compile::wrappers::job::Job;
@@ -55,6 +56,15 @@ impl LinkCommand {
             }
         }
         command
+    }
+
+    /// The system's folders come first in clang's search, and may hold the libomp of an older release.
+    pub fn use_libomp(&mut self, path: &Path) {
+        let words = &mut self.host.arguments;
+        if let Some(word) = words.iter_mut().find(|it| *it == "-lomp") {
+            *word = path.into();
+            words.splice(..0, ["-rpath".into(), path.with_file_name("").into()]);
+        }
     }
 
     pub fn extracts(&self, processor: &str) -> bool {

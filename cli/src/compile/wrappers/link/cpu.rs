@@ -61,5 +61,6 @@ fn libraries(words: &[OsString]) -> Vec<OsString> {
         Some("-o" | "-dynamic-linker" | "-soname" | "-h" | "-plugin") => false,
         _ => is_library(word) && !word.as_encoded_bytes().starts_with(b"--"),
     };
+    let words = [&[OsString::new()], words].concat();
     words.array_windows().filter(is_wanted).map(|[_, word]| word.clone()).collect()
 }

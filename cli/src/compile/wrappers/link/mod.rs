@@ -27,7 +27,7 @@ use super::job::Job;
 use crate::compile::targets::{Vendor, model};
 
 pub fn link(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
-    let command = LinkCommand::parse(&arguments);
+    let mut command = LinkCommand::parse(&arguments);
     let pieces = pieces::find(&command.inputs.objects())?;
     let newest = newest(&pieces)?;
     if pieces.iter().all(|it| it.release.is_none_or(|it| it.0 == MAJOR_VERSION))
@@ -36,6 +36,8 @@ pub fn link(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
     {
         return Job { program, arguments }.run(scratch);
     }
+    let clang = newest.and_then(|it| it.release).unwrap_or_else(Release::chosen);
+    command.use_libomp(&clang.libomp()?.canonicalize()?);
     let mut host = command.host.clone();
     if !pieces.is_empty() {
         ensure!(
@@ -45,12 +47,10 @@ pub fn link(arguments: Vec<OsString>, scratch: &Path) -> Result<()> {
         );
         let (object, reader) =
             (scratch.join("images.o"), reader_of(newest.map_or(&[], |it| &it.code))?);
-        let clang = newest.and_then(|it| it.release).unwrap_or_else(Release::chosen);
         let write = || registration::object(&images(&command, &pieces, clang, scratch)?);
         files::write(&object, with_release(reader, write)?)?;
-        // Before the libraries that it calls, and after the file that starts the program.
-        let place = host.arguments.iter().position(|it| it.as_encoded_bytes().starts_with(b"-l"));
-        host.arguments.insert(place.unwrap_or(host.arguments.len()), object.into());
+        // It comes before the libraries that it calls, and its own place among objects does not matter.
+        host.arguments.insert(0, object.into());
     }
     host.run(scratch)
 }
