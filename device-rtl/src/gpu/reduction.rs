@@ -138,9 +138,6 @@ unsafe extern "C" fn __kmpc_gpu_xteam_reduce_nowait(
     add_from_slot: Transfer,
 ) -> i32 {
     trace!();
-    if mode::current() == Mode::Converted && !mode::is_initial_thread() {
-        return 0;
-    }
     let launch = launch::environment::<WideLaunchEnvironment>();
     // SAFETY: the host gives each such kernel a wide environment, and the compiler made the functions
     // for this list.

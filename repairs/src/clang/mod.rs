@@ -3,6 +3,7 @@
 mod allocated_locals;
 mod atomic_ordering;
 mod chunk_reductions;
+mod converted_reductions;
 mod copyprivate_sizes;
 mod debug_aliasing;
 mod flow;
@@ -49,6 +50,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &chunk_reductions::REPAIR,
     &spmd_heap::REPAIR,
     &spmd_team_variables::REPAIR,
+    &converted_reductions::REPAIR,
     &copyprivate_sizes::REPAIR,
     &odd_reductions::REPAIR,
     &simd_arrays::REPAIR,

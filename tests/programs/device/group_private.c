@@ -64,4 +64,5 @@ int main(int count, char **words) {
   EXPECT(dyn_groupprivate(1000), 1000, omp_cgroup_mem_space);
   EXPECT(dyn_groupprivate(more), more, omp_default_mem_space);
   EXPECT(dyn_groupprivate(fallback(null) : more), 0, omp_null_mem_space);
+  return check_status();
 }

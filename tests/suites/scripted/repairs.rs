@@ -71,6 +71,8 @@ needed! {
     #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 23")]
     call_locations in 23: "debug/failures::amdgpu-O2::assert",
     #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 23")]
+    converted_reductions in 23: "repairs/converted_reductions::nvptx-O2",
+    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 23")]
     fused_loops in 23: "repairs/stack_captures::amdgpu-O2::teams-loop",
     #[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
     static_variables: "cuda/runtime::amdgpu-O2::symbols",
