@@ -6,6 +6,7 @@
 mod check;
 mod device;
 mod host;
+mod link;
 mod measure;
 mod profile;
 mod record;
@@ -35,7 +36,9 @@ enum Section {
     Vgpu,
     /// What the device runtime adds to a kernel, against LLVM's
     Device,
-    /// What the timeline and the advice cost
+    /// The device link of 50 to 2,000 kernels
+    Link,
+    /// What the timeline, the advice and the counters cost
     Profile,
     /// What `ferry check` costs, beside Valgrind
     Check,
@@ -49,6 +52,7 @@ impl Section {
             Self::Host => host::run(bench),
             Self::Vgpu => vgpu::run(bench),
             Self::Device => device::run(bench),
+            Self::Link => link::run(bench),
             Self::Profile => profile::run(bench),
             Self::Check => check::run(bench),
             Self::Record => record::run(bench),

@@ -1,4 +1,4 @@
-//! What the profiler costs, on the host device, whose launches are the shortest.
+//! What the profiler costs: on the host device, whose launches are the shortest, and with counters.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::measure::{alternate, figure, milliseconds, peak_kib};
 use super::report::{Goal, Table, number};
-use super::{Bench, offloaded};
+use super::{Bench, GPUS, offloaded};
 
 /// Each case of profiled.c, with the events in one of its steps.
 const CASES: [(&str, u32); 2] = [("launch", 1), ("mapped", 5)];
@@ -42,6 +42,9 @@ pub fn run(bench: &Bench) -> Result<()> {
     }
     if bench.wants("advice") {
         costs.advice()?;
+    }
+    if bench.wants("counters") {
+        costs.counters()?;
     }
     if bench.wants("memory") {
         costs.memory()?;
@@ -102,6 +105,28 @@ impl Costs<'_> {
                 "%",
                 Goal::AtMost(5.0),
             );
+        }
+        Ok(())
+    }
+
+    /// The whole command is timed, with its images in the cache.
+    fn counters(&mut self) -> Result<()> {
+        for (name, gpu) in ["kernels", "teams"].into_iter().flat_map(|it| GPUS.map(|gpu| (it, gpu)))
+        {
+            let mut cc = self.bench.ferry("cc");
+            cc.args(["-g", "-O2", "-fopenmp-extensions", &format!("--offload-arch={gpu}")]);
+            let program = self.bench.compile(&mut cc, &format!("{name}.c"), "counted")?;
+            let mut contenders =
+                [&["run", "--"][..], &["profile", "--counters", "--"]].map(|words| {
+                    let mut ferry = offloaded(&self.bench.prefix.ferry(), words);
+                    ferry.arg(&program).env("FERRY_DEVICE", "vgpu");
+                    ferry
+                });
+            contenders.iter_mut().try_for_each(|it| milliseconds(it).map(drop))?;
+            let [without, with] = alternate(self.bench.rounds, contenders, milliseconds)?;
+            let row = format!("counters: {name}.c, {gpu}");
+            self.figures.row(&row, ["ms".into(), number(without), number(with)]);
+            self.goals.goal(&row, with / without, "x", Goal::AtMost(10.0));
         }
         Ok(())
     }
