@@ -24,6 +24,10 @@ pub const REPAIR: Repair = Repair {
 
 fn translate_on_processor(module: &Module<'_>) -> Result<(), Refusal> {
     if module.triple().starts_with("x86_64") {
+        // clang 23 asks for this at each virtual call, and only a GPU's runtime defines it.
+        for call in module.calls_of("__llvm_omp_indirect_call_lookup") {
+            call.replace_with(device_function(&Builder::before(module, call), call.arguments()[0]));
+        }
         translate_pointers(module);
     }
     Ok(())
@@ -44,10 +48,16 @@ fn translate_pointers(module: &Module<'_>) {
     for instruction in module.instructions() {
         let Some(index) = function_pointer(instruction) else { continue };
         let (b, pointer) = (Builder::before(module, instruction), instruction.operands()[index]);
-        let generic = b.resize(pointer, module.pointer_type(0));
-        let on_device = b.call_helper("ferry.device_function", generic.ty(), &[generic], look_up);
-        instruction.set_operand(index, b.resize(on_device, pointer.ty()));
+        instruction.set_operand(index, device_function(&b, pointer));
     }
+}
+
+fn device_function<'m>(b: &Builder<'m>, pointer: Value<'m>) -> Value<'m> {
+    let generic = b.resize(pointer, b.module.pointer_type(0));
+    b.resize(
+        b.call_helper("ferry.device_function", generic.ty(), &[generic], look_up),
+        pointer.ty(),
+    )
 }
 
 /// The operand of `instruction` that may hold the host's address of a function.

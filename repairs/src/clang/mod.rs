@@ -41,6 +41,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &source::fused_loops::REPAIR,
     &source::row_pointers::REPAIR,
     &source::last_indices::REPAIR,
+    &source::conditional_values::REPAIR,
     &section_descriptor::REPAIR,
     &spirv_calls::REPAIR,
     &indirect_calls::REPAIR,

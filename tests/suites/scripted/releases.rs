@@ -169,3 +169,24 @@ fn ferry_run_takes_the_place_of_known_runtimes_only() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+#[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 21")]
+fn clang_21_is_refused_a_conditional_last_value() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let text = "int main(void) { int last = 0;\n\
+        #pragma omp target parallel for lastprivate(conditional : last) map(last)\n\
+        for (int i = 0; i < 1000; i++) if (i == 123) last = i;\nreturn last != 123; }\n";
+    fs::write(folder.path().join("last.c"), text)?;
+    let compile = || cc(21, folder.path());
+    compile()?
+        .arg("last.c")
+        .finish()?
+        .ended(Status::Code(1))?
+        .stderr_has(&["last.c:2: .*`last`"])?;
+    compile()?
+        .args(["-O0", "last.c"])
+        .env(ferry_repairs::SKIP_VARIABLE, "conditional-values")
+        .succeed()?;
+    command(folder.path().join("a.out")).finish()?.ended(Status::Code(1)).map(drop)
+}

@@ -78,10 +78,10 @@ needed! {
     static_variables: "cuda/runtime::amdgpu-O2::symbols",
 }
 
-/// The suite `amd_and_intel` shows the first, with Intel's compiler, `check` the second, and
-/// `compiler` the others.
+/// The suite `amd_and_intel` shows the first, with Intel's compiler, `check` the second,
+/// `releases` the last, and `compiler` the others.
 const SHOWN_ELSEWHERE: &[&str] =
-    &["spirv_calls", "atomic_ordering", "section_step", "last_indices"];
+    &["spirv_calls", "atomic_ordering", "section_step", "last_indices", "conditional_values"];
 
 fn fails_without(repair: &str, name: &str, release: Option<Release>) -> Result<()> {
     let found = ferry_tests::cases()?.into_iter().find(|case| case.name == name);

@@ -1,6 +1,7 @@
 //! The faults that leave no trace in clang's output, and so are repaired in the preprocessed source.
 //! The command compiles the text that [`rewrite`] gives, in place of the user's.
 
+pub(super) mod conditional_values;
 mod directive;
 pub(super) mod fused_loops;
 pub(super) mod implied_maps;
@@ -68,13 +69,14 @@ pub fn rewrite(
     version: u32,
     evidence: &Evidence,
 ) -> Result<Option<Rewritten>, Refusal> {
-    let [updates, maps, loops, rows, indices, fuses] = [
+    let [updates, maps, loops, rows, indices, fuses, conditions] = [
         &strided_update::REPAIR,
         &implied_maps::REPAIR,
         &teams_loop::REPAIR,
         &row_pointers::REPAIR,
         &last_indices::REPAIR,
         &fused_loops::REPAIR,
+        &conditional_values::REPAIR,
     ]
     .map(|repair| repair.is_needed_by(compiler));
     let mut row_pointers = RowPointers::new(&evidence.pointers, compiler.release);
@@ -93,6 +95,12 @@ pub fn rewrite(
             );
             let remedy =
                 format!("take `{index}` out of `lastprivate`, or its loop out of `collapse`");
+            return Err(Refusal { file: file.to_owned(), line: number, cause, remedy });
+        }
+        if let Some(list) = conditions.then(|| conditional_values::find(line)).flatten() {
+            let cause =
+                format!("clang {} would give `{list}` a wrong last value", compiler.release);
+            let remedy = "build with clang 22 or 23, which honour `conditional`".to_owned();
             return Err(Refusal { file: file.to_owned(), line: number, cause, remedy });
         }
         let of_kernel = (maps && version >= 50).then(|| implied_maps::replace(line)).flatten();
