@@ -7,15 +7,16 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
+use std::{fs, panic, thread};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use ferry_builder::files;
 use ferry_jit::llvm::ir::{Function, Linkage, TypeKind, Value, Variable, Visibility};
 use ferry_jit::llvm::{Context, Module};
 use memchr::memmem;
 
+use super::ToolFailed;
 use super::job::Job;
 use crate::compile::pipeline::PASSES;
 
@@ -51,11 +52,18 @@ pub fn link(linker: &Job, scratch: &Path) -> Result<Vec<u8>> {
 
     let (mut only_link, mut only_optimise) = (linker.clone(), linker.clone());
     only_link.arguments[passes] = format!("{PASSES}no-op-module").into();
-    let input = scratch.join("partition.bc");
     only_optimise.arguments.retain(|it| !is_input(it) && !text(it).starts_with("-l"));
-    only_optimise.arguments.push(input.clone().into());
-    let optimise =
-        |bitcode: Vec<u8>| files::write(&input, bitcode).and_then(|()| run(&only_optimise));
+    let optimise = |bitcode: Vec<u8>| {
+        let (folder, mut job) = (tempfile::tempdir_in(scratch)?, only_optimise.clone());
+        let [input, output] = ["in.bc", "out.bc"].map(|it| folder.path().join(it));
+        files::write(&input, bitcode)?;
+        job.replace_value("-o", &output)?;
+        job.arguments.push(input.into());
+        // `Job::run` passes signals on, which only one thread can do.
+        let status = job.command(folder.path())?.status()?;
+        ensure!(status.success(), ToolFailed(status));
+        fs::read(output).context("the device link left no bitcode")
+    };
     optimise_each(&run(&only_link)?, &optimise)
 }
 
@@ -65,28 +73,42 @@ pub fn is_large(inputs: impl IntoIterator<Item: AsRef<[u8]>>) -> bool {
     inputs.into_iter().map(|it| count(it.as_ref())).sum::<usize>() > 2 * KERNELS_PER_PARTITION
 }
 
-/// Has `optimise` work on each partition of the `linked` bitcode, and joins the results.
+/// Has `optimise` work on each partition of the `linked` bitcode, on all cores, and joins the results.
 pub fn optimise_each(
     linked: &[u8],
-    optimise: &dyn Fn(Vec<u8>) -> Result<Vec<u8>>,
+    optimise: &(dyn Fn(Vec<u8>) -> Result<Vec<u8>> + Sync),
 ) -> Result<Vec<u8>> {
     let context = Context::new()?;
     let mut rest = context.parse(linked, "the linked kernels")?;
     let (shared, movable) = (share_variables(&rest), movable_kernels(&rest));
     let whole = rest.to_bitcode();
     erase_kernels(&mut rest, &|name| movable.binary_search(name).is_ok())?;
-    let mut image = context.parse(&optimise(rest.to_bitcode())?, "the linked kernels")?;
+    let mut partitions = vec![rest.to_bitcode()];
     let mut pending = Vec::from_iter((!movable.is_empty()).then_some((whole, &movable[..])));
     // Halving keeps the copying near linear.
     while let Some((bitcode, kernels)) = pending.pop() {
         let bitcode = extract(&bitcode, kernels)?;
         if kernels.len() <= KERNELS_PER_PARTITION {
-            image.link(context.parse(&optimise(bitcode)?, "a partition of the kernels")?)?;
+            partitions.push(bitcode);
         } else {
             let (first, second) = kernels.split_at(kernels.len() / 2);
             pending.extend([(bitcode.clone(), second), (bitcode, first)]);
         }
     }
+    let share = partitions.len().div_ceil(thread::available_parallelism().map_or(1, usize::from));
+    let optimised = thread::scope(|scope| {
+        let work =
+            |some: &[Vec<u8>]| some.iter().cloned().map(optimise).collect::<Result<Vec<_>>>();
+        let workers =
+            Vec::from_iter(partitions.chunks(share).map(|it| scope.spawn(move || work(it))));
+        let ends =
+            workers.into_iter().map(|it| it.join().unwrap_or_else(|it| panic::resume_unwind(it)));
+        ends.collect::<Result<Vec<_>>>()
+    })?;
+    let mut modules =
+        optimised.iter().flatten().map(|it| context.parse(it, "a partition of the kernels"));
+    let mut image = modules.next().context("there is no partition")??;
+    modules.try_for_each(|it| image.link(it?))?;
     shared.iter().filter_map(|it| image.variable(it)).for_each(|it| it.make_local());
     image.run_passes("globaldce", None)?;
     Ok(image.to_bitcode())

@@ -6,7 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use ferry_jit::gpu::{AmdTarget, TargetId};
-use ferry_jit::llvm::{Context, Module, OptLevel, TargetMachine, producer, set_process_options};
+use ferry_jit::llvm::{
+    Context, Module, OptLevel, TargetMachine, producer, reader_of, set_process_options,
+    with_release,
+};
 
 use super::command::{LinkCommand, after};
 use super::pieces::{self, Piece};
@@ -38,15 +41,18 @@ pub fn link(
         Vendor::Amd => String::new(),
     };
     let machine =
-        TargetMachine::new(vendor.triple(), targets::model(gpu), &features, OptLevel::O2)?;
+        || TargetMachine::new(vendor.triple(), targets::model(gpu), &features, OptLevel::O2);
+    let linked = join(pieces, &options, &machine()?)?;
+    let release = reader_of(&linked)?;
     let optimise = |bitcode: Vec<u8>| {
-        let context = Context::new()?;
-        let mut image = context.parse(&bitcode, "the linked kernels")?;
-        hide(&image);
-        image.run_passes(&passes, Some(&machine))?;
-        Ok(image.to_bitcode())
+        with_release(release, || {
+            let context = Context::new()?;
+            let mut image = context.parse(&bitcode, "the linked kernels")?;
+            hide(&image);
+            image.run_passes(&passes, Some(&machine()?))?;
+            Ok(image.to_bitcode())
+        })
     };
-    let linked = join(pieces, &options, &machine)?;
     let is_large = partitions::is_large(pieces.iter().map(|it| &it.code));
     let bitcode = match is_large && passes != Level::O0.passes() {
         true => partitions::optimise_each(&linked, &optimise)?,
