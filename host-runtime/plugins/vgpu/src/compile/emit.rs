@@ -115,14 +115,15 @@ pub fn signal<'m>(b: &Builder<'m>, service: &str) -> Value<'m> {
 pub fn count_down<'m>(
     b: &Builder<'m>,
     condition: Value<'m>,
+    weight: u32,
     register: usize,
     service: &str,
 ) -> Value<'m> {
-    let name = format!("{PREFIX}count_down.{service}");
+    let name = format!("{PREFIX}count_down.{service}.{weight}");
     b.call_helper(&name, b.module.void_type(), &[condition], |function, b| {
         function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
         b.when(function.parameters()[0], || {
-            let left = b.with_constant(Opcode::SUB, read(b, register, 32), 1);
+            let left = b.with_constant(Opcode::SUB, read(b, register, 32), weight.into());
             write(b, register, left);
             let is_gone = b.compare(Comparison::Less, left, b.i32(0));
             let seldom =
@@ -136,7 +137,7 @@ pub fn count_down<'m>(
 
 /// Counts a poll if `condition` holds, and gives other threads a turn after enough of them.
 pub fn poll<'m>(b: &Builder<'m>, condition: Value<'m>) -> Value<'m> {
-    count_down(b, condition, register!(polls), services::YIELD)
+    count_down(b, condition, 1, register!(polls), services::YIELD)
 }
 
 /// Counts a poll.

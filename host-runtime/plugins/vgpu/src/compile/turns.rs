@@ -13,7 +13,8 @@ use super::kernels::KernelFacts;
 use crate::services;
 
 const LINE_BYTES: u64 = 64;
-/// A loop with more reads than this has enough of them under way without help.
+/// A loop with more reads than this has enough of them under way without help. Its turns are shorter, so
+/// that the lines of one are still in the first cache for the next thread.
 const MOST_PREFETCHES: usize = 6;
 
 pub fn insert(module: &Module<'_>, kernels: &[KernelFacts]) {
@@ -44,8 +45,10 @@ fn instrument<'m>(module: &'m Module<'m>, kernel: Function<'m>, prefetches: bool
             loads.iter().for_each(|&load| prefetch_next_line(module, load));
         }
         if !loads.is_empty() || !stores.is_empty() {
-            flow.latches(header)
-                .for_each(|it| count_iteration(module, flow.blocks[it], flow.blocks[header]));
+            let weight = if loads.len() > MOST_PREFETCHES { loads.len() as u32 / 2 } else { 1 };
+            for latch in flow.latches(header) {
+                count_iteration(module, flow.blocks[latch], flow.blocks[header], weight);
+            }
         }
         done.extend(body);
     }
@@ -66,7 +69,7 @@ fn prefetch_next_line<'m>(module: &'m Module<'m>, load: Instruction<'m>) {
     b.intrinsic("llvm.prefetch", &[line.ty()], &[line, read, keep, data]);
 }
 
-fn count_iteration<'m>(module: &'m Module<'m>, latch: Block<'m>, header: Block<'m>) {
+fn count_iteration<'m>(module: &'m Module<'m>, latch: Block<'m>, header: Block<'m>, weight: u32) {
     let branch = latch.terminator();
     let b = Builder::before(module, branch);
     // A thread that leaves after one iteration, as most do, should not count it.
@@ -76,5 +79,5 @@ fn count_iteration<'m>(module: &'m Module<'m>, latch: Block<'m>, header: Block<'
         }
         _ => module.integer_type(1).integer(1),
     };
-    emit::count_down(&b, repeats, register!(iterations), services::TURN);
+    emit::count_down(&b, repeats, weight, register!(iterations), services::TURN);
 }
