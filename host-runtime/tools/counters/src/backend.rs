@@ -16,8 +16,10 @@ use crate::model::Resources;
 
 type ByKernel = BTreeMap<String, Resources>;
 
+type Compiled = (Weak<LoadedImage>, Result<ByKernel, String>);
+
 /// The images that have been compiled.
-static IMAGES: Mutex<Vec<(Weak<LoadedImage>, Result<ByKernel, String>)>> = Mutex::new(Vec::new());
+static IMAGES: Mutex<Vec<Compiled>> = Mutex::new(Vec::new());
 
 /// The error says why they are unknown.
 pub fn resources(card: &Card, kernel: &Kernel) -> Result<Resources, String> {

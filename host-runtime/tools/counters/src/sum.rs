@@ -24,6 +24,9 @@ const LARGEST_TUPLE_BYTES: u64 = 64;
 /// A reduction keeps a copy of its variables for each thread, which pays only for a few.
 const MOST_REDUCED_BYTES: u64 = 256;
 
+/// A pattern's kind, place, variable and bytes.
+type PatternKey = (PatternKind, PlaceId, Option<String>, u64);
+
 /// The launches of one kernel so far.
 #[derive(Default)]
 pub struct Sum {
@@ -32,7 +35,7 @@ pub struct Sum {
     resources: Option<Result<Resources, String>>,
     segments: FxHashMap<SegmentId, SegmentTally>,
     /// The count and the ideal of each.
-    patterns: BTreeMap<(PatternKind, PlaceId, Option<String>, u64), (u64, u64)>,
+    patterns: BTreeMap<PatternKey, (u64, u64)>,
     sums: Sums,
     totals: Totals,
 }
