@@ -15,15 +15,15 @@ use ferry_tests::{Binary, Build, Case, Device, Finish, Status, command, ferry};
 use ferry_toolchain::llvm;
 use libtest_mimic::{Arguments, Trial};
 
-use crate::vendors::{StandIn, case, check, for_each_image, is_refused};
+use crate::vendors::{StandIn, case, check, for_each_image, is_refused, is_worth_assembling};
 
 /// Each further target costs a compilation, so only these get them unless `--include-ignored` asks.
 const FOR_EVERY_TARGET: [&str; 3] = ["hardware/", "cases/kernels::", "host/bare::"];
 
 const RUN_AHEAD_OF_TIME: [&str; 1] = ["hardware/"];
 
-const RUN_ON_STAND_IN: [&str; 4] =
-    ["hardware/", "host/deferred::", "host/routines::", "cuda/kernels"];
+const RUN_ON_STAND_IN: [&str; 5] =
+    ["device/group_private::", "hardware/", "host/deferred::", "host/routines::", "cuda/kernels"];
 
 const HSA: StandIn = StandIn {
     library: "libhsa-runtime64.so.1",
@@ -50,7 +50,8 @@ fn main() -> Result<ExitCode> {
     for case in cases.iter().filter(|case| case.suits_hardware(Device::Amdgpu)) {
         if !builds.contains(&&case.build) {
             builds.push(&case.build);
-            add("amd::gfx90a", case, |case| link(&case.build, "gfx90a"), &[""]);
+            let chosen = if is_worth_assembling(case) { &[""][..] } else { &[] };
+            add("amd::gfx90a", case, |case| link(&case.build, "gfx90a"), chosen);
             add("amd::gfx942", case, |case| link(&case.build, "gfx942"), &FOR_EVERY_TARGET);
             add(
                 "amd::gfx1100",
@@ -124,9 +125,11 @@ fn link(build: &Build, gpu: &str) -> Result<()> {
 fn same_targets(images: &[&[u8]], targets: &[&str]) -> Result<()> {
     ensure!(images.len() == targets.len(), "there are {} images for {targets:?}", images.len());
     for target in targets {
-        let id = format!("amdgcn-amd-amdhsa--{target}");
-        let names_it = |bytes: &&&[u8]| bytes.windows(id.len()).any(|it| it == id.as_bytes());
-        let image = Image::identify(images.iter().find(names_it).context(id.clone())?)?;
+        let ids = ["", "unknown"].map(|it| format!("amdgcn-amd-amdhsa-{it}-{target}"));
+        let names_it = |bytes: &&&[u8]| {
+            ids.iter().any(|id| bytes.windows(id.len()).any(|it| it == id.as_bytes()))
+        };
+        let image = Image::identify(images.iter().find(names_it).context(ids[0].clone())?)?;
         ensure!((image.architecture, image.format) == (Architecture::Amdgpu, ImageFormat::Elf));
     }
     Ok(())

@@ -18,7 +18,7 @@ use ferry_tests::{
 use ferry_toolchain::llvm;
 use libtest_mimic::{Arguments, Trial};
 
-use crate::vendors::{StandIn, case, check, for_each_image, is_refused};
+use crate::vendors::{StandIn, case, check, for_each_image, is_refused, is_worth_assembling};
 
 /// Its cards are not the one that the programs are built for, so the JIT has to retarget them.
 const CUDA: StandIn = StandIn {
@@ -30,6 +30,9 @@ const CUDA: StandIn = StandIn {
 
 const GPUS: [&str; 2] = ["sm_80", "sm_90"];
 
+/// The older GPU costs a second compilation, so only these get it unless `--include-ignored` asks.
+const FOR_EVERY_GPU: [&str; 3] = ["hardware/", "cases/", "vgpu/"];
+
 /// Building ahead of time costs three times what the JIT's check does, and runs the same steps on
 /// the same bitcode. So it is done for one program of each language, and by `gpu-bundle` for all.
 const RUN_AHEAD_OF_TIME: [&str; 3] =
@@ -37,7 +40,8 @@ const RUN_AHEAD_OF_TIME: [&str; 3] =
 
 /// Only a driver runs work asynchronously, hides device memory and shuts down at exit. So these
 /// try paths of the host runtime that no other device does.
-const RUN_ON_STAND_IN: [&str; 8] = [
+const RUN_ON_STAND_IN: [&str; 9] = [
+    "device/group_private::",
     "cuda/runtime::",
     "cuda/with_openmp::",
     "hardware/",
@@ -55,8 +59,15 @@ fn main() -> Result<ExitCode> {
     for case in cases {
         if !builds.contains(&case.build) {
             builds.push(case.build.clone());
-            let build = case.build.clone();
-            trials.push(trial(format!("jit::{}", case.name), move || assemble(&build)));
+            // CUDA's headers choose instructions that only the GPU of the build has.
+            for gpu in GPUS.into_iter().skip(case.build.has_kernel_language().into()) {
+                let is_chosen = is_worth_assembling(&case)
+                    && (gpu == GPUS[1] || FOR_EVERY_GPU.iter().any(|it| case.name.starts_with(it)));
+                let build = case.build.clone();
+                let trial =
+                    trial(format!("jit::{gpu}::{}", case.name), move || assemble(&build, gpu));
+                trials.push(if is_chosen { trial } else { trial.with_ignored_flag(true) });
+            }
         }
         let ways: [(_, fn(&_) -> _, &[_]); 2] = [
             ("stand-in", |case| CUDA.run(case), &RUN_ON_STAND_IN),
@@ -91,18 +102,15 @@ fn trial(name: String, check: impl FnOnce() -> Result<()> + Send + 'static) -> T
         .with_ignored_flag(ferry_tests::lacks_vendor_tools())
 }
 
-/// Takes every image of a program through the JIT, `ptxas` and `nvlink`, for each GPU.
-fn assemble(build: &Build) -> Result<()> {
+/// Takes every image of a program through the JIT, `ptxas` and `nvlink`.
+fn assemble(build: &Build, gpu: &str) -> Result<()> {
     let (tools, folder) = (vendor::cuda()?.join("bin"), tempfile::tempdir()?);
     for_each_image(build, |image| {
-        // CUDA's headers choose instructions that only the GPU of the build has.
-        for gpu in GPUS.into_iter().skip(build.has_kernel_language().into()) {
-            let target = PtxTarget::new(gpu, CudaVersion { major: 12, minor: 0 });
-            fs::write(folder.path().join("a.ptx"), target.compile_ahead(image.bytes)?)?;
-            for (tool, files) in [("ptxas", "-c a.ptx -o a.o"), ("nvlink", "a.o -o a.cubin")] {
-                let mut tool = command(tools.join(tool));
-                tool.current_dir(&folder).args(["-arch", gpu]).args(files.split(' ')).succeed()?;
-            }
+        let target = PtxTarget::new(gpu, CudaVersion { major: 12, minor: 0 });
+        fs::write(folder.path().join("a.ptx"), target.compile_ahead(image.bytes)?)?;
+        for (tool, files) in [("ptxas", "-c a.ptx -o a.o"), ("nvlink", "a.o -o a.cubin")] {
+            let mut tool = command(tools.join(tool));
+            tool.current_dir(&folder).args(["-arch", gpu]).args(files.split(' ')).succeed()?;
         }
         Ok(())
     })

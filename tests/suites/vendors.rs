@@ -131,3 +131,10 @@ pub fn for_each_image(build: &Build, check: impl FnMut(Image<'_>) -> Result<()>)
     ensure!(!images.is_empty(), "the program has no image");
     images.into_iter().try_for_each(check)
 }
+
+/// An unoptimised image holds the whole device runtime, and takes seconds to compile for a card. So only
+/// a few get that unless `--include-ignored` asks.
+pub fn is_worth_assembling(case: &Case) -> bool {
+    let unoptimised = ["cases/jacobi::", "device/constructs::", "fortran/array_reduction::"];
+    case.build.optimisation != "-O0" || unoptimised.iter().any(|it| case.name.starts_with(it))
+}

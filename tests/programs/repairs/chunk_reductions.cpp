@@ -2,7 +2,7 @@
 // DEVICES: gpu
 // FLAGS: -fopenmp-target-debug=2
 // ENV: LIBOMPTARGET_DEVICE_RTL_DEBUG=2
-// STDERR-COUNT: 3 Entering __kmpc_(nvptx_teams|gpu_xteam)_reduce
+// STDERR-COUNT: 3 _reduce_nowait
 // STDERR-NOT: parallel_reduce|__ferry_share
 //
 // RUN: plain

@@ -125,6 +125,8 @@ fn a_missing_libllvm_is_named_when_an_image_needs_compiling() -> Result<()> {
     let mut run = Build::new("host/devices.c", Device::Amdgpu).compile()?.run()?;
     run.args(["where"]).launches(Launches::None);
     run.env(llvm::ROOT_VARIABLE, root.path()).env("FERRY_CACHE_DIR", root.path().join("cache"));
+    // That of LLVM 23 would do too.
+    run.env("XDG_CACHE_HOME", root.path());
     run.finish()?.ended(Status::Failure)?.stderr_has(&["apt-get install libllvm22"])?;
     Ok(())
 }

@@ -66,7 +66,7 @@ fn the_tarball_works_wherever_it_is_unpacked() -> Result<()> {
     let script = "cmake -B build -S 'my ferry/share/doc/ferry/examples/project' \
                       -DCMAKE_C_COMPILER=gcc 2>&1 || true";
     as_user(home.path(), &root.join("bin"), script)?
-        .stdout_has(&["Ferry needs clang or flang 22"])?;
+        .stdout_has(&["Ferry needs clang 21, 22 or 23"])?;
     Ok(())
 }
 

@@ -8,10 +8,10 @@ use ferry_toolchain::llvm::Release;
 
 /// Makes a test for each repair and its case, and the list of those repairs.
 macro_rules! needed {
-    ($($(#[$skip:meta])? $repair:ident $(in $release:literal)?: $case:literal,)*) => {
+    ($($repair:ident $(in $release:literal)?: $case:literal,)*) => {
         const SHOWN: &[&str] = &[$(stringify!($repair)),*];
         $(#[test]
-        $(#[$skip])?
+        #[ignore = "it tests the compilers more than Ferry, so only `.ci/run` asks for it"]
         fn $repair() -> Result<()> {
             fails_without(&stringify!($repair).replace('_', "-"), $case, None$(.or(Some(Release($release))))?)
         })*
@@ -66,15 +66,10 @@ needed! {
     device_descriptors: "fortran/device_addresses::amdgpu-O2",
     pointer_regions: "repairs/pointer_regions::amdgpu-O2",
     allocated_locals: "repairs/allocated_locals::amdgpu-O2",
-    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 21")]
     helper_locations in 21: "repairs/odd_reductions::amdgpu-O2",
-    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 23")]
     call_locations in 23: "debug/failures::amdgpu-O2::assert",
-    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 23")]
     converted_reductions in 23: "repairs/converted_reductions::nvptx-O2",
-    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs clang 23")]
     fused_loops in 23: "repairs/stack_captures::amdgpu-O2::teams-loop",
-    #[cfg_attr(feature = "no-vendor-tools", ignore = "needs the CUDA toolkit")]
     static_variables: "cuda/runtime::amdgpu-O2::symbols",
 }
 

@@ -48,7 +48,8 @@ pub struct TargetId {
 impl TargetId {
     /// Reads a target ID, with or without the triple before it.
     pub fn parse(text: &str) -> Self {
-        let mut parts = text.split_once("--").map_or(text, |(_, id)| id).split(':');
+        // From LLVM 23 on, the triple before it has `unknown` where it had nothing.
+        let mut parts = text[text.find("gfx").unwrap_or(0)..].split(':');
         let processor = parts.next().unwrap_or_default().to_owned();
         let feature = |name| parts.clone().find_map(|it| Some(it.strip_prefix(name)? == "+"));
         Self { processor, sramecc: feature("sramecc"), xnack: feature("xnack") }
@@ -204,6 +205,7 @@ mod tests {
     #[test]
     fn a_feature_that_code_names_must_match() {
         let card = TargetId::parse("amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-");
+        assert_eq!(TargetId::parse("amdgcn-amd-amdhsa-unknown-gfx90a:sramecc+:xnack-"), card);
         assert_eq!(card.to_string(), "gfx90a:sramecc+:xnack-");
         let runs = |code| TargetId::parse(code).runs_on(&card);
         assert!(runs("gfx90a") && runs("gfx90a:xnack-") && runs("gfx90a:xnack-:sramecc+"));

@@ -62,7 +62,12 @@ impl CodeObject {
         }
         Some(Self {
             version: elf.elf_header().e_ident().abi_version + 2,
-            target: metadata["amdhsa.target"].as_str()?.strip_prefix("amdgcn-amd-amdhsa--")?.into(),
+            target: metadata["amdhsa.target"]
+                .as_str()?
+                .strip_prefix("amdgcn-amd-amdhsa-")?
+                .split_once('-')?
+                .1
+                .into(),
             kernels: kernels.collect::<Option<_>>()?,
             variables,
         })

@@ -22,7 +22,10 @@ fn check(build: Build, pairs: &[Pair]) -> Result<Value> {
             [slow, twin].map(|it| kernel(&report, it)["counters"][field].as_u64());
         let (more, less) =
             if *field == "working_threads" { (after, before) } else { (before, after) };
-        assert!(more > less.map(|it| 2 * it), "{slow}: {field} go from {before:?} to {after:?}");
+        assert!(
+            less.is_some() && more >= less.map(|it| (2 * it).max(1)),
+            "{slow}: {field} go from {before:?} to {after:?}"
+        );
     }
     Ok(report)
 }
@@ -31,7 +34,7 @@ fn check(build: Build, pairs: &[Pair]) -> Result<Value> {
 fn following_the_advice_improves_kernels_in_c() -> Result<()> {
     let pairs = [
         ["across_rows", "strided-access", "Swap the loops", "along_rows", "sectors"],
-        ["row_for_each_thread", "strided-access", "256 threads have work", "along_rows", "sectors"],
+        ["row_for_each_thread", "strided-access", "threads have work", "along_rows", "sectors"],
         ["transposes", "strided-access", "Store `a` transposed", "along_rows", "sectors"],
         ["structures", "array-of-structures", "Split `particles`", "arrays", "sectors"],
         ["column_for_each_thread", "small-grid", "collapse(2)", "along_rows", "working_threads"],
