@@ -93,10 +93,12 @@ fn objects_mix_within_a_generation_and_through_shared_libraries() -> Result<()> 
     cc(22, folder)?.args(["-DSAME=same", "main.c", "-L.", "-lpart"]).succeed()?;
     run(folder)?;
 
-    let refusal = cc(23, folder)?.args(["-DSAME=same", "main.c", "part.o"]).finish()?;
+    // SCons gives its objects this ending.
+    fs::rename(folder.join("part.o"), folder.join("part.os"))?;
+    let refusal = cc(23, folder)?.args(["-DSAME=same", "main.c", "part.os"]).finish()?;
     refusal
         .ended(Status::Code(1))?
-        .stderr_has(&["part.o was compiled by LLVM 21 and .* by LLVM 23", "help:"])?;
+        .stderr_has(&["part.os was compiled by LLVM 21 and .* by LLVM 23", "help:"])?;
 
     // The two images need two releases of libLLVM in one process.
     cc(22, folder)?.args(["-shared", "-fPIC", "part.c", "-o", "libpart.so"]).succeed()?;

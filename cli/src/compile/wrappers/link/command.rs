@@ -49,8 +49,11 @@ impl LinkCommand {
             } else if word == "--embed-bitcode" {
                 command.embeds_bitcode = true;
             } else if word != "--" && IGNORED.iter().all(|it| after(it, word).is_none()) {
-                if command.host.arguments.last().is_none_or(|it| it != "-o") {
+                // An object may have any name, and a file that is none has no device code.
+                if word.as_bytes().starts_with(b"-") {
                     command.inputs.add_linker_word(word.as_bytes());
+                } else if command.host.arguments.last().is_none_or(|it| it != "-o") {
+                    command.inputs.add_object(word.as_ref());
                 }
                 command.host.arguments.push(word.clone());
             }

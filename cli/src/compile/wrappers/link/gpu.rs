@@ -64,10 +64,7 @@ pub fn link(
     }
     set_process_options(&[packing(true)])?;
     if vendor == Vendor::Amd {
-        let feature = |name| gpu.split(':').find_map(|it| Some(it.strip_prefix(name)? == "+"));
-        let processor = targets::model(gpu).to_owned();
-        let id = TargetId { processor, sramecc: feature("sramecc"), xnack: feature("xnack") };
-        return Ok(AmdTarget::for_card(&id, &bitcode)?.compile_ahead(&bitcode)?);
+        return Ok(AmdTarget::for_card(&TargetId::parse(gpu), &bitcode)?.compile_ahead(&bitcode)?);
     }
     let cubin = scratch.join("kernels.cubin");
     linker::make_cubin(&bitcode, gpu, &cubin, scratch)?;
