@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use ferry_check::{Finding, Report, variables};
-use ferry_tests::{Case, Device, Finish, programs_folder};
+use ferry_tests::{Case, Device, Finish, Status, programs_folder};
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> Result<ExitCode> {
@@ -53,10 +53,11 @@ fn trial(case: Case) -> Trial {
 }
 
 fn can_be_checked(case: &Case) -> bool {
-    let is_recorded = case.variables.iter().any(|(name, _)| name == "LIBOMPTARGET_RECORD");
+    let tools = ["LIBOMPTARGET_RECORD", "FERRY_CHECK"];
+    let has_tool = case.variables.iter().any(|(name, _)| tools.contains(&name.as_str()));
     // The checker reports that stray write and drops it, so the fault that is expected never comes.
     let is_averted = case.name.starts_with("vgpu/faults") && case.name.ends_with("::shared");
-    case.skip.is_none() && case.build.device.plugin() == "vgpu" && !is_recorded && !is_averted
+    case.skip.is_none() && case.build.device.plugin() == "vgpu" && !has_tool && !is_averted
 }
 
 fn checked_trial(case: Case) -> Trial {
@@ -75,6 +76,8 @@ fn run_checked(case: &Case) -> Result<()> {
     findings.retain(|it| {
         !known.lines().any(|line| line.split_whitespace().take(2).eq([program, it.kind.name()]))
     });
+    // The checker also reports the end of a run that is meant to fail.
+    findings.retain(|it| it.kind.name() != "fault" || case.status == Status::SUCCESS);
     let describe =
         |it: &Finding| format!("\n{}: {}: {}: {}", it.kind, it.location, it.message, it.label);
     ensure!(
