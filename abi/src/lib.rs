@@ -11,5 +11,6 @@ pub mod kernel_language;
 pub mod launch;
 pub mod map_type;
 pub mod registration;
+pub mod schedule;
 pub mod signature;
 pub mod source;

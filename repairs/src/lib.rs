@@ -143,10 +143,11 @@ pub fn in_fir(module: &mut flang::fir::Module, compiler: Compiler) -> Result<(),
 
 /// Repairs the device code that a front end has just made of one source.
 pub fn at_compile(module: &Module<'_>) -> Result<(), Refusal> {
-    if Compiler::all_in(module).iter().any(|it| it.release > ferry_toolchain::llvm::MAJOR_VERSION) {
+    let compilers = Compiler::all_in(module);
+    if compilers.iter().any(|it| it.release > ferry_toolchain::llvm::MAJOR_VERSION) {
         releases::cast_locals_once(module);
     }
-    steps_for(Compiler::all_in(module)).try_for_each(|step| match step {
+    steps_for(compilers).try_for_each(|step| match step {
         Step::Compile(repair) => repair(module),
         Step::Convergent(name) => {
             module

@@ -25,6 +25,11 @@ pub trait Count:
     fn wrapping_add(self, other: Self) -> Self;
     fn saturating_add(self, other: Self) -> Self;
     fn saturating_mul(self, other: Self) -> Self;
+
+    /// The nearest number of another type.
+    fn saturate<N: Count>(self) -> N {
+        N::truncate(u64::min(self.into(), N::MAX.into()))
+    }
 }
 
 macro_rules! count {

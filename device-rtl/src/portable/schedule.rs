@@ -7,13 +7,27 @@ use super::count::Count;
 
 /// One of `size` threads or teams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Member {
-    pub rank: u32,
-    pub size: u32,
+pub struct Member<M = u32> {
+    pub rank: M,
+    pub size: M,
 }
 
 impl Member {
     pub const ALONE: Self = Self { rank: 0, size: 1 };
+
+    /// The place of this thread among those of all teams, which may be more than 2^32.
+    pub fn across(self, team: Self) -> Member<u64> {
+        let threads = u64::from(self.size);
+        let rank = u64::from(team.rank) * threads + u64::from(self.rank);
+        Member { rank, size: u64::from(team.size) * threads }
+    }
+}
+
+impl<M: Count> Member<M> {
+    /// In a loop's own type. No loop has an iteration for a rank that this has to cut short.
+    pub fn counted_in<N: Count>(self) -> Member<N> {
+        Member { rank: self.rank.saturate(), size: self.size.saturate() }
+    }
 }
 
 /// The iterations from `lower` to `upper`, both included.
@@ -67,20 +81,30 @@ impl<N: Count> Span<N> {
     /// Compiled code adds the stride to the start of its last chunk too, and must not pass `limit`,
     /// the largest value of the loop's type. Where it would, fewer members take part. That changes
     /// who runs what only in loops that use more than half of the type's range.
-    pub fn deal(self, member: Member, chunk: N, limit: N) -> Share<N> {
-        let (rank, room) = (N::from(member.rank), limit - self.upper);
+    pub fn deal<M: Count>(self, member: Member<M>, chunk: N, limit: N) -> Share<N> {
+        let (rank, room): (u64, N) = (member.rank.into(), limit - self.upper);
+        let at_most = |most: N| N::truncate(member.size.min(most.saturate()).into());
         let (size, chunk) = if chunk == N::ONE {
-            (N::from(member.size).min(room), chunk)
+            (at_most(room), chunk)
         } else {
-            let size = N::from(member.size).min(room / chunk).max(N::ONE);
+            let size = at_most(room / chunk).max(N::ONE);
             (size, if chunk <= room { chunk } else { self.extent() + N::ONE })
         };
-        let lower = if rank < size { self.lower + rank * chunk } else { limit };
+        let lower = if rank < size.into() { self.lower + N::truncate(rank) * chunk } else { limit };
         Share {
             first: Self { lower, upper: lower.wrapping_add(chunk - N::ONE) },
             stride: size * chunk,
-            has_last: self.extent() / chunk.max(N::ONE) % size.max(N::ONE) == rank,
+            has_last: (self.extent() / chunk.max(N::ONE) % size.max(N::ONE)).into() == rank,
         }
+    }
+
+    /// The whole loop, for a `team` whose `threads` will [`Span::deal`] single iterations across all teams.
+    pub fn whole(self, team: Member, threads: u32, limit: N) -> Share<N> {
+        let first = Member { rank: 0, size: threads }.across(team);
+        let size = self.deal(first, N::ONE, limit).stride;
+        let last: u64 = (self.extent() % size.max(N::ONE)).into();
+        let has_last = last.wrapping_sub(first.rank) < threads.into();
+        Share { first: self, stride: N::ZERO, has_last }
     }
 
     /// Chunks of 1, for a counter that has room for one more round beyond the loop's end.
@@ -113,8 +137,8 @@ impl<N: Count> Span<N> {
     }
 
     /// The chunk that is one round after `previous`, if the loop is that long.
-    pub fn chunk_after(self, previous: Self, members: u32, chunk: N) -> Option<Self> {
-        let round = N::from(members).saturating_mul(chunk);
+    pub fn chunk_after(self, previous: Self, members: N, chunk: N) -> Option<Self> {
+        let round = members.saturating_mul(chunk);
         self.chunk_at((previous.lower - self.lower).saturating_add(round), chunk)
     }
 
@@ -128,8 +152,8 @@ impl<N: Count> Span<N> {
     }
 
     /// The chunks that `schedule(static, chunk)` gives a member.
-    pub fn dealt(self, member: Member, chunk: N) -> impl Iterator<Item = Self> {
-        let first = self.chunk(member.rank.into(), chunk);
+    pub fn dealt(self, member: Member<N>, chunk: N) -> impl Iterator<Item = Self> {
+        let first = self.chunk(member.rank, chunk);
         core::iter::successors(first, move |&last| self.chunk_after(last, member.size, chunk))
     }
 }

@@ -15,7 +15,7 @@ values! {
     Ret = 1, Br = 2, Switch = 3, Invoke = 5, Unreachable = 7, Add = 8, FAdd = 9, Sub = 10,
     FSub = 11, Mul = 12, FMul = 13, UDiv = 14, SDiv = 15, FDiv = 16, URem = 17, SRem = 18, Shl = 20,
     LShr = 21, AShr = 22, And = 23, Or = 24, Xor = 25, Alloca = 26, Load = 27, Store = 28,
-    GetElementPtr = 29, Trunc = 30, ZExt = 31, UIToFP = 35, SIToFP = 36, PtrToInt = 39,
+    GetElementPtr = 29, Trunc = 30, ZExt = 31, SExt = 32, UIToFP = 35, SIToFP = 36, PtrToInt = 39,
     IntToPtr = 40, BitCast = 41, PHI = 44, Call = 45, Select = 46, ExtractElement = 50,
     InsertElement = 51, ShuffleVector = 52, ExtractValue = 53, InsertValue = 54, Fence = 55,
     AtomicCmpXchg = 56, AtomicRMW = 57, AddrSpaceCast = 60, ICmp = 42, FCmp = 43, FNeg = 66, Freeze = 68, PtrToAddr = 69,

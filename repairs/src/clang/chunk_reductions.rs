@@ -7,10 +7,11 @@
 
 use std::cell::LazyCell;
 
+use ferry_abi::schedule::GRID_CHUNKED;
 use ferry_llvm::Module;
 use ferry_llvm::ir::{Function, Instruction};
 
-use super::regions::{self, BODY, is_call_of};
+use super::regions::{self, callees, is_call_of, only};
 use crate::{FrontEnd, Refusal, Repair, Step};
 
 pub const REPAIR: Repair = Repair {
@@ -38,7 +39,7 @@ fn reduce_once(module: &Module<'_>) -> Result<(), Refusal> {
         };
         let variables = regions::listed(&layout, outer.arguments()[list]);
         // clang adds the results to their targets in the order of its list.
-        let mut targets = regions::guarded_variables(&layout, inner.block());
+        let mut targets = regions::variables_in(&layout, regions::guarded_code(inner.block()));
         targets.retain(|it| variables.contains(it));
         targets.dedup();
         if targets == variables
@@ -56,22 +57,16 @@ fn reduce_once(module: &Module<'_>) -> Result<(), Refusal> {
 /// The reduction of the `distribute parallel for` in `teams`. Within that loop the reduction's
 /// variables are private, so it has no other way to the team's copies.
 fn inner_reduction<'m>(module: &'m Module<'m>, teams: Function<'m>) -> Option<Instruction<'m>> {
-    if !regions::is_spmd_prologue(module, teams) {
-        return None;
-    }
-    let region = only(teams.instructions().into_iter().filter(|&it| regions::is_parallel(it)))?;
-    let body = region.arguments()[BODY].as_function()?;
-    let debug_body = callees(body).find(|it| super::is_debug_body(&it.name()));
-    let code = debug_body.unwrap_or(body).instructions();
+    let region = teams.instructions().into_iter().find(|&it| regions::is_parallel(it))?;
+    let code = regions::spmd_region_code(module, region)?;
     regions::distribution(teams).or_else(|| code.iter().copied().find(|&it| spans_grid(it)))?;
     only(code.into_iter().filter(|&it| is_call_of(it, INNER)))
 }
 
 /// Whether `call` starts the one loop that clang 23 makes of the two.
 fn spans_grid(call: Instruction<'_>) -> bool {
-    const ACROSS_GRID: u64 = 93;
     call.callee().is_some_and(|it| it.name().starts_with("__kmpc_for_static_init"))
-        && call.arguments()[2].as_integer() == Some(ACROSS_GRID)
+        && regions::has_schedule(call, GRID_CHUNKED)
 }
 
 /// The function that applies the operators to two lists, which `shuffle` calls.
@@ -86,12 +81,4 @@ fn code_of<'t>(text: &'t str, name: &str) -> Option<Vec<&'t str>> {
     lines.find(|line| line.starts_with("define ") && line.contains(&start))?;
     let code = lines.take_while(|&line| line != "}").filter(|line| !line.contains("#dbg_"));
     Some(code.filter_map(|line| line.split(", !").next()).collect())
-}
-
-fn callees(function: Function<'_>) -> impl Iterator<Item = Function<'_>> {
-    function.instructions().into_iter().filter_map(|it| it.callee()?.as_function())
-}
-
-fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
-    items.next().filter(|_| items.next().is_none())
 }

@@ -2,6 +2,7 @@
 
 mod allocated_locals;
 mod atomic_ordering;
+mod chunk_loops;
 mod chunk_reductions;
 mod converted_reductions;
 mod copyprivate_sizes;
@@ -51,6 +52,7 @@ pub(crate) const REPAIRS: &[&Repair] = &[
     &chunk_reductions::REPAIR,
     &spmd_heap::REPAIR,
     &spmd_team_variables::REPAIR,
+    &chunk_loops::REPAIR,
     &converted_reductions::REPAIR,
     &copyprivate_sizes::REPAIR,
     &odd_reductions::REPAIR,

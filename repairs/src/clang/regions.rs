@@ -11,6 +11,9 @@ pub(crate) use crate::releases::{is_parallel, parallel_calls, teams_list};
 pub const BODY: usize = 5;
 pub const CAPTURES: usize = 7;
 
+/// A place among the arguments of a call that starts a loop.
+pub const SCHEDULE: usize = 2;
+
 /// A region's body takes two thread numbers before its captures.
 pub const FIRST_CAPTURE: usize = 2;
 
@@ -48,22 +51,42 @@ pub fn distribution(function: Function<'_>) -> Option<Instruction<'_>> {
     function.instructions().into_iter().find(|it| it.callee().is_some_and(is_start))
 }
 
-/// The variables that the `lastprivate` clause of such a loop copies, from and to.
-pub fn last_values<'m>(layout: &Layout, distribution: Instruction<'m>) -> Vec<Value<'m>> {
+/// Whether the loop that `start` begins has this `schedule`.
+pub fn has_schedule(start: Instruction<'_>, schedule: i32) -> bool {
+    start.arguments()[SCHEDULE].as_integer() == Some(schedule as u64)
+}
+
+/// The code inside `region`, if that is the one region of an SPMD kernel.
+pub fn spmd_region_code<'m>(
+    module: &Module<'_>,
+    region: Instruction<'m>,
+) -> Option<Vec<Instruction<'m>>> {
+    let around = Some(region.function()).filter(|&it| is_spmd_prologue(module, it))?;
+    only(around.instructions().into_iter().filter(|&it| is_parallel(it)))?;
+    let body = region.arguments()[BODY].as_function()?;
+    let debug_body = callees(body).find(|it| super::is_debug_body(&it.name()));
+    Some(debug_body.unwrap_or(body).instructions())
+}
+
+/// What such a loop does only after its last iteration, as for a `lastprivate` clause.
+pub fn last_code(distribution: Instruction<'_>) -> Vec<Instruction<'_>> {
     const IS_LAST: usize = 3;
     let users = distribution.arguments()[IS_LAST].users().into_iter();
     let tests = users.filter_map(Value::as_instruction).filter(|it| it.is(Opcode::LOAD));
-    tests.flat_map(|test| guarded_variables(layout, test.block())).collect()
+    tests.flat_map(|test| guarded_code(test.block())).collect()
 }
 
-/// The variables that the code names which runs only if the branch at the end of `test` is taken, in
-/// order. clang puts that code in consecutive blocks.
-pub fn guarded_variables<'m>(layout: &Layout, test: Block<'m>) -> Vec<Value<'m>> {
+/// What runs only if the branch at the end of `test` is taken. clang puts it in consecutive blocks.
+pub fn guarded_code(test: Block<'_>) -> Vec<Instruction<'_>> {
     let [then, done] = test.successors()[..] else { return Vec::new() };
     let blocks = test.function().blocks().into_iter();
     let blocks = blocks.skip_while(|&it| it != then).take_while(|&it| it != done);
-    let operands = blocks.flat_map(Block::instructions).flat_map(|it| it.operands());
-    operands.map(|operand| variable(layout, operand)).collect()
+    blocks.flat_map(Block::instructions).collect()
+}
+
+/// The variables that `code` names, in order.
+pub fn variables_in<'m>(layout: &Layout, code: Vec<Instruction<'m>>) -> Vec<Value<'m>> {
+    code.into_iter().flat_map(|it| it.operands()).map(|it| variable(layout, it)).collect()
 }
 
 /// A call of the device runtime's function `name`, which may wait for other threads.
@@ -162,4 +185,12 @@ pub fn bytes_of(layout: &Layout, variable: Value<'_>) -> Option<u64> {
         None if is_call_of(origin, "__kmpc_alloc_shared") => origin.arguments()[0].as_integer(),
         None => None,
     }
+}
+
+pub fn callees(function: Function<'_>) -> impl Iterator<Item = Function<'_>> {
+    function.instructions().into_iter().filter_map(|it| it.callee()?.as_function())
+}
+
+pub fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
 }

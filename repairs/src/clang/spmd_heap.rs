@@ -3,7 +3,7 @@
 //! The region runs on that same thread, so its stack will do.
 
 use ferry_llvm::Module;
-use ferry_llvm::ir::{Builder, Value};
+use ferry_llvm::ir::{Builder, Instruction, Layout, Opcode, Value};
 
 use super::regions::{self, is_call_of};
 use crate::{FrontEnd, Refusal, Repair, Step};
@@ -38,11 +38,28 @@ fn move_to_stack(module: &Module<'_>) -> Result<(), Refusal> {
     let layout = module.layout();
     for distribution in module.definitions().into_iter().filter_map(regions::distribution) {
         if regions::is_spmd_prologue(module, distribution.function())
-            && !regions::last_values(&layout, distribution).is_empty()
+            && regions::last_code(distribution).into_iter().any(|it| has_effect(&layout, it))
         {
             let b = Builder::before(module, distribution);
             b.call_named("__ferry_note_lastprivate", module.void_type(), &[]);
         }
     }
     Ok(())
+}
+
+/// After `simd`, clang also sets a counter that the loop has declared, and that nothing can read.
+fn has_effect(layout: &Layout, instruction: Instruction<'_>) -> bool {
+    if !instruction.is(Opcode::STORE) {
+        return instruction.callee().is_some() || instruction.is_atomic();
+    }
+    let target = layout.origin(instruction.operands()[1]).base;
+    target.opcode() != Some(Opcode::ALLOCA) || may_be_read(target)
+}
+
+fn may_be_read(local: Value<'_>) -> bool {
+    local.users().into_iter().filter_map(Value::as_instruction).any(|user| match user.opcode() {
+        Some(Opcode::STORE) => user.operands()[0] == local,
+        Some(Opcode::ADDRSPACE_CAST) => may_be_read(user.value()),
+        _ => !user.callee().is_some_and(|it| it.name().starts_with("llvm.lifetime.")),
+    })
 }

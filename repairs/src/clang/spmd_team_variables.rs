@@ -73,8 +73,8 @@ fn distinct<T: Copy + Eq + std::hash::Hash>(items: Vec<T>) -> impl Iterator<Item
 
 /// The variables of `function` for which the device runtime counts on a copy in each thread.
 fn served_otherwise<'m>(layout: &Layout, function: Function<'m>) -> Vec<Value<'m>> {
-    let distribution = regions::distribution(function);
-    let mut found = distribution.map(|it| regions::last_values(layout, it)).unwrap_or_default();
+    let last = regions::distribution(function).map(regions::last_code).unwrap_or_default();
+    let mut found = regions::variables_in(layout, last);
     if function.setting(THREAD_COPIES).is_some() {
         let list = |call: Instruction<'m>| Some(call.arguments()[regions::teams_list(call)?]);
         let lists = function.instructions().into_iter().filter_map(list);

@@ -76,9 +76,10 @@ fn openmp_opt_transforms_kernels_that_use_this_runtime() -> Result<()> {
 
         let image = image_text(&program)?;
         assert!(!image.contains("malloc") && !image.contains("@__kmpc_"), "{image}");
-        let triad = kernel(&image, "triad");
-        for cost in ["barrier", "addrspace(3)", "alloca", "call void", "atomic"] {
-            assert!(!triad.contains(cost), "`{cost}` is in:\n{triad}");
+        for code in ["triad", "grid"].map(|it| kernel(&image, it)) {
+            for cost in ["barrier", "addrspace(3)", "alloca", "call void", "atomic"] {
+                assert!(!code.contains(cost), "`{cost}` is in:\n{code}");
+            }
         }
         assert!(kernel(&image, "queries").contains("store i32 1010,"), "{image}");
     }

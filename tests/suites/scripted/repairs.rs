@@ -21,6 +21,7 @@ macro_rules! needed {
 needed! {
     debug_aliasing: "repairs/debug_information::amdgpu-O2::critical",
     chunk_reductions: "repairs/chunk_reductions::amdgpu-O2::debug",
+    chunk_loops: "repairs/chunk_loops::amdgpu-O2",
     spmd_heap: "device/full_grid::amdgpu-O2::small-heap",
     spmd_team_variables: "repairs/team_variables::amdgpu-O2::plain",
     copyprivate_sizes: "device/full_grid::amdgpu-O2::small-heap",

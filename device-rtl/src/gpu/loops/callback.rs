@@ -5,7 +5,7 @@
 
 use ferry_abi::extension::marks::{LOOP_IS_ORDERED, Mark};
 
-use super::{across_teams, league};
+use super::league;
 use crate::arch;
 use crate::gpu::team::Width;
 use crate::gpu::{Location, Opaque, replica};
@@ -22,13 +22,13 @@ struct Loop<N> {
 impl<N: Count> Loop<N> {
     /// Deals chunks of `outer_chunk` to `outer`, and chunks of those to `inner`.
     #[inline(always)]
-    fn run_chunked(&self, outer: Member, outer_chunk: N, inner: Member, inner_chunk: N) {
+    fn run_chunked(&self, outer: Member<N>, outer_chunk: N, inner: Member, inner_chunk: N) {
         if self.trips == N::ZERO {
             return;
         }
         let all = Span { lower: N::ZERO, upper: self.trips - N::ONE };
         for part in deal(all, outer, outer_chunk) {
-            deal(part, inner, inner_chunk).for_each(|chunk| self.call_each(chunk));
+            deal(part, inner.counted_in(), inner_chunk).for_each(|chunk| self.call_each(chunk));
         }
     }
 
@@ -40,7 +40,9 @@ impl<N: Count> Loop<N> {
         }
         let (all, member) = (Span { lower: N::ZERO, upper: self.trips - N::ONE }, width.member());
         let mut turn = 0;
-        for part in all.dealt(Member::ALONE, chunk_size(all, member, chunk)) {
+        for part in
+            all.dealt(Member::ALONE.counted_in(), chunk_size(all, member.counted_in(), chunk))
+        {
             if turn == member.rank {
                 self.call_each(part);
             }
@@ -52,17 +54,18 @@ impl<N: Count> Loop<N> {
     }
 
     #[inline(always)]
-    fn run(&self, member: Member, chunk: N) {
+    fn run(&self, member: Member<impl Count>, chunk: N) {
+        let member = member.counted_in::<N>();
         if chunk > N::ONE {
             return self.run_chunked(member, chunk, Member::ALONE, chunk);
         }
-        let mut iteration = N::from(member.rank);
+        let mut iteration = member.rank;
         while iteration < self.trips {
             self.call(iteration);
             if self.at_most_once {
                 return;
             }
-            iteration = iteration.saturating_add(member.size.into());
+            iteration = iteration.saturating_add(member.size);
         }
     }
 
@@ -86,9 +89,9 @@ impl<N: Count> Loop<N> {
     fn run_on_grid(&self, team_chunk: N, thread_chunk: N) {
         let member = Width::current().member();
         if team_chunk == N::ZERO {
-            self.run(across_teams(member), thread_chunk);
+            self.run(member.across(league()), thread_chunk);
         } else {
-            self.run_chunked(league(), team_chunk, member, thread_chunk.max(N::ONE));
+            self.run_chunked(league().counted_in(), team_chunk, member, thread_chunk.max(N::ONE));
         }
     }
 
@@ -108,13 +111,13 @@ impl<N: Count> Loop<N> {
 }
 
 #[inline(always)]
-fn chunk_size<N: Count>(span: Span<N>, member: Member, chunk: N) -> N {
-    let block = || (span.upper - span.lower) / N::from(member.size).max(N::ONE) + N::ONE;
+fn chunk_size<N: Count>(span: Span<N>, member: Member<N>, chunk: N) -> N {
+    let block = || (span.upper - span.lower) / member.size.max(N::ONE) + N::ONE;
     if chunk == N::MAX { block() } else { chunk }
 }
 
 #[inline(always)]
-fn deal<N: Count>(span: Span<N>, member: Member, chunk: N) -> impl Iterator<Item = Span<N>> {
+fn deal<N: Count>(span: Span<N>, member: Member<N>, chunk: N) -> impl Iterator<Item = Span<N>> {
     span.dealt(member, chunk_size(span, member, chunk))
 }
 

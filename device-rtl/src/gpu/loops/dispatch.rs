@@ -114,7 +114,7 @@ fn next<N: Described>(held: Span<N>, is_first: bool) -> Option<(Span<N>, bool)> 
         _ if IS_ORDERED.get() => in_turn(span, chunk, member, !is_first && !held.is_empty()),
         Policy::OnDemand => span.chunk(TAKEN.atomic().fetch_add(1, Relaxed).into(), chunk),
         Policy::Dealt if is_first => span.chunk(member.rank.into(), chunk),
-        Policy::Dealt => span.chunk_after(held, member.size, chunk),
+        Policy::Dealt => span.chunk_after(held, member.size.into(), chunk),
         Policy::Blocks => is_first.then(|| span.block(member).first),
     }?;
     Some((found, !found.is_empty() && found.upper == span.upper))

@@ -2,7 +2,7 @@
 
 use core::intrinsics::is_val_statically_known;
 
-use super::{across_teams, is_doacross, kind, last, league};
+use super::{is_doacross, kind, last, league};
 use crate::gpu::Location;
 use crate::gpu::team::Width;
 use crate::portable::count::Count;
@@ -33,7 +33,7 @@ fn share_of_thread<N: Count>(
             span.cycle(member)
         }
         kind::STATIC_CHUNKED | kind::STATIC_SIMD => span.deal(member, chunk, limit),
-        kind::GRID_CHUNKED => span.deal(across_teams(member), chunk, limit),
+        kind::GRID_CHUNKED => span.deal(member.across(league()), chunk, limit),
         kind::DISTRIBUTE | kind::DISTRIBUTE_CHUNKED => {
             share_of_team(span, schedule, chunk, limit, sees_constants)
         }
@@ -46,10 +46,10 @@ fn share_of_thread<N: Count>(
 
 #[inline(always)]
 fn share_of_team<N: Count>(span: Span<N>, schedule: i32, chunk: N, limit: N, _: bool) -> Share<N> {
-    if kind::without_modifiers(schedule) == kind::DISTRIBUTE_CHUNKED {
-        span.deal(league(), chunk, limit)
-    } else {
-        span.block(league())
+    match kind::without_modifiers(schedule) {
+        kind::DISTRIBUTE_CHUNKED => span.deal(league(), chunk, limit),
+        kind::DISTRIBUTE_WHOLE => span.whole(league(), Width::BLOCK.threads(), limit),
+        _ => span.block(league()),
     }
 }
 

@@ -6,6 +6,7 @@ mod fixed;
 pub mod last;
 
 use ferry_abi::extension::marks::Mark;
+use ferry_abi::schedule as kind;
 
 use super::Location;
 use super::icv::Icvs;
@@ -13,37 +14,9 @@ use super::team::Width;
 use crate::arch;
 use crate::portable::schedule::Member;
 
-/// `sched_type`, without its modifiers.
-mod kind {
-    pub const STATIC_CHUNKED: i32 = 33;
-    pub const STATIC: i32 = 34;
-    pub const RUNTIME: i32 = 37;
-    pub const AUTO: i32 = 38;
-    pub const STATIC_SIMD: i32 = 45;
-    pub const RUNTIME_SIMD: i32 = 47;
-    /// Added to each of the above in a loop with `ordered`.
-    pub const ORDERED: i32 = 32;
-    pub const DISTRIBUTE_CHUNKED: i32 = 91;
-    pub const DISTRIBUTE: i32 = 92;
-    /// Chunks dealt across every thread of the grid.
-    pub const GRID_CHUNKED: i32 = 93;
-
-    pub fn without_modifiers(schedule: i32) -> i32 {
-        schedule & !(1 << 29 | 1 << 30)
-    }
-}
-
 /// This team's place among the teams.
 fn league() -> Member {
     Member { rank: arch::block(), size: arch::grid_size() }
-}
-
-/// The place of `member` among the threads of all teams.
-fn across_teams(member: Member) -> Member {
-    Member {
-        rank: arch::block() * member.size + member.rank,
-        size: arch::grid_size() * member.size,
-    }
 }
 
 fn is_doacross() -> bool {

@@ -114,11 +114,20 @@ proptest! {
     }
 
     #[test]
+    fn the_team_with_the_last_thread_has_the_last_iteration(case in cases(), teams in 1..9u32) {
+        for team in (0..teams).map(|rank| Member { rank, size: teams }) {
+            let mut shares = case.members().map(|it| case.span.deal(it.across(team), 1, case.limit));
+            let has_last = shares.any(|it| it.has_last);
+            prop_assert_eq!(case.span.whole(team, case.size, case.limit).has_last, has_last);
+        }
+    }
+
+    #[test]
     fn chunks_fetched_one_by_one_are_round_robin(case in cases()) {
         let widen = |it: Span<u32>| Span { lower: it.lower.into(), upper: it.upper.into() };
         let by_member: Vec<Vec<_>> = case.members().map(|member| match case.narrow() {
             Some((span, chunk, _)) => span.dealt(member, chunk).map(widen).collect(),
-            None => case.span.dealt(member, case.chunk).collect(),
+            None => case.span.dealt(member.counted_in(), case.chunk).collect(),
         }).collect();
         case.expect_partition(&by_member);
         case.expect_round_robin(&by_member);
@@ -145,4 +154,15 @@ proptest! {
             case.expect_partition(&by_member);
         }
     }
+}
+
+#[test]
+fn a_grid_may_have_more_threads_than_32_bits_can_count() {
+    let thread = |team| Member { rank: 5, size: 128 }.across(Member { rank: team, size: 1 << 26 });
+    let (short, limit) = (Span { lower: 0, upper: 999 }, i32::MAX as u32);
+    let first = short.deal(thread(1), 1, limit);
+    assert!(first.first.lower == 133 && first.stride > 999);
+    assert!(short.deal(thread(1 << 25), 1, limit).first.lower > short.upper);
+    let long = Span { lower: 0, upper: 1u64 << 40 }.deal(thread(1 << 25), 1, u64::MAX);
+    assert_eq!((long.first.lower, long.stride), ((1 << 32) + 5, 1 << 33));
 }

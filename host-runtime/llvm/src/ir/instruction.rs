@@ -28,7 +28,7 @@ opcodes! {
     FADD = FAdd, SUB = Sub, FSUB = FSub, MUL = Mul, FMUL = FMul, UDIV = UDiv, SDIV = SDiv,
     FDIV = FDiv, UREM = URem, SREM = SRem, SHL = Shl, LSHR = LShr, ASHR = AShr, AND = And, OR = Or,
     XOR = Xor, ALLOCA = Alloca, LOAD = Load, STORE = Store, GET_ELEMENT_PTR = GetElementPtr,
-    TRUNC = Trunc, ZEXT = ZExt, UI_TO_FP = UIToFP, SI_TO_FP = SIToFP, PTR_TO_INT = PtrToInt,
+    TRUNC = Trunc, ZEXT = ZExt, SEXT = SExt, UI_TO_FP = UIToFP, SI_TO_FP = SIToFP, PTR_TO_INT = PtrToInt,
     INT_TO_PTR = IntToPtr, BITCAST = BitCast, PHI = PHI, CALL = Call, SELECT = Select,
     EXTRACT_ELEMENT = ExtractElement, INSERT_ELEMENT = InsertElement,
     SHUFFLE_VECTOR = ShuffleVector, EXTRACT_VALUE = ExtractValue, INSERT_VALUE = InsertValue,

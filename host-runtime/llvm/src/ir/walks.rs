@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{AttributeIndex, Block, Function, Instruction, Layout, Opcode, Type, TypeKind, Value};
+use super::{
+    AttributeIndex, Block, Function, Instruction, Layout, Opcode, Symbol, Type, TypeKind, Value,
+};
 use crate::Module;
 use crate::enums;
 
@@ -10,6 +12,12 @@ impl Module<'_> {
     /// Its functions that have a body.
     pub fn definitions(&self) -> Vec<Function<'_>> {
         self.functions().into_iter().filter(|function| !function.is_declaration()).collect()
+    }
+
+    /// Its functions, variables and aliases.
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        let functions = self.functions().into_iter().map(|it| *it);
+        functions.chain(self.variables().into_iter().map(|it| *it)).chain(self.aliases())
     }
 
     /// The calls of the function `name`.

@@ -7,6 +7,14 @@ void triad(int n, double *a, const double *b) {
     a[i] += 3 * b[i];
 }
 
+// Nothing can read the last values that `simd` gives these counters.
+void grid(int n, double *a) {
+#pragma omp target teams distribute parallel for simd collapse(2)
+  for (int row = 0; row < n; row++)
+    for (int i = 0; i < n; i++)
+      a[row * n + i] = 0;
+}
+
 // It becomes an SPMD kernel, with `scale` in shared memory.
 void rows(int n, double *a) {
 #pragma omp target teams distribute
