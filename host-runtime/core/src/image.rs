@@ -216,6 +216,12 @@ impl LoadedImage {
         self.conclude(&Context::of(self.device), name, outcome.map_err(Error::from))
     }
 
+    /// Whether its kernels can print or report, so that even one that succeeds must be concluded.
+    #[inline]
+    pub(crate) fn has_services(&self) -> bool {
+        self.services.is_some()
+    }
+
     /// Prints what a kernel that has ended with `outcome` had to say, and names it in any fault.
     #[inline]
     pub(crate) fn conclude(

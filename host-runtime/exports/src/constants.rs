@@ -4,6 +4,7 @@
 //! a kernel may not change it anyway.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ferry_runtime::abi::map_type::MapType;
@@ -15,6 +16,8 @@ use crate::loader::{self, Segment};
 /// How many libraries have registered.
 static ARRIVALS: AtomicU64 = AtomicU64::new(0);
 
+const NO_GAP: Range<HostAddr> = HostAddr::NULL..HostAddr::NULL;
+
 thread_local! {
     /// Each thread has its own, so that directives share no lock.
     static KNOWN: RefCell<Constants> = const { RefCell::new(Constants::UNREAD) };
@@ -25,6 +28,8 @@ struct Constants {
     arrivals: Option<u64>,
     /// By address.
     segments: Vec<Segment>,
+    /// The latest addresses found between two of them. A program's data lies in few such gaps.
+    gap: Range<HostAddr>,
 }
 
 /// Makes each thread look at the loader's objects again.
@@ -46,7 +51,7 @@ pub fn spare(items: &mut [Item]) {
 }
 
 impl Constants {
-    const UNREAD: Self = Self { arrivals: None, segments: Vec::new() };
+    const UNREAD: Self = Self { arrivals: None, segments: Vec::new(), gap: NO_GAP };
 
     #[inline]
     fn spare(&mut self, items: &mut [Item]) {
@@ -56,13 +61,12 @@ impl Constants {
             self.read();
         }
         for item in items.iter_mut().filter(|item| item.kind.contains(MapType::FROM)) {
-            if self.holds(item.range.begin) {
+            if !self.gap.contains(&item.range.begin) && self.holds(item.range.begin) {
                 item.kind -= MapType::FROM;
             }
         }
     }
 
-    #[inline]
     fn holds(&mut self, address: HostAddr) -> bool {
         let Some(segment) = self.find(address) else { return false };
         // A library may have been closed since, and its addresses given to other data.
@@ -72,15 +76,18 @@ impl Constants {
         }
     }
 
-    #[inline]
-    fn find(&self, address: HostAddr) -> Option<&Segment> {
+    fn find(&mut self, address: HostAddr) -> Option<&Segment> {
         let index = self.segments.partition_point(|it| it.addresses.end <= address);
-        self.segments.get(index).filter(|it| it.addresses.start <= address)
+        let (before, next) = (self.segments[..index].last(), self.segments.get(index));
+        self.gap = before.map_or(HostAddr::NULL, |it| it.addresses.end)
+            ..next.map_or(HostAddr(usize::MAX), |it| it.addresses.start);
+        next.filter(|it| it.addresses.start <= address)
     }
 
     #[cold]
     fn read(&mut self) {
         self.segments.clear();
+        self.gap = NO_GAP;
         loader::for_each_segment(|it| self.segments.extend(it.is_read_only.then_some(it)));
         self.segments.sort_unstable_by_key(|it| it.addresses.start);
     }

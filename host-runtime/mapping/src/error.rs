@@ -97,3 +97,34 @@ fn write_absence(f: &mut fmt::Formatter<'_>, earlier: Option<&Unmapped>) -> fmt:
     writeln!(f, "  unmapped by the directive at {unmapped_at}")?;
     f.write_str("help: keep it mapped until after this use, or map it again")
 }
+
+/// The first error of steps that must all be taken. Unlike `Result::and`, it copies nothing for a step
+/// that succeeds; those copies stall on the stores before them.
+pub struct FirstError<E>(Option<Box<E>>);
+
+impl<E> Default for FirstError<E> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<E> FirstError<E> {
+    /// Takes the outcome of the next step.
+    #[inline(always)]
+    pub fn note(&mut self, outcome: Result<(), impl Into<E>>) {
+        if let Err(error) = outcome {
+            self.0.get_or_insert_with(|| Box::new(error.into()));
+        }
+    }
+
+    /// Whether a step has failed.
+    pub fn has_happened(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The outcome of them all.
+    #[inline(always)]
+    pub fn into_result(self) -> Result<(), E> {
+        self.0.map_or(Ok(()), |error| Err(*error))
+    }
+}

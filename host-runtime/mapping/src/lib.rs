@@ -30,7 +30,7 @@ mod sync;
 mod table;
 
 pub use backend::{Backend, Transfer};
-pub use error::{Clause, MapError, Use};
+pub use error::{Clause, FirstError, MapError, Use};
 pub use event::{CountChange, MappingEvent};
 pub use ferry_plugin::HostRange;
 pub use ferry_symbols::{SourceLocation, Variable};

@@ -54,8 +54,13 @@ fn clip(range: HostRange, page: usize) -> (u16, u16) {
 /// one cache line, where halving touches several.
 #[inline]
 fn first_after(page: &[Part], offset: u16) -> usize {
-    let guess = (page.len() * usize::from(offset)) >> PAGE_BITS;
+    // A frame's few arrays lie together, and the processor learns the branches of a scan.
+    const FEW_PARTS: usize = 12;
     let is_before = |part: &Part| part.end <= offset;
+    if page.len() <= FEW_PARTS {
+        return page.iter().take_while(|it| is_before(it)).count();
+    }
+    let guess = (page.len() * usize::from(offset)) >> PAGE_BITS;
     match page.get(guess) {
         Some(part) if is_before(part) => guess + 1 + page[guess + 1..].partition_point(is_before),
         _ if page[..guess].last().is_none_or(is_before) => guess,
@@ -72,7 +77,7 @@ fn overlapping_part(number: usize, page: &[Part], range: HostRange) -> Option<&A
 impl Listing {
     /// A mapping that overlaps `range`, which is not empty. Mappings never overlap each other, so
     /// if one holds all of `range`, this is it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn overlapping(&self, range: HostRange) -> Option<&Arc<Mapping>> {
         let numbers = pages_of(range);
         if numbers.start() == numbers.end() {
@@ -85,9 +90,10 @@ impl Listing {
 
     #[inline]
     fn overlapping_long(&self, range: HostRange) -> Option<&Arc<Mapping>> {
-        if self.long.is_empty() {
-            return None;
-        }
+        if self.long.is_empty() { None } else { self.search_long(range) }
+    }
+
+    fn search_long(&self, range: HostRange) -> Option<&Arc<Mapping>> {
         let (_, mapping) = self.long.range(..range.end).next_back()?;
         (mapping.host.end > range.begin).then_some(mapping)
     }

@@ -49,7 +49,7 @@ fn shard_of_granule(granule: usize) -> usize {
 }
 
 /// The shards that a range touches, in the order in which their locks are taken.
-#[inline]
+#[inline(always)]
 fn shards_of(range: HostRange) -> impl Iterator<Item = usize> {
     let first = range.begin.0 >> GRANULE_BITS;
     let granules = (range.end.0.saturating_sub(1) >> GRANULE_BITS).saturating_sub(first) + 1;
@@ -65,6 +65,7 @@ fn shards_of(range: HostRange) -> impl Iterator<Item = usize> {
     })
 }
 
+#[inline]
 fn has_outlying_base(mapping: &Mapping) -> bool {
     !(mapping.host.begin..mapping.host.end).contains(&mapping.base)
 }

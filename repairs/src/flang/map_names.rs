@@ -72,7 +72,7 @@ pub fn complete(
     kernel: HostAddr,
     origin: fn(HostAddr) -> Option<(String, u32)>,
 ) -> Option<&'static SourceLocation> {
-    if (given.is_known() && given.file != NO_FILE) || !REPAIR.is_enabled() {
+    if items.is_empty() || (given.is_known() && given.file != NO_FILE) || !REPAIR.is_enabled() {
         return None;
     }
     // A variable from a module that was compiled earlier is declared in its `.mod` file.

@@ -49,7 +49,7 @@ impl Device {
         let removed = lock(&self.ledger).remove(address, !stream.is_intercepted());
         match removed {
             // SAFETY: the ledger had the block as live until now, or as held back since its free.
-            Ok((block, released)) => unsafe { stream.free_in_place_of(block, released) },
+            Ok((block, released)) => unsafe { stream.free_in_place_of(&block, released.as_ref()) },
             Err(mistake) => {
                 drop(stream);
                 Err(self.refuse_free(address, mistake))

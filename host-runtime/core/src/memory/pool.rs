@@ -146,5 +146,5 @@ impl Pool {
 fn class_of(&Allocation { bytes, purpose, .. }: &Allocation) -> Option<usize> {
     let least = if purpose == Purpose::Explicit { ALLOCATION_ALIGNMENT } else { SMALLEST_BLOCK };
     (bytes <= LARGEST_BLOCK)
-        .then(|| (bytes.max(least).next_power_of_two() / SMALLEST_BLOCK).ilog2() as usize)
+        .then(|| ((bytes.max(least) - 1).ilog2() + 1 - SMALLEST_BLOCK.ilog2()) as usize)
 }

@@ -50,11 +50,13 @@ impl Stream {
         // the parameters.
         let run = |stream: &mut Self| Ok(unsafe { stream.queue().launch(&raw) }?);
         let outcome = if tool::any() { self.run_for_tools(id, launch, run) } else { run(self) };
-        if self.busy && outcome.is_ok() {
-            self.launched.push((Arc::clone(launch.kernel), self.context));
-            return Ok(());
+        let image = launch.kernel.image();
+        match outcome {
+            Ok(()) if self.busy => self.launched.push((Arc::clone(launch.kernel), self.context)),
+            Ok(()) if !image.has_services() => {}
+            outcome => image.conclude(&self.context, launch.kernel.name(), outcome)?,
         }
-        launch.kernel.image().conclude(&self.context, launch.kernel.name(), outcome)
+        Ok(())
     }
 
     #[cold]

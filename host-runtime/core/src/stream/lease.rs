@@ -40,25 +40,26 @@ fn make_idle(stream: Box<Stream>) {
 /// waits for the stream before dropping it.
 pub struct Lease {
     stream: ManuallyDrop<Box<Stream>>,
-    _turn: Option<MutexGuard<'static, ()>>,
+    /// Boxed, as it is rare and every call moves the lease.
+    _turn: Option<Box<MutexGuard<'static, ()>>>,
 }
 
 impl Lease {
     /// Borrows this thread's stream on `device`. Under an exclusive tool, this waits for the device.
-    #[inline]
+    #[inline(always)]
     pub fn take(device: &'static Device) -> Result<Self> {
         // The thread's list is gone while its destructors run, and they may use a device too.
         let stream = match OWN.try_with(|it| it.0.borrow_mut().get_mut(device.number())?.take()) {
             Ok(Some(stream)) => stream,
             _ => find_or_make(device)?,
         };
-        let turn = stream.started.turn.as_ref().map(lock);
+        let turn = stream.started.turn.as_ref().map(|it| Box::new(lock(it)));
         Ok(Self { stream: ManuallyDrop::new(stream), _turn: turn })
     }
 }
 
 impl Drop for Lease {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let stream = unsafe { ManuallyDrop::take(&mut self.stream) };

@@ -111,7 +111,7 @@ impl Stream {
     }
 
     /// Does `work`, which puts `operation` on the queue.
-    #[inline]
+    #[inline(always)]
     pub fn submit(
         &mut self,
         operation: impl FnOnce() -> Operation,
@@ -248,32 +248,32 @@ impl Stream {
     #[inline]
     pub unsafe fn free(&mut self, block: Allocation) -> Result<()> {
         // SAFETY: the same contract.
-        unsafe { self.free_in_place_of(block, Some(block)) }
+        unsafe { self.free_in_place_of(&block, Some(&block)) }
     }
 
     /// Tells tools that `block` is free, but gives back `released`, which was held back earlier.
     ///
     /// # Safety
     /// As [`Stream::free`], for `released`.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn free_in_place_of(
         &mut self,
-        block: Allocation,
-        released: Option<Allocation>,
+        block: &Allocation,
+        released: Option<&Allocation>,
     ) -> Result<()> {
         let release = |stream: &mut Self| {
             let Some(block) = released else { return Ok(()) };
             // SAFETY: it goes back to where it came from, and the caller vouches for the rest.
             Ok(unsafe {
                 match &stream.started.interceptor {
-                    Some(interceptor) => interceptor.free(&block),
-                    None => stream.started.pool.free(&mut stream.blocks, &block),
+                    Some(interceptor) => interceptor.free(block),
+                    None => stream.started.pool.free(&mut stream.blocks, block),
                 }
             }?)
         };
         if !tool::any() {
             return release(self);
         }
-        self.observe(Operation::Free(block), false, |stream, _| release(stream))
+        self.observe(Operation::Free(*block), false, |stream, _| release(stream))
     }
 }

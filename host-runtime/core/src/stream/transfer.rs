@@ -13,7 +13,7 @@ impl Stream {
     ///
     /// # Safety
     /// Both ranges are valid until the stream has waited.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn send(&mut self, transfer: Transfer) -> Result<()> {
         let Transfer { host, device, bytes, .. } = transfer;
         // SAFETY: the same contract.
@@ -25,7 +25,7 @@ impl Stream {
     ///
     /// # Safety
     /// Both ranges are valid until the stream has waited.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn fetch(&mut self, transfer: Transfer) -> Result<()> {
         let Transfer { host, device, bytes, .. } = transfer;
         // SAFETY: the same contract.

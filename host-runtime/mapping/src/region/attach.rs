@@ -16,12 +16,12 @@ impl Region<'_> {
     #[inline]
     pub(super) fn attach_pointers<B: Backend>(
         &mut self,
+        postponed: &mut Postponed,
         backend: &mut B,
-    ) -> Result<Postponed, B::Error> {
-        let mut postponed = Postponed::new();
+    ) -> Result<(), B::Error> {
         let attaching = MapType::ATTACH | MapType::POINTER_AND_OBJECT;
         if !self.items.iter().any(|item| item.kind.intersects(attaching)) {
-            return Ok(postponed);
+            return Ok(());
         }
         let anything_new = self.slots.iter().any(|slot| slot.creates);
         for index in 0..self.items.len() {
@@ -44,10 +44,10 @@ impl Region<'_> {
                 later => postponed.extend(later),
             }
         }
-        Ok(postponed)
+        Ok(())
     }
 
-    #[inline]
+    #[cold]
     pub(super) fn attach_postponed<B: Backend>(
         &mut self,
         postponed: Postponed,

@@ -6,7 +6,7 @@ use ferry_abi::map_type::MapType;
 
 use super::{Direction, Region, Slot, copy, found, let_go, resolved, serves};
 use crate::sync::Backoff;
-use crate::{Backend, Clause, CountChange, Counter, Item, Mapping, MappingEvent, Role};
+use crate::{Backend, Clause, CountChange, Counter, FirstError, Item, Mapping, MappingEvent, Role};
 
 /// Compiled code may use vector loads that rely on the alignment of a base, up to this.
 const PRESERVED_ALIGNMENT: usize = 64;
@@ -17,16 +17,20 @@ impl Region<'_> {
     /// [`Region::abandon`] gives back the counts that were taken.
     #[inline]
     pub fn enter<B: Backend>(&mut self, backend: &mut B) -> Result<(), B::Error> {
-        let postponed = self.map_items(backend).and_then(|()| self.attach_pointers(backend));
+        let (mut failure, mut postponed) = (FirstError::<B::Error>::default(), Vec::new());
+        failure.note(self.map_items(backend));
+        if !failure.has_happened() {
+            failure.note(self.attach_pointers(&mut postponed, backend));
+        }
         // Even after an error, or other threads would wait for ever.
         self.settle(backend)?;
-        let postponed = postponed?;
+        failure.into_result()?;
         for slot in self.slots.iter().filter(|slot| slot.counts && !slot.creates) {
             if let Some(mapping) = slot.mapping.as_ref().filter(|mapping| !mapping.is_ready()) {
                 mapping.wait_until_ready()?;
             }
         }
-        self.attach_postponed(postponed, backend)
+        if postponed.is_empty() { Ok(()) } else { self.attach_postponed(postponed, backend) }
     }
 
     /// Whether `item` makes no mapping, and so only asks for one: it is a pointer, or is shared.

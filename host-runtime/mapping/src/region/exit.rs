@@ -3,7 +3,10 @@
 use ferry_abi::map_type::MapType;
 
 use super::{Direction, Region, copy, found, serves};
-use crate::{Backend, Clause, CountChange, Counter, Counts, Item, MapError, Mapping, MappingEvent};
+use crate::{
+    Backend, Clause, CountChange, Counter, Counts, FirstError, Item, MapError, Mapping,
+    MappingEvent,
+};
 
 impl Region<'_> {
     /// Looks the items up, for an exit whose entry was a construct of its own.
@@ -54,7 +57,9 @@ impl Region<'_> {
     /// any kernel has finished.
     #[inline]
     pub fn exit<B: Backend>(&mut self, backend: &mut B) -> Result<(), B::Error> {
-        let outcome = self.release_items(backend).and(backend.wait());
+        let mut failure = FirstError::default();
+        failure.note(self.release_items(backend));
+        failure.note(backend.wait());
         // Even after an error, or other threads would wait for ever.
         for mapping in self.slots.iter().rev().filter(|slot| slot.removes).flat_map(|s| &s.mapping)
         {
@@ -62,7 +67,7 @@ impl Region<'_> {
             backend.notify(|| MappingEvent::Removed(mapping));
             self.table.remove(mapping, self.directive);
         }
-        outcome
+        failure.into_result()
     }
 
     /// Undoes as much of [`Region::enter`] as was done, and copies nothing.

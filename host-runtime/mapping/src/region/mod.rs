@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 
 use crate::mapping::{FIRST_REGION, RegionId};
 use crate::{
-    Backend, Clause, CountChange, Counter, Counts, HostRange, Item, MapError, Mapping,
+    Backend, Clause, CountChange, Counter, Counts, FirstError, HostRange, Item, MapError, Mapping,
     MappingEvent, Role, SourceLocation, Table, Transfer, Use, Variable,
 };
 
@@ -104,21 +104,21 @@ impl<'t> Region<'t> {
     /// Lets go of everything, once the construct's work has finished, and frees what nobody needs.
     #[inline]
     pub fn finish<B: Backend>(&mut self, backend: &mut B) -> Result<(), B::Error> {
-        let mut outcome = Ok(());
+        let mut failure = FirstError::default();
         // Last first, which is the order that OMPT tools see on LLVM.
-        for slot in self.slots.drain(..).rev() {
+        while let Some(slot) = self.slots.pop() {
             let Some(mapping) = slot.mapping else { continue };
             if slot.creates && !mapping.is_ready() {
                 mapping.mark_ready();
             }
-            outcome = outcome.and(let_go(mapping, backend));
+            failure.note(let_go(mapping, backend));
         }
         while let Some(mapping) = self.also_held.pop() {
-            outcome = outcome.and(let_go(mapping, backend));
+            failure.note(let_go(mapping, backend));
         }
         self.items.clear();
         self.shrink_after_large_use();
-        outcome
+        failure.into_result()
     }
 
     /// One deep copy of a large array should not cost its thread that memory for ever.
@@ -130,7 +130,7 @@ impl<'t> Region<'t> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, range: HostRange) -> Option<Arc<Mapping>> {
         let found = self.table.find(range);
         if found.is_none() && range.is_empty() {
@@ -194,7 +194,7 @@ impl<'t> Region<'t> {
 }
 
 /// Frees the device memory of `mapping` if it has left the table and nobody else holds it.
-#[inline]
+#[inline(always)]
 fn let_go<B: Backend>(mapping: Arc<Mapping>, backend: &mut B) -> Result<(), B::Error> {
     match Arc::into_inner(mapping).as_ref().and_then(Mapping::allocation) {
         Some((address, bytes)) => backend.free(address, bytes),
@@ -226,7 +226,7 @@ enum Direction {
 }
 
 /// Copies the part of `range` that lies in `mapping`.
-#[inline]
+#[inline(always)]
 fn copy<B: Backend>(
     direction: Direction,
     range: HostRange,

@@ -161,6 +161,9 @@ impl Arguments {
 
     #[inline]
     pub fn release(&mut self, stream: &mut Stream) -> Result<()> {
+        if self.blocks.is_empty() {
+            return Ok(());
+        }
         // SAFETY: each block is ours, and the stream has waited.
         self.blocks.drain(..).try_for_each(|block| unsafe { stream.free(block) })
     }

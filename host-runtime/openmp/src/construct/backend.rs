@@ -56,12 +56,11 @@ impl Backend for MappingStream<'_> {
         transfer: ferry_mapping::Transfer,
         attached: &[AttachedPointer],
     ) -> Result<()> {
-        let transfer = mapped(transfer, attached);
         // SAFETY: see above.
         Ok(unsafe {
             match attached {
-                [] => self.0.send(transfer),
-                _ => transfer::send(self.0, transfer, attached),
+                [] => self.0.send(mapped(transfer, &[])),
+                _ => transfer::send(self.0, mapped(transfer, attached), attached),
             }
         }?)
     }
@@ -72,12 +71,11 @@ impl Backend for MappingStream<'_> {
         transfer: ferry_mapping::Transfer,
         attached: &[AttachedPointer],
     ) -> Result<()> {
-        let transfer = mapped(transfer, attached);
         // SAFETY: see above.
         Ok(unsafe {
             match attached {
-                [] => self.0.fetch(transfer),
-                _ => transfer::fetch(self.0, transfer, attached),
+                [] => self.0.fetch(mapped(transfer, &[])),
+                _ => transfer::fetch(self.0, mapped(transfer, attached), attached),
             }
         }?)
     }

@@ -11,13 +11,13 @@ use std::mem::ManuallyDrop;
 pub use arguments::ImplicitParameter;
 use backend::MappingStream;
 use ferry_core::Lease;
-use ferry_mapping::{Item, Region, SourceLocation};
+use ferry_mapping::{FirstError, Item, Region, SourceLocation};
 use ferry_plugin::DeviceAddr;
 pub use launch::LaunchRequest;
 use launch::Launcher;
 
 use crate::config::Config;
-use crate::{ConstructInfo, Device, Event, Result, requirements, tool};
+use crate::{ConstructInfo, Device, Error, Event, Result, requirements, tool};
 
 /// A directive being carried out: add its items, call the one method that suits its kind, and
 /// finish it. Dropping it finishes it too, but loses any error.
@@ -46,7 +46,9 @@ impl Scratch {
     }
 }
 
+/// A whole word, or moving a construct would stall on the store of its one byte.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(usize)]
 enum Stage {
     Collecting,
     Begun,
@@ -57,7 +59,7 @@ enum Stage {
 
 impl Device {
     /// Starts a construct with no items.
-    #[inline]
+    #[inline(always)]
     pub fn construct(&'static self, info: ConstructInfo) -> Result<Construct> {
         self.load_variables()?;
         let mut stream = Lease::take(self)?;
@@ -175,7 +177,7 @@ impl Construct {
     }
 
     /// Waits for the device, and copies back the results of a kernel.
-    #[inline]
+    #[inline(always)]
     pub fn finish(mut self) -> Result<()> {
         self.conclude()
     }
@@ -185,31 +187,26 @@ impl Construct {
         let stage = std::mem::replace(&mut self.stage, Stage::Finished);
         let (Scratch { region, launcher }, stream) =
             (&mut **self.scratch, &mut MappingStream(&mut self.stream));
-        let mut outcome = Ok(());
+        let mut failure = FirstError::<Error>::default();
         if stream.0.is_busy() {
-            if stage == Stage::Launched {
-                outcome = region.send_own_results(stream);
-            }
-            outcome = stream.0.wait().map_err(Into::into).and(outcome);
+            let sent =
+                if stage == Stage::Launched { region.send_own_results(stream) } else { Ok(()) };
+            failure.note(stream.0.wait());
+            failure.note(sent);
         }
-        if stage == Stage::Launched {
-            outcome = match outcome {
-                Ok(()) => region.exit(stream),
-                Err(error) => Err(error).inspect_err(|_| _ = region.abandon(stream)),
-            };
+        if stage == Stage::Launched && failure.has_happened() {
+            _ = region.abandon(stream);
+        } else if stage == Stage::Launched {
+            failure.note(region.exit(stream));
         }
         // The stream has waited, so no work uses the memory that these free.
-        if let Err(error) = region.finish(stream) {
-            outcome = outcome.and(Err(error));
-        }
-        if let Err(error) = launcher.release(stream.0) {
-            outcome = outcome.and(Err(error));
-        }
+        failure.note(region.finish(stream));
+        failure.note(launcher.release(stream.0));
         if stage != Stage::Collecting {
             tool::notify(&stream.0.context, || Event::ConstructEnd);
         }
         stream.0.context.origin = None;
-        outcome
+        failure.into_result()
     }
 }
 
