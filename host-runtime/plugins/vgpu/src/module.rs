@@ -32,10 +32,8 @@ impl LoadedImage {
             }
             None => services::find(name),
         };
-        // A meeting shows the stacks of waiting threads, and a seed switches between single ones.
-        let settings = machine.settings;
-        let has_meetings = subscribers.iter().any(|it| it.wants_meetings());
-        let splits = !has_meetings && settings.seed.is_none() && !settings.wants_fibers;
+        // A seed switches between single threads.
+        let splits = machine.settings.seed.is_none() && !machine.settings.wants_fibers;
         let library = Arc::new(Library::open(compile(image, &subscribers, splits)?, resolve)?);
         let subscription = Arc::new(Subscription::new(subscribers, Arc::clone(&library)));
         let kernels = library.manifest.kernels.iter().map(|about| {

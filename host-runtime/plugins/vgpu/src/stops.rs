@@ -18,8 +18,17 @@ pub enum Kind {
     Arrival,
     /// A barrier with a predicate and a result.
     Vote,
+    /// A barrier that the device runtime counts itself.
+    Counted,
     Masked,
     Converge,
+}
+
+impl Kind {
+    /// Whether subscribers hear of it as a meeting.
+    pub fn is_meeting(self) -> bool {
+        !matches!(self, Self::Turn | Self::Poll | Self::End)
+    }
 }
 
 /// One word, so that threads with the same stop are quickly found. All zeros starts a thread.
@@ -31,7 +40,8 @@ pub struct Stop {
     pub kind: Kind,
     /// The number of a barrier, or a warp's `Operation`.
     pub detail: u8,
-    /// The threads of a barrier, the mask of a warp operation, or else the number of loops around it.
+    /// The threads of a barrier, the weight of a counted arrival, the mask of a warp operation, or else the
+    /// number of loops around it.
     pub wanted: u32,
 }
 
@@ -60,6 +70,8 @@ pub struct Contexts {
     pub results: [u64; ROWS],
     /// The keys of the `Position`s of the loops that it is in, from the outermost, if the kernel tracks those.
     pub loops: [[u64; ROWS]; MOST_LOOPS],
+    /// The `Registers::meeting_site` of its latest meeting, if subscribers hear of those.
+    pub sites: [u32; ROWS],
     /// The other lane of its warp operation.
     pub operands: [u8; ROWS],
 }

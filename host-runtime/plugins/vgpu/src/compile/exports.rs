@@ -46,7 +46,7 @@ impl Exports {
 
     /// Lets `globaldce` remove whatever neither a kernel nor an exported variable needs.
     pub fn keep_only_these(&self, module: &Module<'_>, kernels: &[KernelFacts]) {
-        symbols(module).filter(|it| !it.is_declaration()).for_each(localise);
+        module.symbols().filter(|it| !it.is_declaration()).for_each(localise);
         let kernels = kernels.iter().map(|kernel| kernel.function(module).value());
         let roots: Vec<_> = self.addresses(module).into_iter().chain(kernels).collect();
         module.add_variable(ROOTS, module.pointer_type(0).array_of(&roots));
@@ -82,7 +82,7 @@ impl Exports {
     }
 
     fn addresses<'m>(&self, module: &'m Module<'_>) -> Vec<Value<'m>> {
-        let by_name: HashMap<_, _> = symbols(module).map(|it| (it.name(), it)).collect();
+        let by_name: HashMap<_, _> = module.symbols().map(|it| (it.name(), it)).collect();
         self.0.iter().map(|name| by_name[name].address_as(module.pointer_type(0))).collect()
     }
 }
@@ -93,11 +93,6 @@ pub fn statics(module: &Module<'_>) -> Vec<(String, u64)> {
     let variables = module.variables().into_iter();
     let lasting = variables.filter(|it| it.is_local() && !it.is_read_only() && !is_shared(***it));
     lasting.map(|it| (it.name(), layout.size(it.content_type()))).collect()
-}
-
-fn symbols<'m>(module: &'m Module<'_>) -> impl Iterator<Item = Symbol<'m>> {
-    let functions = module.functions().into_iter().map(|it| *it);
-    functions.chain(module.variables().into_iter().map(|it| *it)).chain(module.aliases())
 }
 
 /// A local symbol called `sin` or `memcpy` would catch the calls that lowering makes.

@@ -18,6 +18,8 @@ pub struct KernelFacts {
     pub tracks_position: bool,
     /// Whether its threads can meet at a barrier or in a warp.
     pub synchronises: bool,
+    /// Whether subscribers must be able to tell one thread's locals from another's.
+    pub needs_stacks: bool,
     pub is_split: bool,
 }
 

@@ -4,10 +4,12 @@ mod builtins;
 mod call_graph;
 mod emit;
 mod entry;
+mod escapes;
 mod exports;
 mod host;
 mod kernels;
 mod locations;
+mod lookahead;
 mod pointers;
 mod polling;
 mod positions;
@@ -110,7 +112,11 @@ fn lower(
     ferry_repairs::at_load(module);
     ferry_jit::gpu::note_null_mallocs(module);
     ferry_jit::gpu::waive_unused_services(module);
-    let (sites, notes) = subscribers::instrument(module, &card, subscribers)?;
+    let has_meetings = subscribers.iter().any(|it| it.wants_meetings());
+    if splits && has_meetings {
+        escapes::note(module, &mut kernels);
+    }
+    let (sites, notes) = subscribers::instrument(module, &card, subscribers, has_meetings)?;
     let mut exports = Exports::default();
     let mut variables = exports.variables(module);
     exports.keep_only_these(module, &kernels);
@@ -136,7 +142,7 @@ fn lower(
     turns::insert(module, &kernels);
     module.run_passes("always-inline", None)?;
     positions::track(module, &mut kernels);
-    split::mark_stops(module, &kernels)?;
+    split::mark_stops(module, &kernels, has_meetings)?;
     let kernels = entry::add_loops(module, &gpu_layout, &kernels, entries);
     emit::spare_registers(module);
     variables.extend(exports.survivors(module, statics));

@@ -28,8 +28,9 @@ use crate::run::{BARRIERS, TURN_LENGTH};
 use crate::services;
 use crate::stops::{Contexts, Kind, MOST_LOOPS, ROWS, Stop};
 
-const STOPS: [&str; 6] = [
+const STOPS: [&str; 7] = [
     services::BARRIER,
+    services::COUNTED_BARRIER,
     services::WARP,
     services::CONVERGE,
     services::YIELD,
@@ -50,7 +51,7 @@ const SUSPEND: &str = "vgpu.suspend";
 pub fn choose(module: &mut Module<'_>, gpu: &Layout, kernels: &mut [KernelFacts]) -> Result<()> {
     let (graph, layout) = (CallGraph::of(module, kernels), module.layout());
     let stopping = graph.reaching(STOPS.into_iter().filter_map(|it| emit::thunk(module, it)));
-    for kernel in kernels.iter_mut().filter(|it| it.synchronises) {
+    for kernel in kernels.iter_mut().filter(|it| it.synchronises && !it.needs_stacks) {
         let (mut pending, mut size) = (vec![kernel.function(module)], Size::default());
         let mut inlined = HashSet::new();
         while let Some(function) = pending.pop().filter(|_| size.fits()) {
@@ -122,9 +123,18 @@ impl Size {
 }
 
 /// Replaces each wait of a split kernel by code that notes it, and that ends a block with [`SUSPEND`].
-pub fn mark_stops(module: &mut Module<'_>, kernels: &[KernelFacts]) -> Result<()> {
-    kernels.iter().filter(|it| it.is_split).for_each(|it| mark_stops_of(module, it));
+pub fn mark_stops(
+    module: &mut Module<'_>,
+    kernels: &[KernelFacts],
+    has_meetings: bool,
+) -> Result<()> {
+    kernels.iter().filter(|it| it.is_split).for_each(|it| mark_stops_of(module, it, has_meetings));
     module.run_passes("always-inline", None)
+}
+
+/// Whether a thread may give way at `instruction`.
+pub fn is_stop(instruction: Instruction<'_>) -> bool {
+    kind_of(instruction).is_some()
 }
 
 /// What `call` waits for, if anything.
@@ -132,6 +142,7 @@ fn kind_of(call: Instruction<'_>) -> Option<Kind> {
     Some(match emit::service_of(call)?.as_str() {
         services::BARRIER if call.is_used() => Kind::Vote,
         services::BARRIER => Kind::Barrier,
+        services::COUNTED_BARRIER => Kind::Counted,
         services::WARP => Kind::Masked,
         services::CONVERGE => Kind::Converge,
         services::YIELD => Kind::Poll,
@@ -142,7 +153,7 @@ fn kind_of(call: Instruction<'_>) -> Option<Kind> {
 }
 
 /// Places are numbered in program order, and a loop gets the odd number before its first.
-fn mark_stops_of<'m>(module: &'m Module<'m>, kernel: &KernelFacts) {
+fn mark_stops_of<'m>(module: &'m Module<'m>, kernel: &KernelFacts, has_meetings: bool) {
     let flow = Flow::of(kernel.function(module));
     let stops_in = |block: &Block<'m>| {
         Vec::from_iter(block.instructions().into_iter().filter_map(|it| Some((it, kind_of(it)?))))
@@ -163,6 +174,9 @@ fn mark_stops_of<'m>(module: &'m Module<'m>, kernel: &KernelFacts) {
         for &(call, kind) in calls {
             place += 2;
             let b = Builder::before(module, call);
+            if has_meetings && kind.is_meeting() {
+                keep_site(&b);
+            }
             let depth = if has_position(&(call, kind)) { depths[index] } else { 0 };
             let arguments = [call.arguments(), vec![b.i32(depth as u32), b.i32(place)]].concat();
             call.replace_with(b.call_helper(
@@ -192,6 +206,14 @@ fn element<'m>(b: &Builder<'m>, thread: Value<'m>, offset: usize, ty: Type<'m>) 
     b.element(ty, array, &[thread])
 }
 
+/// Moves the site of the running thread's meeting from the register, which all threads share.
+fn keep_site(b: &Builder<'_>) {
+    let site = emit::read(b, register!(meeting_site), 32);
+    let thread = b.call_named(THREAD, b.module.integer_type(64), &[]);
+    b.store(site, element(b, thread, offset_of!(Contexts, sites), site.ty()));
+    emit::write(b, register!(meeting_site), b.i32(0));
+}
+
 /// The parameters of `helper` are those of the service, and then the depth of loops and the place.
 fn define_stop<'m>(b: &Builder<'m>, helper: Function<'m>, kind: Kind) {
     let (word, mut arguments) = (b.module.integer_type(64), helper.parameters());
@@ -217,6 +239,7 @@ fn define_stop<'m>(b: &Builder<'m>, helper: Function<'m>, kind: Kind) {
             }
             [barrier, threads]
         }
+        (Kind::Counted, &[weight]) => [zero, weight],
         (_, &[operation, value, lane, ref mask @ ..]) => {
             mask.iter().for_each(|&it| {
                 refuse(b.compare(Comparison::Equal, it, word.zero()), services::WARP)

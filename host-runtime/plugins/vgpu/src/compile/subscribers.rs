@@ -17,6 +17,7 @@ pub fn instrument(
     module: &mut Module<'_>,
     card: &Card,
     subscribers: &[&dyn Subscriber],
+    has_meetings: bool,
 ) -> Result<(Vec<Site>, Vec<String>)> {
     if subscribers.is_empty() {
         return Ok(Default::default());
@@ -31,7 +32,6 @@ pub fn instrument(
         definitions.push(subscriber.instrument(&probes));
         notes.push(probes.note.take());
     }
-    let has_meetings = subscribers.iter().any(|it| it.wants_meetings());
     probes.all.iter().for_each(|probe| announce(&probes, probe, has_meetings));
     let sites = probes.numbered.take();
     drop(probes);
@@ -108,8 +108,9 @@ pub fn import(module: &Module<'_>) {
         let name = declared.name();
         let (function, b) = emit::helper(module, &name, declared.content_type());
         function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
-        // The pass that keeps positions knows this service by its own name.
-        let service = name.strip_prefix(SYMBOL_PREFIX).filter(|it| *it == services::TURN);
+        // Later passes know the services at which a thread stops by their own names.
+        let is_stop = |it: &&str| [services::TURN, services::COUNTED_BARRIER].contains(it);
+        let service = name.strip_prefix(SYMBOL_PREFIX).filter(is_stop);
         let name = service.unwrap_or(&name);
         b.ret(Some(emit::call(&b, name, function.result_type(), &function.parameters())));
         // Calls that were merged would have no one source line.

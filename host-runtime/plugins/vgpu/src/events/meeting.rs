@@ -1,15 +1,15 @@
 //! The threads at one barrier or warp operation.
 
 use super::{Backtrace, SiteId};
-use crate::run::{Group, bits};
+use crate::run::{Group, all_lanes, bits};
 
 /// Threads of one team that wait for each other.
 #[derive(Clone, Copy)]
 pub struct Meeting<'a> {
     pub(crate) group: &'a Group,
     pub(crate) warp_size: u32,
-    /// By thread.
-    pub(crate) sites: &'a [Option<SiteId>],
+    /// By thread: one more than its site, or zero.
+    pub(crate) sites: &'a [u32],
     pub(crate) backtrace: &'a dyn Fn(u32) -> Backtrace,
 }
 
@@ -39,7 +39,13 @@ impl Meeting<'_> {
 
     /// The instruction at which one of the threads waits.
     pub fn site(&self, thread: u32) -> Option<SiteId> {
-        self.sites[thread as usize]
+        self.sites[thread as usize].checked_sub(1).map(SiteId)
+    }
+
+    /// Whether all of them wait at `site`.
+    pub fn are_all_at(&self, site: SiteId) -> bool {
+        let mut warps = self.group.lanes.iter().zip(self.sites.chunks(self.warp_size as usize));
+        warps.all(|(&lanes, sites)| all_lanes(lanes, |lane| sites[lane] == site.0 + 1))
     }
 
     /// How it came there.

@@ -75,8 +75,8 @@ pub trait Subscriber: Send + Sync {
     /// Whether it is to hear the events of `site`. Barriers and warp operations are not asked about.
     fn wants(&self, site: &Site) -> bool;
 
-    /// Whether it is to hear barriers and warp operations. Threads then wait on stacks of their own,
-    /// which is several times slower.
+    /// Whether it is to hear barriers and warp operations. Threads that may show each other their
+    /// locals then wait on stacks of their own, which is several times slower.
     fn wants_meetings(&self) -> bool {
         true
     }

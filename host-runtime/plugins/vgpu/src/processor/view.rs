@@ -130,13 +130,12 @@ impl<'a> Core<'a> {
 
     /// The calls by which the thread came to its latest call of a subscriber.
     pub fn backtrace(self) -> Backtrace {
-        self.backtrace_from(self.0.stack, self.0.registers.frame)
+        self.backtrace_of(&self.0.stack().callers(self.0.registers.frame))
     }
 
-    pub(crate) fn backtrace_from(self, stack: u16, frame: usize) -> Backtrace {
+    pub(crate) fn backtrace_of(self, callers: &[usize]) -> Backtrace {
         let library = self.library();
-        let calls = library.in_file(&self.0.stacks.get(stack).callers(frame));
-        Backtrace { file: Arc::clone(&library.bytes), calls }
+        Backtrace { file: Arc::clone(&library.bytes), calls: library.in_file(callers) }
     }
 
     fn library(self) -> &'a Library {

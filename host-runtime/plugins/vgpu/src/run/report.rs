@@ -96,9 +96,7 @@ fn explain_crash(crash: Crash, processor: &Processor, job: &Job, fault: &mut Fau
 fn explain_deadlock(worker: &Worker, library: &Library, fault: &mut Fault) {
     let mut groups: Vec<(_, Vec<u16>)> = Vec::new();
     for (thread, reason) in worker.team.waiters() {
-        let fiber = worker.fibers[usize::from(thread)];
-        let of_fiber = || worker.processor.stacks.get(fiber.stack).callers(fiber.frame);
-        let place = (reason, worker.places.get(&thread).cloned().unwrap_or_else(of_fiber));
+        let place = (reason, worker.callers(thread));
         match groups.iter_mut().find(|(other, _)| *other == place) {
             Some((_, threads)) => threads.push(thread),
             None => groups.push((place, vec![thread])),

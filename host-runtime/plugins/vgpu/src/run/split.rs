@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::barrier::{Arrival, MAX_WARPS};
 use super::team::Step;
 use super::threads::current;
-use super::warp::{self, Exchange, Operation, bits};
+use super::warp::{self, Exchange, Operation, all_lanes, bits};
 use super::worker::{Request, Worker};
 use crate::processor::{Failure, fail, fiber};
 use crate::registers::ThreadId;
@@ -19,6 +19,8 @@ struct Rounds {
     threads: *const ThreadId,
     /// By warp, the lanes that the team will have a result for.
     answered: [u64; MAX_WARPS],
+    /// Whether subscribers hear of meetings.
+    has_meetings: bool,
 }
 
 /// The body of the one fiber of a split kernel.
@@ -30,6 +32,7 @@ pub unsafe extern "C" fn run_teams() -> ! {
             warp_size: current().job().kernel.library.manifest.card.warp_size as usize,
             threads: std::ptr::null(),
             answered: [0; MAX_WARPS],
+            has_meetings: current().team.meetings.is_some(),
         };
         rounds.run_team();
         while current().end_team() {
@@ -44,22 +47,15 @@ pub unsafe extern "C" fn note_place() {
     // SAFETY: only compiled code calls a service.
     let Worker { processor, places, .. } = unsafe { current() };
     let registers = &processor.registers;
-    places.insert(registers.thread.index, processor.stack().callers(registers.frame));
+    // SAFETY: the kernel is split, and waits for this call.
+    let stops = unsafe { &(*(registers.contexts as *const Contexts)).stops };
+    let place = stops[usize::from(registers.thread.index)].place + 1;
+    places.insert(place, processor.stack().callers(registers.frame));
 }
 
 /// The 64 elements from `first` on. The arrays of the contexts are long enough for any warp.
 fn of_warp<T>(array: &mut [T], first: usize) -> &mut [T; 64] {
     array[first..].first_chunk_mut().expect("the contexts have spare rows")
-}
-
-/// Whether `same` holds for each of `lanes`.
-#[inline(always)]
-fn all(lanes: u64, same: impl Fn(usize) -> bool) -> bool {
-    // Without a branch for each lane, the usual case is vectorised.
-    match lanes & lanes.wrapping_add(1) {
-        0 => (0..64 - lanes.leading_zeros() as usize).fold(true, |all, it| all & same(it)),
-        _ => bits(lanes).all(same),
-    }
 }
 
 impl Rounds {
@@ -74,16 +70,14 @@ impl Rounds {
             let mut ready = [0; MAX_WARPS];
             while let warps @ 1.. = current().team.take_ready(&mut ready) {
                 self.run_round(warps, &ready);
-                bits(warps).for_each(|warp| self.settle(current(), warp, ready[warp]));
+                bits(warps).for_each(|warp| self.settle(warp, ready[warp]));
+                current().tell_meetings();
                 if current().job().has_failed() {
                     fail(Failure::Cancelled);
                 }
             }
             if current().team.next() == Step::Deadlock {
-                for (thread, _) in current().team.waiters() {
-                    (*self.contexts).stops[usize::from(thread)].place -= 1;
-                    self.run(thread.into()..usize::from(thread) + 1);
-                }
+                current().team.waiters().into_iter().for_each(|it| self.locate(it.0.into()));
                 fail(Failure::Deadlock);
             }
         }
@@ -139,20 +133,44 @@ impl Rounds {
         }
     }
 
+    /// Makes sure that the worker has the backtrace of the place at which `thread` has stopped.
+    ///
+    /// # Safety
+    /// As for [`Rounds::run`].
+    unsafe fn locate(&self, thread: usize) {
+        // SAFETY: the caller's promise. No borrow lasts while compiled code runs.
+        unsafe {
+            let place = &raw mut (*self.contexts).stops[thread].place;
+            if !current().places.contains_key(&*place) {
+                *place -= 1;
+                self.run(thread..thread + 1);
+                *place += 1;
+            }
+        }
+    }
+
     /// Tells the team where `lanes` have stopped.
     ///
     /// # Safety
     /// They have just run.
     #[inline]
-    unsafe fn settle(&mut self, worker: &mut Worker, warp: usize, mut lanes: u64) {
-        // SAFETY: no compiled code is running.
-        let (contexts, first) = (unsafe { &mut *self.contexts }, warp * self.warp_size);
+    unsafe fn settle(&mut self, warp: usize, mut lanes: u64) {
+        let first = warp * self.warp_size;
         while lanes != 0 {
-            let stops = of_warp(&mut contexts.stops, first);
-            let stop = stops[lanes.trailing_zeros() as usize % 64];
+            // SAFETY: the caller's promise, here and below. The borrow ends before compiled code runs.
+            let stops = of_warp(unsafe { &mut (*self.contexts).stops }, first);
+            let leader = lanes.trailing_zeros() as usize % 64;
+            let stop = stops[leader];
             let is_alike = |lane: usize| stops[lane % 64].word() == stop.word();
-            let group = if all(lanes, is_alike) { lanes } else { warp::select(lanes, is_alike) };
+            let group =
+                if all_lanes(lanes, is_alike) { lanes } else { warp::select(lanes, is_alike) };
             lanes &= !group;
+            if self.has_meetings && stop.kind.is_meeting() {
+                // SAFETY: as above.
+                unsafe { self.locate(first + leader) };
+            }
+            // SAFETY: as above.
+            let (worker, contexts) = unsafe { (current(), &mut *self.contexts) };
             if !matches!(stop.kind, Kind::Turn | Kind::Poll) {
                 worker.stall.note_meeting();
             }
@@ -172,6 +190,9 @@ impl Rounds {
                         Arrival { barrier: stop.detail, threads: stop.wanted, passes, votes };
                     worker.team.arrive_lanes(warp, group, arrival);
                 }
+                Kind::Counted => bits(group).for_each(|lane| {
+                    worker.team.arrive_counted((first + lane) as u16, stop.wanted)
+                }),
                 // SAFETY: the same contract.
                 Kind::Poll | Kind::Masked | Kind::Converge => unsafe {
                     self.answered[warp] |= meet(worker, contexts, (warp, first), group, stop);
@@ -205,7 +226,8 @@ unsafe fn meet(
     let is_complete = match stop.kind {
         Kind::Masked => u64::from(stop.wanted) & live == lanes,
         Kind::Converge => {
-            let in_step = |keys: &[u64; 64]| all(lanes, |it| keys[it % 64] == keys[leader % 64]);
+            let in_step =
+                |keys: &[u64; 64]| all_lanes(lanes, |it| keys[it % 64] == keys[leader % 64]);
             lanes == live && loops.iter().filter_map(|it| it[first..].first_chunk()).all(in_step)
         }
         _ => false,
@@ -218,7 +240,7 @@ unsafe fn meet(
             of_warp(operands, first),
             of_warp(results, first),
         );
-        worker.team.wake(warp, lanes);
+        worker.team.end_exchange(warp, lanes);
         return 0;
     }
     for lane in bits(lanes) {

@@ -255,8 +255,9 @@ impl Team {
         }
     }
 
+    /// Lets the `lanes` of a warp operation go on.
     #[inline(always)]
-    fn end_exchange(&mut self, warp: usize, lanes: u64) {
+    pub fn end_exchange(&mut self, warp: usize, lanes: u64) {
         self.wake(warp, lanes);
         if let Some(meetings) = self.meetings.as_mut().filter(|_| lanes != 0) {
             meetings.push_mut(Group { is_complete: true, ..Group::default() }).lanes[warp] = lanes;

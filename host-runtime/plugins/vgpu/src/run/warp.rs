@@ -80,6 +80,16 @@ pub fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Whether `same` holds for each of `lanes`.
+#[inline(always)]
+pub fn all_lanes(lanes: u64, same: impl Fn(usize) -> bool) -> bool {
+    // Without a branch for each lane, the usual case is vectorised.
+    match lanes & lanes.wrapping_add(1) {
+        0 => (0..64 - lanes.leading_zeros() as usize).fold(true, |all, it| all & same(it)),
+        _ => bits(lanes).all(same),
+    }
+}
+
 pub fn select(mask: u64, keep: impl Fn(usize) -> bool) -> u64 {
     bits(mask).fold(0, |kept, lane| kept | u64::from(keep(lane)) << lane)
 }

@@ -1,9 +1,10 @@
 //! The books of one core's share of a launch: which team it runs, and the fibers of that team.
 
-use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::barrier::Arrival;
 use super::job::Job;
@@ -11,10 +12,11 @@ use super::stall::Stall;
 use super::team::{Step, Team};
 use super::warp::Exchange;
 use crate::card::MAX_THREADS;
-use crate::events::{Event, Meeting, SiteId};
+use crate::events::{Event, Meeting};
 use crate::processor::fiber::Suspended;
 use crate::processor::{Core, Guarded, Processor, Stacks};
 use crate::registers::{Position, Registers, SERVICE_STACK_BYTES, ThreadId};
+use crate::stops::Contexts;
 
 /// Why a thread gives way.
 #[derive(Clone, Copy)]
@@ -37,8 +39,8 @@ pub enum Request {
 pub struct Fiber {
     pub suspended: Suspended,
     thread: ThreadId,
-    pub frame: usize,
-    pub stack: u16,
+    frame: usize,
+    stack: u16,
     /// Spares each switch a look at the stacks, which are all of one size.
     stack_start: usize,
     /// What is left of its polls and iterations. Were threads to share those counts, some would get
@@ -53,16 +55,16 @@ pub struct Worker {
     pub processor: Processor,
     pub team: Team,
     pub fibers: Vec<Fiber>,
-    /// Where each thread waits, if there are subscribers.
-    sites: Vec<Option<SiteId>>,
+    /// The [`Registers::meeting_site`] at which each fiber waits, if there are subscribers.
+    sites: Vec<u32>,
     job: Option<Arc<Job>>,
     turns: Range<u64>,
     /// Whether the running fiber has not waited yet, and so may be looping over threads.
     fresh: bool,
     tracks_position: bool,
     pub stall: Stall,
-    /// The calls that have led each thread of a split kernel to its stop, after a deadlock.
-    pub places: HashMap<u16, Vec<usize>>,
+    /// The calls that lead to each place of a split kernel, as far as anything may ask.
+    pub places: FxHashMap<u16, Vec<usize>>,
     /// The stack for split kernels while fibers are in use, and the reverse.
     idle_stacks: Stacks,
     is_split: bool,
@@ -105,7 +107,7 @@ impl Worker {
         processor.argument_bytes = kernel.about.argument_bytes;
         self.team.configure(job.grid.threads, manifest.card.warp_size);
         self.fibers.resize(MAX_THREADS as usize, Fiber::default());
-        self.sites.resize(MAX_THREADS as usize, None);
+        self.sites.resize(MAX_THREADS as usize, 0);
         self.team.meetings = kernel.subscription.has_meetings().then(Vec::new);
         self.tracks_position = kernel.about.tracks_position;
         self.turns = 0..0;
@@ -137,13 +139,28 @@ impl Worker {
         }
     }
 
-    #[cold]
+    /// Those of a split kernel, while no compiled code runs.
+    fn contexts(&self) -> Option<&Contexts> {
+        // SAFETY: the register is null unless they lie on this worker's stack, which it keeps.
+        unsafe { (self.processor.registers.contexts as *const Contexts).as_ref() }
+    }
+
+    /// An address within each call that has led `thread` to where it waits, innermost first.
+    pub fn callers(&self, thread: u16) -> Vec<usize> {
+        match self.contexts() {
+            Some(contexts) => self.places[&contexts.stops[usize::from(thread)].place].clone(),
+            None => {
+                let Fiber { stack, frame, .. } = self.fibers[usize::from(thread)];
+                self.processor.stacks.get(stack).callers(frame)
+            }
+        }
+    }
+
+    #[inline(never)]
     fn drain_meetings(&mut self) {
-        let (core, fibers, sites) = (Core(&self.processor), &self.fibers, &self.sites[..]);
-        let backtrace = &|thread: u32| {
-            let Fiber { stack, frame, .. } = fibers[thread as usize];
-            core.backtrace_from(stack, frame)
-        };
+        let core = Core(&self.processor);
+        let sites = self.contexts().map_or(&self.sites[..], |it| &it.sites);
+        let backtrace = &|thread: u32| core.backtrace_of(&self.callers(thread as u16));
         for group in self.team.meetings.iter().flatten() {
             let meeting = Meeting { group, warp_size: core.warp_size(), sites, backtrace };
             core.tell_all(&if group.is_barrier {
@@ -255,8 +272,8 @@ impl Worker {
         if !matches!(request, Request::Poll | Request::Turn) {
             self.stall.note_meeting();
             if self.team.meetings.is_some() {
-                let site = std::mem::take(&mut self.processor.registers.meeting_site);
-                self.sites[usize::from(thread)] = site.checked_sub(1).map(SiteId);
+                self.sites[usize::from(thread)] =
+                    std::mem::take(&mut self.processor.registers.meeting_site);
             }
         }
         self.enqueue(thread, request, path());

@@ -30,7 +30,7 @@ pub const YIELD: &str = "yield";
 /// Lets other threads run, though this one waits for none.
 pub const TURN: &str = "turn";
 pub const EXIT: &str = "exit";
-/// Notes where a thread of a split kernel waits, for the report of a deadlock.
+/// Notes where a thread of a split kernel waits, for a backtrace.
 pub const LOCATE: &str = "locate";
 pub const TRAP: &str = "trap";
 pub const UNREACHABLE: &str = "unreachable";

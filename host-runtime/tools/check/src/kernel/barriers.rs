@@ -17,7 +17,7 @@ pub fn divergence(launch: &Launch, core: Core<'_>, meeting: Meeting<'_>) -> Opti
     let elsewhere = |thread| {
         Some(waiter(thread, meeting.site(thread).filter(|&it| it != site).filter(is_aligned)?))
     };
-    let other = meeting.threads().find_map(elsewhere);
+    let other = if meeting.are_all_at(site) { None } else { meeting.threads().find_map(elsewhere) };
     // Two different barriers often look like this, since the optimiser removes one that only the end follows.
     let is_short =
         !meeting.is_complete() || meeting.count() < meeting.wanted().unwrap_or(core.threads());

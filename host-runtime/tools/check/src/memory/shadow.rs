@@ -92,7 +92,8 @@ pub fn create_chunk(address: usize) {
 #[inline]
 pub fn cell(plane: usize, address: usize) -> &'static AtomicU64 {
     let low = address % CHUNK_BYTES;
-    let offset = plane_offset(plane) + low / CELL_WIDTHS[plane] * size_of::<u64>();
+    const OFFSETS: [usize; CELL_WIDTHS.len()] = [plane_offset(0), plane_offset(1), plane_offset(2)];
+    let offset = OFFSETS[plane] + (low >> CELL_WIDTHS[plane].trailing_zeros()) * size_of::<u64>();
     // SAFETY: the chunk has room for all its planes, aligned, and lasts for ever.
     unsafe { &*((locate(address) - low + offset) as *const AtomicU64) }
 }

@@ -138,6 +138,14 @@ impl Spills {
     /// Shows `visit` the cells that make up `range` exactly, and those of a stack that overlap it.
     #[inline]
     pub fn for_each_cell(&self, range: &Range<usize>, visit: &mut impl FnMut(Cell)) {
+        // The usual case: a 4-byte number, among others of its kind.
+        if range.len() == CELL_WIDTHS[1] && range.start.is_multiple_of(CELL_WIDTHS[1]) {
+            let [above, cell] = [(range.start & !7, 0), (range.start, 1)]
+                .map(|(address, plane)| Cell { address, plane });
+            if above.word().load(Relaxed) == SPLIT && cell.word().load(Relaxed) != SPLIT {
+                return visit(cell);
+            }
+        }
         for address in (range.start & !7..range.end).step_by(8) {
             shadow::create_chunk(address);
             self.descend(Cell { address, plane: 0 }, range, visit);
