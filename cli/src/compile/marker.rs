@@ -82,6 +82,14 @@ pub fn contents(path: &Path) -> Vec<Mmap> {
     }
 }
 
+/// The members of an archive, or else the file itself.
+pub fn members(bytes: &[u8]) -> Vec<&[u8]> {
+    match ArchiveFile::parse(bytes) {
+        Ok(archive) => archive.members().filter_map(|it| it.ok()?.data(bytes).ok()).collect(),
+        Err(_) => vec![bytes],
+    }
+}
+
 fn map(path: &Path) -> Option<Mmap> {
     // SAFETY: like the linker, we rely on nobody changing its inputs during the link.
     unsafe { Mmap::map(&File::open(path).ok()?) }.ok()

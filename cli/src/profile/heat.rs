@@ -6,8 +6,8 @@ use ferry_advice::{Kernel, Report};
 use ferry_counters::{Counters, Counts, Line};
 
 use super::counters::{self, LINE_HEADING, line_cells};
-use super::html::escape;
-use super::summary::{file_name, place};
+use super::html::{escape, kernel_title};
+use super::summary::file_name;
 
 /// The lines that are shown around one that has counts.
 const CONTEXT: u32 = 2;
@@ -62,9 +62,7 @@ fn kernel<'a>(
     }
     let heading =
         String::from_iter(LINE_HEADING.map(|it| format!("<th class=\"number\">{it}</th>")));
-    let (start, open) = (kernel.start(), if is_open { " open" } else { "" });
-    let title =
-        escape(&format!("{}, {}", start.function.as_deref().unwrap_or_default(), place(&start)));
+    let (title, open) = (kernel_title(kernel), if is_open { " open" } else { "" });
     format!(
         "<details{open}><summary>{title}</summary><div class=\"wide\"><table class=\"source\">\
          <tr>{heading}<th class=\"number\">Line</th><th></th></tr>\n{rows}</table></div></details>\n"

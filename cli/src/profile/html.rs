@@ -1,9 +1,9 @@
 //! The summary and the timeline as one page that loads nothing.
 
-use ferry_advice::Report;
+use ferry_advice::{Kernel, Report};
 
 use super::chart::Chart;
-use super::summary::{Remedy, Summary, Table};
+use super::summary::{Remedy, Summary, Table, place};
 use super::{heat, roofline};
 
 const STYLE: &str = include_str!("page.css");
@@ -108,4 +108,10 @@ fn prose(text: &str) -> String {
 
 pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// A kernel's function and place, escaped.
+pub fn kernel_title(kernel: &Kernel) -> String {
+    let start = kernel.start();
+    escape(&format!("{}, {}", start.function.as_deref().unwrap_or_default(), place(&start)))
 }

@@ -6,8 +6,7 @@ use ferry_advice::{Kernel, Report};
 use ferry_counters::{Counters, MODELS, Model};
 
 use super::counters;
-use super::html::escape;
-use super::summary::place;
+use super::html::kernel_title;
 use crate::units::time;
 
 /// The powers of ten on each axis: of operations for each byte, and of operations in a nanosecond.
@@ -91,15 +90,11 @@ struct Point {
 }
 
 fn point((kernel, counters): (&Kernel, &Counters), model: &Model) -> Option<Point> {
-    let (totals, start) = (&counters.totals, kernel.start());
+    let totals = &counters.totals;
     let operations = totals.counts.float_operations as f64 + totals.counts.double_operations as f64;
     let nanoseconds = totals.least_nanoseconds(model).into_iter().fold(0.0, f64::max);
     (operations > 0.0).then(|| Point {
-        name: escape(&format!(
-            "{}, {}",
-            start.function.as_deref().unwrap_or_default(),
-            place(&start)
-        )),
+        name: kernel_title(kernel),
         intensity: operations / totals.distinct_bytes.max(1) as f64,
         rate: operations / nanoseconds,
         nanoseconds,

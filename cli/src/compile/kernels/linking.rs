@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use ferry_runtime::abi::kernel_language::REGISTER;
 use memchr::memmem;
-use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSymbol};
 
 use super::relocatable::Unlinked;
@@ -95,12 +94,7 @@ pub fn explain_failure(objects: &[PathBuf]) -> Result<()> {
     };
     read(&fs::read(installation::locate()?.cudart_library())?);
     for bytes in objects.iter().flat_map(|it| marker::contents(it)) {
-        match ArchiveFile::parse(&*bytes) {
-            Ok(archive) => {
-                archive.members().filter_map(|it| it.ok()?.data(&*bytes).ok()).for_each(&mut read)
-            }
-            Err(_) => read(&bytes),
-        }
+        marker::members(&bytes).into_iter().for_each(&mut read);
     }
     for name in needed.difference(&defined) {
         let has = |start| {

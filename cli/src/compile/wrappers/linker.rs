@@ -108,11 +108,8 @@ pub fn check_complete(bitcode: &[u8]) -> Result<()> {
 
 fn release(ptxas: &Path) -> Result<CudaVersion> {
     let banner = Command::new(ptxas).arg("--version").output();
-    let release = banner.ok().and_then(|banner| {
-        let text = String::from_utf8(banner.stdout).ok()?;
-        let (major, minor) = text.split_once("release ")?.1.split_once(',')?.0.split_once('.')?;
-        Some(CudaVersion { major: major.parse().ok()?, minor: minor.parse().ok()? })
-    });
+    let release =
+        banner.ok().and_then(|it| CudaVersion::of_banner(str::from_utf8(&it.stdout).ok()?));
     release.with_context(|| {
         format!(
             "`{} --version` names no CUDA release\nhelp: set {} to a working toolkit",

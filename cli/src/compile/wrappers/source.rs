@@ -71,7 +71,9 @@ pub fn repair(origin: Option<&Origin>, images: &[Image<'_>], scratch: &Path) -> 
     let original = original.map_or_else(|| job::read_module(&context, &path), Ok)?;
     let mut evidence =
         Evidence { pointers: source::global_pointers(&original), ..Evidence::default() };
-    for image in images.iter().filter(|it| is_bitcode(it.file)) {
+    for image in
+        images.iter().filter(|it| source::needs_generic_lines(&original) && is_bitcode(it.file))
+    {
         evidence
             .generic_lines
             .extend(source::generic_lines(&job::read_module(&context, image.file)?));

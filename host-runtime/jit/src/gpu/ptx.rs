@@ -74,6 +74,12 @@ impl Capability {
 }
 
 impl CudaVersion {
+    /// The release that `ptxas --version` names.
+    pub fn of_banner(banner: &str) -> Option<Self> {
+        let (major, minor) = banner.split_once("release ")?.1.split_once(',')?.0.split_once('.')?;
+        Some(Self { major: major.parse().ok()?, minor: minor.parse().ok()? })
+    }
+
     /// The newest PTX that this release compiles, by the history in NVIDIA's PTX manual.
     pub fn newest_ptx(self) -> PtxVersion {
         // CUDA 12.6 brought no new PTX.

@@ -71,7 +71,7 @@ fn with_ptxas(card: &Card, bitcode: &[u8]) -> Result<ByKernel> {
     };
     let about = run(&["--version".as_ref()])?;
     let report = Options::default().compile(&[b"ptxas", about.as_bytes(), bitcode], || {
-        let release = release_in(&about).ok_or_else(|| failed(about.clone()))?;
+        let release = CudaVersion::of_banner(&about).ok_or_else(|| failed(about.clone()))?;
         let ptx = PtxTarget::new(&card.processor, release).compile_ahead(bitcode)?;
         let file = tempfile::NamedTempFile::with_suffix(".ptx")
             .and_then(|it| std::fs::write(&it, ptx).map(|()| it));
@@ -80,11 +80,6 @@ fn with_ptxas(card: &Card, bitcode: &[u8]) -> Result<ByKernel> {
         Ok(run(&[&options[..], &[file.path().as_os_str()]].concat())?.into_bytes())
     })?;
     Ok(parse_report(&String::from_utf8_lossy(&report.bytes)))
-}
-
-fn release_in(about: &str) -> Option<CudaVersion> {
-    let (major, minor) = about.split_once("release ")?.1.split(',').next()?.split_once('.')?;
-    Some(CudaVersion { major: major.parse().ok()?, minor: minor.parse().ok()? })
 }
 
 /// Each kernel has a part of the report, which lists the functions that it calls after itself.

@@ -4,22 +4,27 @@
 //! widths would miss iterations.
 
 use ferry_llvm::Module;
+use ferry_symbols::origin_of_kernel;
 
 use super::Replacement;
 use super::directive::Directive;
 use super::teams_loop::distribute_clauses;
 use crate::clang::regions;
-use crate::{FrontEnd, Repair};
+use crate::{Compiler, FrontEnd, Repair};
 
 pub const REPAIR: Repair =
     Repair { name: "fused-loops", front_end: FrontEnd::Clang, releases: &[23], steps: &[] };
+
+/// Whether the source of the `host` code needs its [`generic_lines`].
+pub fn needs_generic_lines(host: &Module<'_>) -> bool {
+    Compiler::all_in(host).into_iter().any(|it| REPAIR.is_needed_by(it))
+}
 
 /// The lines of the generic kernels in a `device`'s code.
 pub fn generic_lines(device: &Module<'_>) -> Vec<u32> {
     let is_generic = |it: &_| regions::is_main_threads(device, *it);
     let kernels = device.definitions().into_iter().filter(|it| it.is_kernel()).filter(is_generic);
-    let line = |name: String| name.rsplit_once("_l")?.1.split('_').next()?.parse().ok();
-    kernels.filter_map(|it| line(it.name())).collect()
+    kernels.filter_map(|it| Some(origin_of_kernel(&it.name())?.1)).collect()
 }
 
 /// A directive that clang does not fuse, if `line` needs one. A `teams loop` has no inner loop if its

@@ -12,7 +12,7 @@ pub(super) mod teams_loop;
 
 use ferry_llvm::Module;
 use ferry_llvm::ir::TypeKind;
-pub use fused_loops::generic_lines;
+pub use fused_loops::{generic_lines, needs_generic_lines};
 use row_pointers::{RowPointers, SECTION};
 use strided_update::RUN;
 

@@ -12,13 +12,13 @@ use ferry_jit::llvm::{
 };
 
 use super::command::{LinkCommand, after};
-use super::pieces::{self, Piece};
+use super::pieces::Piece;
 use crate::compile::inputs::Inputs;
 use crate::compile::pipeline::{Level, NO_VECTOR_LOOPS, PASSES};
-use crate::compile::response;
 use crate::compile::targets::{self, Vendor};
 use crate::compile::wrappers::linker::{self, PACK_SHARED_VARIABLES, STOP_AT_BITCODE};
 use crate::compile::wrappers::partitions;
+use crate::compile::{marker, response};
 
 pub fn link(
     command: &LinkCommand,
@@ -98,7 +98,7 @@ fn join(pieces: &[&Piece], options: &[OsString], machine: &TargetMachine) -> Res
     pieces.iter().try_for_each(|it| add(&it.code, &it.file))?;
     for file in inputs.objects() {
         let bytes = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        pieces::members(&bytes).into_iter().try_for_each(|it| add(it, &file))?;
+        marker::members(&bytes).into_iter().try_for_each(|it| add(it, &file))?;
     }
     hide(&image);
     Ok(image.to_bitcode())
@@ -106,7 +106,8 @@ fn join(pieces: &[&Piece], options: &[OsString], machine: &TargetMachine) -> Res
 
 /// Nothing outside the image can name a hidden symbol.
 fn hide(image: &Module<'_>) {
-    let functions = image.functions().into_iter().map(|it| *it);
-    let all = functions.chain(image.variables().into_iter().map(|it| *it)).chain(image.aliases());
-    all.filter(|it| it.is_hidden() && !it.is_declaration()).for_each(|it| it.make_local());
+    image
+        .symbols()
+        .filter(|it| it.is_hidden() && !it.is_declaration())
+        .for_each(|it| it.make_local());
 }

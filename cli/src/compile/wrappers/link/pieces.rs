@@ -7,7 +7,6 @@ use anyhow::Result;
 use ferry_jit::llvm::{Context, Release, producer, reader_of, with_release};
 use ferry_plugin::{Container, Image};
 use memchr::memmem;
-use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 
 use crate::compile::marker;
@@ -29,7 +28,7 @@ pub fn find(files: &[PathBuf]) -> Result<Vec<Piece>> {
     for file in files.iter().filter(|it| seen.insert(it.canonicalize().ok())) {
         let is_in_archive = file.extension().is_some_and(|it| it == "a");
         for bytes in marker::contents(file) {
-            for object in members(&bytes) {
+            for object in marker::members(&bytes) {
                 pieces.extend(Container::all_in(&section(object)?).map(|it| Piece {
                     file: file.clone(),
                     is_in_archive,
@@ -43,14 +42,6 @@ pub fn find(files: &[PathBuf]) -> Result<Vec<Piece>> {
     }
     pieces.retain(|it| !it.triple.is_empty());
     Ok(pieces)
-}
-
-/// The members of an archive, or else the file itself.
-pub fn members(bytes: &[u8]) -> Vec<&[u8]> {
-    match ArchiveFile::parse(bytes) {
-        Ok(archive) => archive.members().filter_map(|it| it.ok()?.data(bytes).ok()).collect(),
-        Err(_) => vec![bytes],
-    }
 }
 
 /// The containers in an object, which under `-flto` is bitcode.
@@ -84,10 +75,9 @@ impl Symbols {
     fn of(bitcode: &[u8], file: &Path) -> Result<Self> {
         let (context, mut symbols) = (Context::new()?, Self::default());
         let module = context.parse(bitcode, &file.to_string_lossy())?;
-        let functions = module.functions().into_iter().map(|it| *it);
-        let all =
-            functions.chain(module.variables().into_iter().map(|it| *it)).chain(module.aliases());
-        for symbol in all.filter(|it| !it.is_local() && !it.name().starts_with("llvm.")) {
+        for symbol in
+            module.symbols().filter(|it| !it.is_local() && !it.name().starts_with("llvm."))
+        {
             if symbol.is_declaration() {
                 symbols.used.extend((!symbol.is_optional()).then(|| symbol.name()));
             } else {
