@@ -282,13 +282,16 @@ pub fn loop_over_threads<'m>(module: &'m Module<'m>, kernel: &KernelFacts) -> us
     let counts = counts.map(|register| (register, b.alloca(module.integer_type(32)).value()));
     let contexts = emit::read_pointer(&b, register!(contexts));
     let first = emit::read_pointer(&b, register!(first_thread));
+    let index = b.offset(first, b.i64(offset_of!(ThreadId, index) as u64));
+    let first_index = b.resize(b.load(module.integer_type(16), index).value(), word);
     b.jump(header);
 
     b.move_to_end(header);
     let pointer = b.phi(module.pointer_type(0));
-    let id = b.load(word, pointer.value()).value();
-    emit::write(&b, register!(thread), id);
-    let thread = b.with_constant(Opcode::LSHR, id, 8 * offset_of!(ThreadId, index) as u64);
+    // With no seed threads are in order, and counting them spares the jump a wait for one more load.
+    let index = b.phi(word);
+    let thread = index.value();
+    emit::write(&b, register!(thread), b.load(word, pointer.value()).value());
     let stop =
         b.element(word, b.offset(contexts, b.i64(offset_of!(Contexts, stops) as u64)), &[thread]);
     // Each turn is a whole one, so the counts need no memory.
@@ -328,7 +331,9 @@ pub fn loop_over_threads<'m>(module: &'m Module<'m>, kernel: &KernelFacts) -> us
     emit::mark_rare(module, services::LOCATE);
     b.jump_to_one_of(b.load(module.integer_type(16), stop).value(), &places);
     pointer.add_incoming(first, start);
+    index.add_incoming(first_index, start);
     b.move_to_end(latch);
+    index.add_incoming(b.with_constant(Opcode::ADD, thread, 1), latch);
     entry::close_loop(&b, pointer);
 
     // Locals become part of the contexts, and have no lifetime there.

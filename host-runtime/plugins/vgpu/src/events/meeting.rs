@@ -1,7 +1,7 @@
 //! The threads at one barrier or warp operation.
 
 use super::{Backtrace, SiteId};
-use crate::run::{Group, all_lanes, bits};
+use crate::run::{Group, all_have, bits};
 
 /// Threads of one team that wait for each other.
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ impl Meeting<'_> {
     /// Whether all of them wait at `site`.
     pub fn are_all_at(&self, site: SiteId) -> bool {
         let mut warps = self.group.lanes.iter().zip(self.sites.chunks(self.warp_size as usize));
-        warps.all(|(&lanes, sites)| all_lanes(lanes, |lane| sites[lane] == site.0 + 1))
+        warps.all(|(&lanes, sites)| all_have(lanes, u64::from(site.0) + 1, |lane| sites[lane].into()))
     }
 
     /// How it came there.

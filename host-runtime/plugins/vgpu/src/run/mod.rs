@@ -22,7 +22,7 @@ pub use barrier::{Arrival, BARRIERS, Group};
 pub use split::note_place;
 pub use team::TURN_LENGTH;
 pub use threads::{exit_thread, wait, with_job};
-pub use warp::{Exchange, Operation, all_lanes, bits};
+pub use warp::{Exchange, Operation, all_have, bits};
 pub use worker::Request;
 
 use crate::kernel::LoadedKernel;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::barrier::{Arrival, MAX_WARPS};
 use super::team::Step;
 use super::threads::current;
-use super::warp::{self, Exchange, Operation, all_lanes, bits};
+use super::warp::{self, Exchange, Operation, all_have, bits};
 use super::worker::{Request, Worker};
 use crate::processor::{Failure, fail, fiber};
 use crate::registers::ThreadId;
@@ -161,9 +161,11 @@ impl Rounds {
             let stops = of_warp(unsafe { &mut (*self.contexts).stops }, first);
             let leader = lanes.trailing_zeros() as usize % 64;
             let stop = stops[leader];
-            let is_alike = |lane: usize| stops[lane % 64].word() == stop.word();
-            let group =
-                if all_lanes(lanes, is_alike) { lanes } else { warp::select(lanes, is_alike) };
+            let word = |lane: usize| stops[lane % 64].word();
+            let group = match all_have(lanes, stop.word(), word) {
+                true => lanes,
+                false => warp::select(lanes, |it| word(it) == stop.word()),
+            };
             lanes &= !group;
             if self.has_meetings && stop.kind.is_meeting() {
                 // SAFETY: as above.
@@ -227,7 +229,7 @@ unsafe fn meet(
         Kind::Masked => u64::from(stop.wanted) & live == lanes,
         Kind::Converge => {
             let in_step =
-                |keys: &[u64; 64]| all_lanes(lanes, |it| keys[it % 64] == keys[leader % 64]);
+                |keys: &[u64; 64]| all_have(lanes, keys[leader % 64], |it| keys[it % 64]);
             lanes == live && loops.iter().filter_map(|it| it[first..].first_chunk()).all(in_step)
         }
         _ => false,

@@ -80,13 +80,13 @@ pub fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Whether `same` holds for each of `lanes`.
+/// Whether each of `lanes` has the word `wanted`.
 #[inline(always)]
-pub fn all_lanes(lanes: u64, same: impl Fn(usize) -> bool) -> bool {
-    // Without a branch for each lane, the usual case is vectorised.
+pub fn all_have(lanes: u64, wanted: u64, word: impl Fn(usize) -> u64) -> bool {
+    // Without a branch or a comparison for each lane, the usual case is vectorised.
     match lanes & lanes.wrapping_add(1) {
-        0 => (0..64 - lanes.leading_zeros() as usize).fold(true, |all, it| all & same(it)),
-        _ => bits(lanes).all(same),
+        0 => (0..64 - lanes.leading_zeros() as usize).fold(0, |all, it| all | word(it) ^ wanted) == 0,
+        _ => bits(lanes).all(|it| word(it) == wanted),
     }
 }
 
