@@ -2,6 +2,7 @@
 //
 //   scaling mapper_deep N      nanoseconds per element of an array of N
 //   scaling mapping_bytes N    resident bytes per live 64-byte mapping, its device copy included
+//   scaling task_chain N       nanoseconds per task of `nowait_chain` if none offloads: libomp's share
 #define main overheads_main
 #include "overheads.c"
 #undef main
@@ -21,12 +22,27 @@ static double mapping_bytes(int count) {
   return (after - before) * 1024.0 / count;
 }
 
+// The same hidden helper tasks, whose regions stay on the host and never call the offloading runtime.
+static double task_chain(int ops) {
+  int count = 0;
+  double start = now();
+  for (int i = 0; i < ops; i++) {
+#pragma omp target map(tofrom : count) depend(inout : count) nowait if (ops < 0)
+    count += count == i;
+  }
+#pragma omp taskwait
+  CHECK(count == ops);
+  return (now() - start) / ops;
+}
+
 int main(int argc, char **argv) {
   CHECK(argc == 3);
   launch_empty(1);
   int count = atoi(argv[2]);
   if (strcmp(argv[1], "mapping_bytes") == 0)
     printf("mapping_bytes\t%.1f\n", mapping_bytes(count));
+  else if (strcmp(argv[1], "task_chain") == 0)
+    measure(&(struct Case){argv[1], task_chain, count, 0});
   else
     measure(&(struct Case){argv[1], find_case(argv[1])->run, count, 0});
 }

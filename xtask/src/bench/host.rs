@@ -27,7 +27,7 @@ const EVERYDAY_CASES: [&str; 8] = [
 
 /// The other cases, with how many times faster than LLVM each is to be.
 const OTHER_CASES: [(&str, f64); 3] =
-    [("mapper_deep", 100.0), ("nowait_chain", 1.0), ("copy_256m", 1.0)];
+    [("mapper_deep", 100.0), ("nowait_chain", 3.0), ("copy_256m", 1.0)];
 
 /// A start takes milliseconds and varies much, so it gets this many turns in each round.
 const STARTS_PER_ROUND: usize = 25;
@@ -68,7 +68,9 @@ impl Comparison<'_> {
         if times.len() == EVERYDAY_CASES.len() {
             let ratios = Vec::from_iter(times.iter().map(|(_, [llvm, ferry])| llvm / ferry));
             let name = "Speed-up, geometric mean of the first eight cases";
-            self.goals.goal(name, geometric_mean(&ratios), "x", Goal::AtLeast(5.0));
+            self.goals.goal(name, geometric_mean(&ratios), "x", Goal::AtLeast(10.0));
+            let least = ratios.into_iter().fold(f64::INFINITY, f64::min);
+            self.goals.goal("Speed-up, the least of those", least, "x", Goal::AtLeast(4.0));
         }
         let ferry = |name| times.iter().find(|(case, _)| *case == name).map(|(_, [_, ours])| ours);
         if let (Some(one), Some(two)) = (ferry("launch_8_tofrom"), ferry("launch_2_threads")) {
@@ -102,6 +104,9 @@ impl Comparison<'_> {
             // Quadratic growth would give 100. Caches alone account for a little.
             let name = "mapper_deep, cost per element at 1,000,000 over that at 10,000";
             self.goals.goal(name, times[2] / times[0], "x", Goal::AtMost(2.0));
+        }
+        if self.bench.wants("task_chain") {
+            self.compare(&program, &["task_chain", "2000"], "ns", self.bench.rounds)?;
         }
         if self.bench.wants("mapping_bytes") {
             let [_, ferry] = self.compare(&program, &["mapping_bytes", "1000000"], "B", 1)?;

@@ -45,7 +45,9 @@ impl Meeting<'_> {
     /// Whether all of them wait at `site`.
     pub fn are_all_at(&self, site: SiteId) -> bool {
         let mut warps = self.group.lanes.iter().zip(self.sites.chunks(self.warp_size as usize));
-        warps.all(|(&lanes, sites)| all_have(lanes, u64::from(site.0) + 1, |lane| sites[lane].into()))
+        warps.all(|(&lanes, sites)| {
+            all_have(lanes, u64::from(site.0) + 1, |lane| sites[lane].into())
+        })
     }
 
     /// How it came there.

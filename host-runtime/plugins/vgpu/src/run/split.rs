@@ -228,8 +228,7 @@ unsafe fn meet(
     let is_complete = match stop.kind {
         Kind::Masked => u64::from(stop.wanted) & live == lanes,
         Kind::Converge => {
-            let in_step =
-                |keys: &[u64; 64]| all_have(lanes, keys[leader % 64], |it| keys[it % 64]);
+            let in_step = |keys: &[u64; 64]| all_have(lanes, keys[leader % 64], |it| keys[it % 64]);
             lanes == live && loops.iter().filter_map(|it| it[first..].first_chunk()).all(in_step)
         }
         _ => false,

@@ -85,7 +85,9 @@ pub fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
 pub fn all_have(lanes: u64, wanted: u64, word: impl Fn(usize) -> u64) -> bool {
     // Without a branch or a comparison for each lane, the usual case is vectorised.
     match lanes & lanes.wrapping_add(1) {
-        0 => (0..64 - lanes.leading_zeros() as usize).fold(0, |all, it| all | word(it) ^ wanted) == 0,
+        0 => {
+            (0..64 - lanes.leading_zeros() as usize).fold(0, |all, it| all | word(it) ^ wanted) == 0
+        }
         _ => bits(lanes).all(|it| word(it) == wanted),
     }
 }

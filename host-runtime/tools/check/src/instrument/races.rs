@@ -1,7 +1,7 @@
 //! Adds the race detector's fast paths.
 //!
-//! They handle a cell whose record is past, and an access that repeats the recorded one. All else goes to
-//! `race::Detector`, which would come to the same result in those cases.
+//! They handle a cell whose record is past, an access that repeats the recorded one, and the second reader
+//! of shared memory. All else goes to `race::Detector`, which would come to the same result in those cases.
 
 use std::mem::offset_of;
 
@@ -286,9 +286,19 @@ pub fn definitions(is_called: impl Fn(&str) -> bool) -> String {
                     ("$THREADS", Record::MANY_THREADS),
                     ("$KIND", Record::MANY_TEAMS | Record::WRITES | Record::RANK),
                     ("$TEAMS", Record::MANY_TEAMS),
+                    ("$MERGES", offset_of!(Thresholds, merges) as u64),
+                    ("$LIKENESS", Record::TIME | Record::RANK | Record::WRITES),
                 ];
-                let template =
-                    [START, rest, END].concat().replace("$NAME", &name).replace("$OLDEST", &oldest);
+                let (merge, unknown) = if (verb, suffix) == ("read", ".shared") {
+                    (MERGE, "second")
+                } else {
+                    ("", "slow")
+                };
+                let template = [START, rest, merge, END]
+                    .concat()
+                    .replace("$NAME", &name)
+                    .replace("$OLDEST", &oldest)
+                    .replace("$UNKNOWN", unknown);
                 let fill = |text: String, (name, number): (&str, u64)| {
                     text.replace(name, &number.cast_signed().to_string())
                 };
@@ -337,7 +347,22 @@ others:
   %kind = and i64 %old, $KIND
   %by.grid = icmp eq i64 %kind, $TEAMS
   %known = or i1 %by.team, %by.grid
-  br i1 %known, label %done, label %slow, !prof !0
+  br i1 %known, label %done, label %$UNKNOWN, !prof !0
+";
+
+const MERGE: &str = "
+second:
+  %merges.at = getelementptr i8, ptr %times, i64 $MERGES
+  %merges = load i64, ptr %merges.at
+  %may = icmp ne i64 %merges, 0
+  %unlike = and i64 %changed, $LIKENESS
+  %like = icmp eq i64 %unlike, 0
+  %joins = and i1 %may, %like
+  br i1 %joins, label %merge, label %slow, !prof !0
+merge:
+  %many = or i64 %old, $THREADS
+  store i64 %many, ptr %cell
+  br label %done
 ";
 
 const WRITE: &str = "

@@ -33,7 +33,7 @@ impl Common {
     }
 }
 
-/// The times that compiled code compares records with, each in the high half of a word.
+/// What compiled code compares records with. Each time is in the high half of a word.
 #[derive(Default)]
 #[repr(C)]
 pub struct Thresholds {
@@ -44,6 +44,8 @@ pub struct Thresholds {
     pub floor: u64,
     /// An earlier record in shared memory is not of this team.
     pub start: u64,
+    /// Not zero if a read at this time may be merged with another thread's.
+    pub merges: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,7 +97,8 @@ impl Detector {
         let horizon = if self.is_alone || self.has_run_out() { floor } else { launch.horizon };
         let [now, horizon, floor, start] =
             [now, horizon, floor, start].map(|it| u64::from(it) << 32);
-        Thresholds { now, horizon, floor, start }
+        let merges = (!self.is_precise && self.order.has_only_barriers()).into();
+        Thresholds { now, horizon, floor, start, merges }
     }
 
     /// To keep the table small, a write then stands for the reads that the team made after it.

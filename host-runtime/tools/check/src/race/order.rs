@@ -172,10 +172,16 @@ impl Order {
             || time >= self.start && self.earlier_runs.iter().any(|it| it.contains(&time))
     }
 
+    /// Whether nothing but barriers has ordered the team's threads.
+    #[inline]
+    pub fn has_only_barriers(&self) -> bool {
+        self.threads.is_empty() && self.tasks.is_empty() && self.common.known.is_empty()
+    }
+
     /// Whether all that `record` stands for comes before what `thread` does now.
     #[inline]
     pub fn is_before(&self, record: Record, thread: u32) -> bool {
-        if self.threads.is_empty() && self.tasks.is_empty() && self.common.known.is_empty() {
+        if self.has_only_barriers() {
             let in_sequence = record.thread() == thread && !record.has(Record::MANY_THREADS);
             return self.is_own(record.time())
                 && !record.has(Record::MANY_TEAMS)
