@@ -320,6 +320,21 @@ static void scratch(int bug) {
 #pragma omp target enter data map(to : in[0 : N]) // NOTES[all]: still-mapped in
 }
 
+// The checker does not see this `free`, and must not take the old block's end for the new one's.
+static void reuses_an_unseen_block(int bug) {
+  void __libc_free(void *);
+  enum { BYTES = 1000 };
+  char *volatile old = malloc(BYTES - 15);
+  __libc_free(old);
+  char *volatile new = malloc(BYTES);
+  char *bytes = memset(new, 1, BYTES);
+  if (new != old)
+    abort();
+#pragma omp target map(bytes[0 : BYTES])
+  bytes[BYTES - 1]++;
+  sink = bytes[BYTES - 1];
+}
+
 MAIN({"all", stale_in_region}, {"all", stale_after_kernel_wrote},
      {"all", stale_globals}, {"all", reused_while_mapped}, {"all", unset_from},
      {"all", unset_after_partial_upload}, {"all", unset_in_branch_and_address},
@@ -329,4 +344,4 @@ MAIN({"all", stale_in_region}, {"all", stale_after_kernel_wrote},
      {"all", skipped_updates}, {"all", padding}, {"all", speculation},
      {"all", changes_that_no_kernel_reads}, {"all", private_copies},
      {"all", results_through_pointers}, {"all", result_that_is_printed},
-     {"all", scratch})
+     {"all", scratch}, {"all", reuses_an_unseen_block})

@@ -71,11 +71,21 @@ fn mark(block: Pointer, bytes: usize) -> Pointer {
     if let Some(last) =
         bytes.checked_sub(1).filter(|_| !block.is_null()).map(|it| block.addr() + it)
     {
+        clear(marks(&(block.addr()..last)));
         marks(&(last..last + 1))
             .iter()
             .for_each(|it| it.store((last % UNIT_BYTES) as u8 + 1, Relaxed));
     }
     block
+}
+
+/// A `free` that was not redirected, as in a library that has only just been loaded, leaves its mark behind.
+fn clear(marks: &[AtomicU8]) {
+    let Range { start, end } = marks.as_ptr_range();
+    // SAFETY: they are part of the table, and are to be zero.
+    let gone = unsafe { pages::release(&(start.addr()..end.addr())) };
+    let edges = marks[..gone.start - start.addr()].iter().chain(&marks[gone.end - start.addr()..]);
+    edges.filter(|it| it.load(Relaxed) != 0).for_each(|it| it.store(0, Relaxed));
 }
 
 /// # Safety
