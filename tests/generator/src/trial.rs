@@ -155,14 +155,13 @@ fn compare(seed: u64, build: &Build, folder: &Path) -> Result<()> {
     let binary = build.compile()?;
     same_output(binary.run()?.finish()?, &expected)?.quiet()?;
 
-    // The second run is on fibers, and has another order of teams and threads.
-    let mut checked = binary.run_under({
+    // With a seed it runs on fibers, and has another order of teams and threads.
+    for schedule in [String::new(), (seed + 1).to_string()] {
         let mut check = ferry("check");
         check.arg("--");
-        check
-    })?;
-    let outcome = checked.env("FERRY_VGPU_SEED", (seed + 1).to_string()).finish()?;
-    same_output(outcome, &expected)?.stderr_has(&[r"^ferry check: no findings in [1-9]"])?;
+        let outcome = binary.run_under(check)?.env("FERRY_VGPU_SEED", schedule).finish()?;
+        same_output(outcome, &expected)?.stderr_has(&[r"^ferry check: no findings in [1-9]"])?;
+    }
     Ok(fs::remove_dir_all(binary.path.with_file_name(""))?)
 }
 

@@ -80,6 +80,24 @@ static void teams_wait_for_later_ones(void) {
   CHECK_EQ(arrived, 3);
 }
 
+// The loop has so many loads that its turns end before its polls have been counted.
+static void teams_wait_while_they_read(void) {
+  int arrived = 0, table[16 * 16] = {0}, sum = 0;
+  KERNEL(3, 1, map(arrived, table, sum)) {
+    __atomic_fetch_add(&arrived, 1, __ATOMIC_RELAXED);
+#if GPU_PASS
+    TEAM_BARRIER();
+#endif
+    int own = 0;
+    for (unsigned i = 0; __atomic_load_n(&arrived, __ATOMIC_RELAXED) < 3; i++)
+#pragma unroll
+      for (int row = 0; row < 16; row++)
+        own += table[16 * row + (i * row) % 16];
+    __atomic_fetch_add(&sum, own, __ATOMIC_RELAXED);
+  }
+  CHECK(arrived == 3 && sum == 0);
+}
+
 static void lanes_share_a_lock(void) {
   int lock = 0, count = 0;
   KERNEL(2, 128, map(lock, count)) CALL(count_under_lock, &lock, &count);
@@ -94,6 +112,7 @@ int main(void) {
   warp_operations();
   threads_wait_for_later_ones();
   teams_wait_for_later_ones();
+  teams_wait_while_they_read();
   lanes_share_a_lock();
   return check_status();
 }

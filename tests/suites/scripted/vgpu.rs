@@ -127,7 +127,7 @@ fn native_code_is_refused_with_the_way_to_rebuild_it() -> Result<()> {
         .map(drop)
 }
 
-/// A split kernel calls the scheduler only to be found after a deadlock, and a fiber at each barrier.
+/// A split kernel calls the scheduler only to be found for a backtrace, and a fiber at each barrier.
 #[test]
 fn kernels_with_barriers_are_split_unless_fibers_are_asked_for() -> Result<()> {
     for device in GPUS {

@@ -133,6 +133,30 @@ programs! {
     streams: "streams.cu" ["all"];
 }
 
+/// The tests above run whatever can be split as split kernels.
+#[test]
+fn fibers_give_the_findings_that_split_kernels_do() -> Result<()> {
+    for (program, device) in [("races.c", Device::Nvptx), ("memory.c", Device::Amdgpu)] {
+        let binary = build(program, device, "-O2", &[])?;
+        for (fibers, is_split) in [("0", true), ("1", false)] {
+            let mut command = ferry("check");
+            command.args(["--json", "report.json", "--"]);
+            let mut run = binary.run_under(command)?;
+            let [image, report] = ["image.ll", "report.json"].map(|it| run.folder().join(it));
+            run.env("FERRY_VGPU_FIBERS", fibers).env("LIBOMPTARGET_JIT_POST_OPT_IR_MODULE", &image);
+            let outcome = run.args(["all", "bug"]).finish()?;
+            assert_eq!(fs::read_to_string(image)?.contains("@vgpu.service.locate("), is_split);
+            let report: Value = serde_json::from_slice(&fs::read(report)?)?;
+            compare(
+                &summarise(&report["findings"]),
+                &promised(program, "FINDS", "all")?,
+                &outcome,
+            )?;
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn lanes_that_wait_for_one_lock_are_a_hazard_only_in_lock_step() -> Result<()> {
     for level in ["-O0", "-O2"] {

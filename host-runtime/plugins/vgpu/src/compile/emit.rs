@@ -93,6 +93,11 @@ pub fn mark_rare(module: &Module<'_>, service: &str) {
     thunk(module, service).inspect(|it| it.add_attribute(AttributeIndex::Function, "cold", 0));
 }
 
+/// Keeps the calls of `service` from being merged, which would leave them no one source line.
+pub fn keep_calls_apart(module: &Module<'_>, service: &str) {
+    thunk(module, service).inspect(|it| it.add_attribute(AttributeIndex::Function, "nomerge", 0));
+}
+
 /// Makes the thunk of each rare service save registers itself, so that the loops around its calls
 /// keep their values in them.
 pub fn spare_registers(module: &Module<'_>) {

@@ -329,6 +329,7 @@ pub fn loop_over_threads<'m>(module: &'m Module<'m>, kernel: &KernelFacts) -> us
         }
     }
     emit::mark_rare(module, services::LOCATE);
+    emit::keep_calls_apart(module, services::LOCATE);
     b.jump_to_one_of(b.load(module.integer_type(16), stop).value(), &places);
     pointer.add_incoming(first, start);
     index.add_incoming(first_index, start);

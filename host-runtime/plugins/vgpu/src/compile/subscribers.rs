@@ -113,9 +113,7 @@ pub fn import(module: &Module<'_>) {
         let service = name.strip_prefix(SYMBOL_PREFIX).filter(is_stop);
         let name = service.unwrap_or(&name);
         b.ret(Some(emit::call(&b, name, function.result_type(), &function.parameters())));
-        // Calls that were merged would have no one source line.
-        emit::thunk(module, name)
-            .inspect(|it| it.add_attribute(AttributeIndex::Function, "nomerge", 0));
+        emit::keep_calls_apart(module, name);
         if declared.has_attribute(AttributeIndex::Function, "cold") {
             emit::mark_rare(module, name);
         }

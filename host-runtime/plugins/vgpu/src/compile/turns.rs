@@ -59,8 +59,14 @@ fn instrument<'m>(module: &'m Module<'m>, kernel: &KernelFacts) {
                 // By default the others get so many threads that none repeats its loop.
                 loads.iter().for_each(|&load| prefetch_next_line(module, load));
             }
+            // A split kernel's counts start afresh at each stop, so turns could hide that a loop polls.
+            let polls = |it: &_| emit::service_of(*it).is_some_and(|it| it == services::YIELD);
+            let count = match kernel.is_split && code.iter().any(polls) {
+                true => (register!(polls), services::YIELD),
+                false => (register!(iterations), services::TURN),
+            };
             for latch in flow.latches(header) {
-                count_iteration(module, flow.blocks[latch], flow.blocks[header], weight);
+                count_iteration(module, flow.blocks[latch], flow.blocks[header], weight, count);
             }
         }
         done.extend(body);
@@ -106,7 +112,13 @@ fn prefetch<'m>(b: &Builder<'m>, address: Value<'m>) {
     b.intrinsic("llvm.prefetch", &[address.ty()], &[address, read, keep, data]);
 }
 
-fn count_iteration<'m>(module: &'m Module<'m>, latch: Block<'m>, header: Block<'m>, weight: u32) {
+fn count_iteration<'m>(
+    module: &'m Module<'m>,
+    latch: Block<'m>,
+    header: Block<'m>,
+    weight: u32,
+    (register, service): (usize, &str),
+) {
     let branch = latch.terminator();
     let b = Builder::before(module, branch);
     // A thread that leaves after one iteration, as most do, should not count it.
@@ -116,5 +128,5 @@ fn count_iteration<'m>(module: &'m Module<'m>, latch: Block<'m>, header: Block<'
         }
         _ => module.integer_type(1).integer(1),
     };
-    emit::count_down(&b, repeats, weight, register!(iterations), services::TURN);
+    emit::count_down(&b, repeats, weight, register, service);
 }

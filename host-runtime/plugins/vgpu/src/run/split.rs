@@ -1,6 +1,7 @@
 //! Runs the teams of a split kernel, in rounds: all threads that are ready run to their next stops, and
 //! then the team hears of those. Lanes that have stopped alike are dealt with as one.
 
+use std::mem::take;
 use std::ops::Range;
 
 use super::barrier::{Arrival, MAX_WARPS};
@@ -21,6 +22,8 @@ struct Rounds {
     answered: [u64; MAX_WARPS],
     /// Whether subscribers hear of meetings.
     has_meetings: bool,
+    /// Whether a thread has come to the end of a turn in this round.
+    has_turned: bool,
 }
 
 /// The body of the one fiber of a split kernel.
@@ -32,6 +35,7 @@ pub unsafe extern "C" fn run_teams() -> ! {
             warp_size: current().job().kernel.library.manifest.card.warp_size as usize,
             threads: std::ptr::null(),
             answered: [0; MAX_WARPS],
+            has_turned: false,
             has_meetings: current().team.meetings.is_some(),
         };
         rounds.run_team();
@@ -68,7 +72,9 @@ impl Rounds {
             self.threads = threads.as_ptr();
             (&mut (*self.contexts).stops)[..threads.len()].fill(Stop::START);
             let mut ready = [0; MAX_WARPS];
-            while let warps @ 1.. = current().team.take_ready(&mut ready) {
+            while let warps @ 1.. =
+                current().team.take_ready(&mut ready, take(&mut self.has_turned))
+            {
                 self.run_round(warps, &ready);
                 bits(warps).for_each(|warp| self.settle(warp, ready[warp]));
                 current().tell_meetings();
@@ -177,7 +183,10 @@ impl Rounds {
                 worker.stall.note_meeting();
             }
             match stop.kind {
-                Kind::Turn => worker.team.wake(warp, group),
+                Kind::Turn => {
+                    self.has_turned = true;
+                    worker.team.wake(warp, group);
+                }
                 Kind::End => {
                     worker.end_stall();
                     worker.team.exit_lanes(warp, group);

@@ -125,10 +125,10 @@ impl Team {
     }
 
     /// Takes the threads that should run next, by warp, and returns the warps that have any. Those
-    /// that poll come only if no other can go on.
+    /// that poll come only if no other can go on, or if the others `are_looping` and may wait for them.
     #[inline]
-    pub fn take_ready(&mut self, lanes: &mut [u64; MAX_WARPS]) -> u64 {
-        if self.ready_warps == 0 {
+    pub fn take_ready(&mut self, lanes: &mut [u64; MAX_WARPS], are_looping: bool) -> u64 {
+        if self.ready_warps == 0 || are_looping {
             while let Some(thread) = self.polling.pop_front() {
                 let (warp, lane) = self.place(thread);
                 self.warps[warp].polling &= !(1 << lane);
