@@ -28,6 +28,8 @@ const LEAST_SHARE_OF_PROGRAM: u64 = 1000;
 const LEAST_FILL: f64 = 0.125;
 /// ... if each also runs this many iterations, or if this many threads idle for each that works.
 const SPARE_WORK: u64 = 16;
+/// An iteration with more accesses than this is taken for several that were unrolled.
+const ITERATION_ACCESSES: u64 = 16;
 /// A launch with fewer accesses is over before a larger grid would have started.
 const FEWEST_ACCESSES: u64 = 4096;
 
@@ -220,7 +222,11 @@ impl Judge<'_> {
             *self.totals;
         let fill =
             working as f64 / self.totals.resident_threads.saturating_mul(launches).max(1) as f64;
-        let [repeats, idlers] = [iterations, launched_threads].map(|it| it / working.max(1));
+        let [repeats, idlers, accesses] =
+            [iterations, launched_threads, self.totals.thread_accesses]
+                .map(|it| it / working.max(1));
+        let repeats =
+            if repeats > 1 { repeats.max(accesses / ITERATION_ACCESSES) } else { repeats };
         let is_small = working > 0
             && fill < LEAST_FILL
             && repeats.max(idlers) >= SPARE_WORK
