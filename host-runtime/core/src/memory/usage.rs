@@ -6,6 +6,8 @@ use ferry_symbols::Variable;
 /// Why memory is taken or copied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+// With no padding after it, copying a transfer does not stall on the store of its one byte.
+#[repr(usize)]
 pub enum Purpose {
     /// For a `map`, `to` or `from` clause.
     Mapping,
