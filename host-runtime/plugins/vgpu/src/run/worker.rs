@@ -148,7 +148,11 @@ impl Worker {
     /// An address within each call that has led `thread` to where it waits, innermost first.
     pub fn callers(&self, thread: u16) -> Vec<usize> {
         match self.contexts() {
-            Some(contexts) => self.places[&contexts.stops[usize::from(thread)].place].clone(),
+            // One that has arrived at a barrier without waiting may be anywhere by now.
+            Some(contexts) => {
+                let place = contexts.stops[usize::from(thread)].place;
+                self.places.get(&place).cloned().unwrap_or_default()
+            }
             None => {
                 let Fiber { stack, frame, .. } = self.fibers[usize::from(thread)];
                 self.processor.stacks.get(stack).callers(frame)
